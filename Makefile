@@ -1,0 +1,107 @@
+# make            the library and both programs, in $(BUILD); installs nothing
+# make demo       train and serve on Fashion-MNIST      } these first install
+# make test       the test suites                       } the packages that
+# make bench      the benchmarks, beside their peers    } they lack
+# make install    honours PREFIX and DESTDIR
+#
+# WERROR=1 makes warnings errors. SANITIZE=address,undefined (or thread) wants a BUILD of its own.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+PKG_CONFIG ?= pkg-config
+
+VERSION := $(shell sed -n 's/.*define ACCEL_VERSION "\(.*\)"/\1/p' libaccel/include/accel/status.h)
+SONAME := libaccel.so.0
+
+# Each layer may use only those before it. The daemon stops at memory.
+DAEMON_LAYERS := base topology shm memory
+LAYERS := $(DAEMON_LAYERS) domain tensor kernels tape variable ops channel
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef \
+	-Wformat=2 -Wwrite-strings $(if $(WERROR),-Werror)
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Ilibaccel/include $(CPPFLAGS)
+PRIVATE_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Ilibaccel -I. $(shell $(PKG_CONFIG) --cflags hwloc numa)
+ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
+ALL_LDFLAGS = -pthread $(SANITIZER_FLAGS) $(LDFLAGS)
+LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs hwloc numa) -ldl -lm
+# For programs one folder below $(BUILD) that use the library as its users do.
+LINK_LIBACCEL = -L$(BUILD)/lib -laccel -Wl,-rpath,'$$ORIGIN/../lib'
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c))
+DAEMON_OBJECTS := $(call objects,daemon/acceld/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
+CONTROL_OBJECTS := $(call objects,daemon/accelctl/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
+
+SHARED_LIBRARY := $(BUILD)/lib/libaccel.so
+STATIC_LIBRARY := $(BUILD)/lib/libaccel.a
+PROGRAMS := $(BUILD)/bin/acceld $(BUILD)/bin/accelctl
+
+.PHONY: all install uninstall clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(PROGRAMS)
+
+$(BUILD)/obj/libaccel/%.o: libaccel/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition \
+		-MMD -MP -c $< -o $@
+
+$(BUILD)/obj/daemon/%.o: daemon/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+# nodelete: thread destructors and fork handlers point into the library for good.
+$(SHARED_LIBRARY).$(VERSION): $(LIBRARY_OBJECTS) libaccel/libaccel.map
+	@mkdir -p $(@D)
+	$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(SONAME),--version-script=libaccel/libaccel.map \
+		-Wl,-z,nodelete,-z,now,-Bsymbolic-functions $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
+
+$(SHARED_LIBRARY): $(SHARED_LIBRARY).$(VERSION)
+	ln -sf $(<F) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# One object with its internal names made local, so that they cannot clash with a program's.
+$(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/libaccel.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libaccel.o
+	$(RM) $@
+	$(AR) rcs $@ $(BUILD)/obj/libaccel.o
+
+$(BUILD)/bin/acceld: $(DAEMON_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+$(BUILD)/bin/accelctl: $(CONTROL_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) $(shell $(PKG_CONFIG) --libs jansson) -o $@
+
+install: all
+	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)/accel'
+	install -m 755 $(PROGRAMS) '$(DESTDIR)$(BINDIR)'
+	install -m 644 libaccel/include/accel/*.h '$(DESTDIR)$(INCLUDEDIR)/accel'
+	install -m 644 $(STATIC_LIBRARY) '$(DESTDIR)$(LIBDIR)'
+	install -m 755 $(SHARED_LIBRARY).$(VERSION) '$(DESTDIR)$(LIBDIR)'
+	ln -sf libaccel.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libaccel.so'
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' \
+		-e 's|@VERSION@|$(VERSION)|' libaccel/accel.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/accel.pc'
+
+uninstall:
+	$(RM) '$(DESTDIR)$(BINDIR)/acceld' '$(DESTDIR)$(BINDIR)/accelctl' \
+		'$(DESTDIR)$(LIBDIR)'/libaccel.* '$(DESTDIR)$(LIBDIR)/pkgconfig/accel.pc'
+	$(RM) -r '$(DESTDIR)$(INCLUDEDIR)/accel'
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(wildcard */rules.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

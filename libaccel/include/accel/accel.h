@@ -1,0 +1,30 @@
+/* accel: reference-counted tensors shared between the processes of one host.
+ *
+ * These rules hold for every declaration, unless it says otherwise.
+ *
+ * Errors.    A function returns a status, or a pointer that is NULL on failure. Either way
+ *            accel_last_error() then names the function and the cause. A call that fails changes
+ *            nothing. A NULL handle is ACCEL_INVALID_ARGUMENT; releasing or closing NULL does
+ *            nothing. Whatever allocates can fail with ACCEL_RESOURCE_EXHAUSTED, and whatever
+ *            needs the daemon with ACCEL_UNAVAILABLE.
+ * Ownership. Every returned tensor is a new handle for the caller to release. Arguments are
+ *            borrowed, except by accel_channel_give(). Tensors outlive accel_context_close().
+ * Scopes.    An open scope adopts the tensors returned to its thread; see <accel/scope.h>.
+ * Threads.   Any handle may be used from any thread. Only mutating, releasing or closing a handle
+ *            needs the caller to exclude other users of that same handle.
+ * Fork.      Parent and child each keep every handle, and each releases its own.
+ * Options.   NULL means defaults, and so does zero in any field. Each struct starts with its own
+ *            size, so that it can grow: `accel_channel_options o = {.size = sizeof o};`. */
+#ifndef ACCEL_ACCEL_H
+#define ACCEL_ACCEL_H
+
+#include <accel/channel.h>
+#include <accel/context.h>
+#include <accel/device.h>
+#include <accel/scope.h>
+#include <accel/status.h>
+#include <accel/tensor.h>
+#include <accel/variable.h>
+#include <accel/variant.h>
+
+#endif

@@ -1,0 +1,40 @@
+/* Device: a place where tensors live. "CPU:N" is NUMA node N. The context owns its devices. */
+#ifndef ACCEL_DEVICE_H
+#define ACCEL_DEVICE_H
+
+#include <accel/context.h>
+
+ACCEL_BEGIN_DECLS
+
+typedef struct accel_device accel_device;
+
+/* Errors: INVALID_ARGUMENT for a name not of the form "CPU:N" or "GPU:N"; NOT_FOUND if the host has
+ * no such node; UNAVAILABLE for a GPU, which this library has no back end for. */
+const accel_device *accel_device_find(accel_context *context, const char *name);
+
+/* The node that the calling thread runs on or, if this process may not use that node's memory, the
+ * nearest one that it may. */
+const accel_device *accel_device_current(accel_context *context);
+
+/* The number of devices (0 on failure), and each in turn (INVALID_ARGUMENT past the last). */
+size_t accel_device_count(const accel_context *context);
+const accel_device *accel_device_at(accel_context *context, size_t index);
+
+/* "CPU:0" and so on. Owned by the device. */
+const char *accel_device_name(const accel_device *device);
+
+/* The context that owns the device, borrowed. */
+accel_context *accel_device_context(const accel_device *device);
+
+/* Restricts the calling thread to the device's cores. FAILED_PRECONDITION if this process may run
+ * on none of them. */
+accel_status accel_device_bind_thread(const accel_device *device);
+
+/* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this process
+ * is a member, so that tensors of any size fit without the pool growing. Members with the same
+ * placement and pinning share it. Errors: as accel_tensor_new(). */
+accel_status accel_device_reserve(const accel_device *device, size_t bytes);
+
+ACCEL_END_DECLS
+
+#endif

@@ -1,0 +1,113 @@
+/* Tensor: a process-local handle on counted, shared storage. Tensors are values: what one handle
+ * holds never changes because of what is done with another. */
+#ifndef ACCEL_TENSOR_H
+#define ACCEL_TENSOR_H
+
+#include <accel/device.h>
+
+ACCEL_BEGIN_DECLS
+
+typedef struct accel_tensor accel_tensor;
+
+enum { ACCEL_MAX_RANK = 16 };
+
+typedef enum accel_dtype {
+    ACCEL_BOOL = 1,
+    ACCEL_INT8,
+    ACCEL_INT16,
+    ACCEL_INT32,
+    ACCEL_INT64,
+    ACCEL_UINT8,
+    ACCEL_UINT16,
+    ACCEL_UINT32,
+    ACCEL_UINT64,
+    ACCEL_FLOAT8_E4M3FN,
+    ACCEL_FLOAT8_E5M2,
+    ACCEL_FLOAT16,
+    ACCEL_BFLOAT16,
+    ACCEL_FLOAT32,
+    ACCEL_FLOAT64,
+    ACCEL_COMPLEX64,
+    ACCEL_COMPLEX128,
+    ACCEL_VARIANT
+} accel_dtype;
+
+/* Bytes per element, or 0 for ACCEL_VARIANT and for what is no dtype. */
+size_t accel_dtype_size(accel_dtype dtype);
+
+/* "float32" and so on, or "unknown". The text is static. */
+const char *accel_dtype_name(accel_dtype dtype);
+
+/* A row-major tensor with unspecified contents, aligned to 64 bytes. A scalar has ndim 0, and then
+ * shape may be NULL; a dimension may be 0.
+ *
+ * Errors: INVALID_ARGUMENT for a bad dtype, rank or shape; RESOURCE_EXHAUSTED if there is no room,
+ * or required pinning is past the limit; PERMISSION_DENIED if strict placement is refused. */
+accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
+                               const int64_t *shape);
+
+/* As accel_tensor_new(), with every byte zero. */
+accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
+                                 const int64_t *shape);
+
+/* As accel_tensor_new(), holding a copy of the row-major elements at `data`. */
+accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
+                                     const int64_t *shape, const void *data);
+
+/* As accel_tensor_new(), but not a value: every holder, in any process, writes the one storage in
+ * place, and orders its accesses by its own means. */
+accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
+                                       const int64_t *shape);
+
+/* A new handle, with its own identity, on the same storage. */
+accel_tensor *accel_tensor_share(accel_tensor *tensor);
+
+/* A sharing copy with another layout. Its first element lies `offset` elements from the tensor's
+ * first. Strides count elements and may be zero or negative; NULL means row-major. No tape records
+ * it. INVALID_ARGUMENT if any element would lie outside the span of the tensor's own. */
+accel_tensor *accel_tensor_view(accel_tensor *tensor, int ndim, const int64_t *shape,
+                                const int64_t *strides, int64_t offset);
+
+/* The same values, row-major, in new storage on `device`, which may be of another context; NULL
+ * means the tensor's own. No tape records it. INVALID_ARGUMENT for a variant. */
+accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device);
+
+/* Frees the handle, and the storage if nobody else holds it. */
+void accel_tensor_release(accel_tensor *tensor);
+
+/* Properties. For a NULL tensor they set the last error, and give -1 where the result is signed and
+ * otherwise zero. Pointers are borrowed until the handle is released or mutated. */
+accel_dtype accel_tensor_dtype(const accel_tensor *tensor);
+int accel_tensor_ndim(const accel_tensor *tensor);
+const int64_t *accel_tensor_shape(const accel_tensor *tensor);
+const int64_t *accel_tensor_strides(const accel_tensor *tensor); /* in elements */
+int64_t accel_tensor_elements(const accel_tensor *tensor);
+bool accel_tensor_is_contiguous(const accel_tensor *tensor); /* row-major, without gaps */
+const accel_device *accel_tensor_device(const accel_tensor *tensor);
+
+enum {
+    ACCEL_STORAGE_BOUND = 1,      /* its pages were found on the device's NUMA node */
+    ACCEL_STORAGE_LOCKED = 2,     /* they cannot be swapped out */
+    ACCEL_STORAGE_HUGE_PAGES = 4, /* all of them are huge */
+    ACCEL_STORAGE_ALIASED = 8     /* it came from accel_tensor_new_aliased() */
+};
+
+/* What the system really granted for the tensor's storage, as ACCEL_STORAGE_* bits. */
+unsigned accel_tensor_storage_flags(const accel_tensor *tensor);
+
+/* The first element, for reading, borrowed until the handle is released or mutated. Not NULL for an
+ * empty tensor. INVALID_ARGUMENT for a variant. */
+const void *accel_tensor_data(const accel_tensor *tensor);
+
+/* The first element, for writing. Gives the handle a new identity. If anyone else holds the storage,
+ * or elements overlap, it first moves the handle to a row-major copy, so read the strides afterwards.
+ * Write only until the tensor is next shared, or the process forks. Errors: as accel_tensor_copy(). */
+void *accel_tensor_mutable_data(accel_tensor *tensor);
+
+/* Maps the tensor's pages into this process now, so that the first access takes no page fault. For a
+ * variant it does so for every item. */
+accel_status accel_tensor_prefault(const accel_tensor *tensor);
+
+ACCEL_END_DECLS
+
+#endif

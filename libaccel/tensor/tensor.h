@@ -1,0 +1,72 @@
+/* Tensor handles, as the later layers see them.
+ *
+ * The functions here set the last error without reporting it, and no scope adopts their results. A
+ * public function passes its result through tensor_return(), which does both. */
+#ifndef ACCEL_TENSOR_TENSOR_H
+#define ACCEL_TENSOR_TENSOR_H
+
+#include <accel/tensor.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "tensor/scope.h"
+
+struct hold;
+
+/* What makes a handle itself to a tape. A later layer attaches one when it first needs it, as the
+ * first member of a struct of its own. */
+struct tensor_identity {
+    /* Called once, when the handle is released, given or mutated. The handle has let go of the
+     * identity by then; `weak` is what its identity_is_weak was. */
+    void (*detach)(struct tensor_identity *identity, bool weak);
+};
+
+enum { TENSOR_INLINE_RANK = 4 };
+
+struct accel_tensor {
+    struct hold *hold; /* this process's reference to the storage */
+    void *data;        /* the first element; a variant's cells */
+    const accel_device *device;
+    int64_t *shape;   /* ndim of them */
+    int64_t *strides; /* ndim of them, in elements */
+    int64_t elements;
+    /* NULL at first. Threads may race to attach one: a release CAS pairs with acquire loads. */
+    _Atomic(struct tensor_identity *) identity;
+    scope_slot *adopted; /* where a scope remembers this handle, or NULL */
+    accel_dtype dtype;
+    uint8_t ndim;
+    bool contiguous;
+    bool whole; /* the storage's record describes exactly this layout, so sending needs no view */
+    bool identity_is_weak;
+    int64_t inline_dims[2 * TENSOR_INLINE_RANK];
+};
+
+/* As the public functions of the same names. */
+accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
+                         const int64_t *shape);
+accel_tensor *tensor_share(const accel_tensor *tensor);
+accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *shape,
+                          const int64_t *strides, int64_t offset);
+accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device);
+
+/* Whether a write through this handle is visible to nobody else, and touches each element once. */
+bool tensor_is_exclusive(const accel_tensor *tensor);
+
+/* Whether the storage is one that all its holders write in place. */
+bool tensor_is_aliased(const accel_tensor *tensor);
+
+/* Makes `tensor` the handle that `value` was, with a new identity, and frees `value`. */
+void tensor_become(accel_tensor *tensor, accel_tensor *value);
+
+/* Ends a public function that returns a tensor: reports the last error for NULL, and otherwise lets
+ * the open scope adopt the result. */
+static inline accel_tensor *tensor_return(const char *function, accel_tensor *result)
+{
+    if (likely(result) && unlikely(scope_current) && scope_adopt(scope_current, result) != ACCEL_OK) {
+        accel_tensor_release(result);
+        result = NULL;
+    }
+    return report_pointer(function, result);
+}
+
+#endif

@@ -1,0 +1,23 @@
+# One Check program for each tests/test_*.c, all sharing tests/support.
+
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TEST_SUPPORT := $(call objects,tests/support/*.c)
+
+.PHONY: test test-programs
+
+test:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory test-programs
+	@BUILD='$(BUILD)' scripts/run-tests.sh $(TEST_PROGRAMS) $(wildcard tests/test_*.sh)
+
+test-programs: all $(TEST_PROGRAMS)
+
+$(BUILD)/obj/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PUBLIC_CPPFLAGS) -I. $(shell $(PKG_CONFIG) --cflags check) $(ALL_CFLAGS) -MMD -MP \
+		-c $< -o $@
+
+$(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_SUPPORT) $(SHARED_LIBRARY) | $(PROGRAMS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) \
+		$(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
