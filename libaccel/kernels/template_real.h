@@ -1,0 +1,140 @@
+/* Template: exponentials and the Adam update, for one floating-point type. */
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+VECTOR TYPED(vector_exp)(VECTOR x) __asm__(VECTOR_EXP);
+#else
+static VECTOR TYPED(vector_exp)(VECTOR x)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = LIBM(exp)(x[lane]);
+    return x;
+}
+#endif
+
+/* data[0] = exp(data[1] - shift). Strided elements and the last few go through the vector function
+ * too, so that a result does not depend on where its element lies. */
+static void TYPED(shifted_exp)(const struct row *row, T shift)
+{
+    T *out = row->data[0];
+    const T *x = row->data[1];
+    const int64_t count = row->count, out_step = row->step[0], x_step = row->step[1];
+    int64_t i = 0;
+    for (; out_step == 1 && x_step == 1 && i + LANES <= count; i += LANES) {
+        VECTOR values;
+        memcpy(&values, x + i, sizeof values);
+        values = TYPED(vector_exp)(values - shift);
+        memcpy(out + i, &values, sizeof values);
+    }
+    for (; i < count; i += LANES) {
+        const int64_t lanes = shorter(LANES, count - i);
+        VECTOR values = {0};
+        for (int64_t lane = 0; lane < lanes; lane++)
+            values[lane] = x[(i + lane) * x_step] - shift;
+        values = TYPED(vector_exp)(values);
+        for (int64_t lane = 0; lane < lanes; lane++)
+            out[(i + lane) * out_step] = values[lane];
+    }
+}
+
+static void TYPED(exp)(const struct row *row)
+{
+    TYPED(shifted_exp)(row, 0);
+}
+
+/* Skips NaN, which reaches the results through the sum of exponentials instead. */
+static T TYPED(largest)(const T *x, int64_t step, int64_t count)
+{
+    T parts[LANES];
+    T largest = -INFINITY;
+    int64_t i = 0;
+    if (step == 1 && count >= 4 * LANES) {
+        for (int lane = 0; lane < LANES; lane++)
+            parts[lane] = largest;
+        for (; i + LANES <= count; i += LANES) {
+            SIMD for (int lane = 0; lane < LANES; lane++) parts[lane] =
+                x[i + lane] > parts[lane] ? x[i + lane] : parts[lane];
+        }
+        for (int lane = 0; lane < LANES; lane++)
+            largest = parts[lane] > largest ? parts[lane] : largest;
+    }
+    for (; i < count; i++)
+        largest = x[i * step] > largest ? x[i * step] : largest;
+    return largest;
+}
+
+/* log(sum(exp(data[1] - shift))). */
+static T TYPED(log_sum_exp)(const struct row *row, T shift)
+{
+    enum { CHUNK = 256 };
+    T terms[CHUNK];
+    T *x = row->data[1];
+    double total = 0;
+    for (int64_t i = 0; i < row->count; i += CHUNK) {
+        struct row chunk = {
+            shorter(CHUNK, row->count - i), {terms, x + i * row->step[1]}, {1, row->step[1]}};
+        TYPED(shifted_exp)(&chunk, shift);
+        total += TYPED(total)(terms, 1, chunk.count);
+    }
+    return (T)log(total);
+}
+
+static void TYPED(softmax)(const struct row *row)
+{
+    T *out = row->data[0];
+    TYPED(shifted_exp)(row, TYPED(largest)(row->data[1], row->step[1], row->count));
+    T scale = (T)(1 / TYPED(total)(out, row->step[0], row->count));
+    TYPED(mul)(&(struct row){row->count, {out, out, &scale}, {row->step[0], row->step[0], 0}});
+}
+
+/* Two subtractions, since adding the logarithm to a large maximum would round it away. */
+static void TYPED(log_softmax)(const struct row *row)
+{
+    T *out = row->data[0], *x = row->data[1];
+    T largest = TYPED(largest)(x, row->step[1], row->count);
+    T log_total = TYPED(log_sum_exp)(row, largest);
+    TYPED(sub)(&(struct row){row->count, {out, x, &largest}, {row->step[0], row->step[1], 0}});
+    TYPED(sub)(&(struct row){row->count, {out, out, &log_total}, {row->step[0], row->step[0], 0}});
+}
+
+static void TYPED(cross_entropy)(const struct row *row, int64_t label)
+{
+    T *loss = row->data[0];
+    const T *x = row->data[1];
+    T largest = TYPED(largest)(x, row->step[1], row->count);
+    *loss = TYPED(log_sum_exp)(row, largest) - (x[label * row->step[1]] - largest);
+}
+
+/* A moment whose gradient stays zero would decay into the subnormals and stick there, and many
+ * processors take a hundred times as long over those. */
+static ALWAYS_INLINE T TYPED(flush)(T x)
+{
+    return LIBM(fabs)(x) < SMALLEST_NORMAL ? 0 : x;
+}
+
+static ALWAYS_INLINE void TYPED(adam_one)(T *parameter, T *mean, T *square, T gradient,
+                                          struct adam_step step)
+{
+    *mean = TYPED(flush)((T)step.beta1 * *mean + (T)(1 - step.beta1) * gradient);
+    *square = TYPED(flush)((T)step.beta2 * *square + (T)(1 - step.beta2) * gradient * gradient);
+    *parameter = (T)step.retained * *parameter -
+                 (T)step.step_size * *mean / (LIBM(sqrt)(*square) + (T)step.epsilon);
+}
+
+static void TYPED(adam)(const struct row *row, const struct adam_step *constants)
+{
+    T *parameter = row->data[0], *mean = row->data[1], *square = row->data[2];
+    const T *gradient = row->data[3];
+    const int64_t count = row->count, *step = row->step;
+    const struct adam_step local = *constants;
+    if (step[0] == 1 && step[1] == 1 && step[2] == 1 && step[3] == 1) {
+        SIMD for (int64_t i = 0; i < count; i++)
+            TYPED(adam_one)(parameter + i, mean + i, square + i, gradient[i], local);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        T one_gradient = gradient[i * step[3]];
+        T *one_parameter = parameter + i * step[0];
+        TYPED(adam_one)
+        (one_parameter, mean + i * step[1], square + i * step[2], one_gradient, local);
+    }
+}
