@@ -1,0 +1,129 @@
+/* The handoff benchmark's tables. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench/bench.h"
+#include "bench/handoff.h"
+#include "bench/measure.h"
+
+enum { CLOCK_READINGS = 100000 };
+
+struct summary {
+    const struct series *series;
+    double p50;
+    double *block_medians; /* in the order run */
+    size_t blocks;
+};
+
+static struct summary summarise(struct series *series)
+{
+    struct summary summary = {series, .blocks = series->count / series->rounds};
+    summary.block_medians = calloc(summary.blocks, sizeof(double));
+    require(summary.block_medians);
+    for (size_t i = 0; i < summary.blocks; i++)
+        summary.block_medians[i] = median(series->one_way_ns + i * series->rounds, series->rounds);
+    summary.p50 = median(series->one_way_ns, series->count);
+    return summary;
+}
+
+/* The time that one round in `rarity` exceeds, if there were rounds enough to tell. */
+static struct label tail(const struct series *series, size_t rarity)
+{
+    if (series->count < rarity)
+        return (struct label){"-"};
+    return format_ns(quantile(series->one_way_ns, series->count, 1 - 1 / (double)rarity));
+}
+
+static void print_row(const struct summary *summary)
+{
+    const struct series *series = summary->series;
+    struct label size = series->bytes ? format_bytes(series->bytes) : (struct label){"-"};
+    printf("  %-9s %8s %10s %10s %10s %9zu\n", series->transport->name, size.text,
+           format_ns(summary->p50).text, tail(series, 100).text, tail(series, 1000).text,
+           series->count);
+}
+
+/* The spread shows the steps that the clock counts in, which clock_getres() does not. */
+static void print_clock(void)
+{
+    static double gaps[CLOCK_READINGS];
+    int64_t last = now_ns();
+    for (size_t i = 0; i < CLOCK_READINGS; i++) {
+        int64_t now = now_ns();
+        gaps[i] = (double)(now - last);
+        last = now;
+    }
+    sort_samples(gaps, CLOCK_READINGS);
+    printf("  Reading the clock takes %s (p1 %s, p99 %s), while the message travels.\n",
+           format_ns(quantile(gaps, CLOCK_READINGS, 0.5)).text,
+           format_ns(quantile(gaps, CLOCK_READINGS, 0.01)).text,
+           format_ns(quantile(gaps, CLOCK_READINGS, 0.99)).text);
+}
+
+static const struct summary *find(const struct summary *summaries, size_t count,
+                                  const struct transport *transport, size_t bytes)
+{
+    for (size_t i = 0; i < count; i++)
+        if (summaries[i].series->transport == transport && summaries[i].series->bytes == bytes)
+            return &summaries[i];
+    return NULL;
+}
+
+/* The ratio of medians decides. Beside it go the ratios within single passes, which no drift of the
+ * machine can skew: if the two disagree, the run was disturbed. */
+static void print_ratio(const char *name, const struct summary *top, const struct summary *bottom,
+                        double low, double high)
+{
+    if (!top || !bottom || top == bottom)
+        return;
+    size_t passes = top->blocks;
+    double *ratios = calloc(passes, sizeof *ratios);
+    require(ratios);
+    for (size_t i = 0; i < passes; i++)
+        ratios[i] = top->block_medians[i] / bottom->block_medians[i];
+    sort_samples(ratios, passes);
+
+    double ratio = top->p50 / bottom->p50;
+    printf("  %-24s %7.2f     %5.2f %5.2f %5.2f", name, ratio, quantile(ratios, passes, 0.25),
+           quantile(ratios, passes, 0.5), quantile(ratios, passes, 0.75));
+    if (low > 0)
+        printf("    %.2f to %.2f: %s", low, high, verdict(ratio >= low && ratio <= high));
+    else if (isfinite(high))
+        printf("    at most %.2f: %s", high, verdict(ratio <= high));
+    putchar('\n');
+    free(ratios);
+}
+
+static void print_ratios(const struct summary *summaries, size_t count)
+{
+    size_t smallest = settings.sizes[0], largest = settings.sizes[settings.size_count - 1];
+    const struct summary *accel = find(summaries, count, &accel_transport, smallest);
+    const struct summary *bare = find(summaries, count, &bare_transport, 0);
+    char sizes[2 * sizeof(struct label) + 16];
+    snprintf(sizes, sizeof sizes, "accel %s / %s", format_bytes(largest).text,
+             format_bytes(smallest).text);
+
+    printf("\n  %-24s %7s     %-17s    %s\n", "ratio", "of p50s", "by pass: quartiles", "target");
+    print_ratio("bare / line", bare, find(summaries, count, &line_transport, 0), 0, INFINITY);
+    print_ratio("accel / bare", accel, bare, 0, 1.5);
+    print_ratio("accel / iceoryx", accel, find(summaries, count, &iceoryx_transport, smallest), 0,
+                0.25);
+    print_ratio(sizes, find(summaries, count, &accel_transport, largest), accel, 0.9, 1.1);
+}
+
+void handoff_report(struct series *all, size_t count)
+{
+    struct summary *summaries = calloc(count, sizeof *summaries);
+    require(summaries);
+    print_clock();
+    printf("  %-9s %8s %10s %10s %10s %9s\n", "transport", "size", "p50", "p99", "p99.9", "rounds");
+    for (size_t i = 0; i < count; i++) {
+        summaries[i] = summarise(&all[i]);
+        print_row(&summaries[i]);
+    }
+    print_ratios(summaries, count);
+    for (size_t i = 0; i < count; i++)
+        free(summaries[i].block_medians);
+    free(summaries);
+}

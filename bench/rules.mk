@@ -1,0 +1,28 @@
+# One program, which uses the library as its users do: make bench BENCH_ARGS='--quick handoff'.
+
+# iceoryx has no pkg-config file. Without it, the benchmark reports that peer as skipped.
+ICEORYX_INCLUDE ?= $(lastword $(patsubst %/iceoryx_binding_c,%,$(wildcard \
+	/usr/include/iceoryx/v2*/iceoryx_binding_c /usr/local/include/iceoryx/v2*/iceoryx_binding_c)))
+ICEORYX_CPPFLAGS := $(addprefix -isystem ,$(ICEORYX_INCLUDE))
+ICEORYX_LIBS := $(if $(ICEORYX_INCLUDE),-liceoryx_binding_c)
+
+BENCH_PROGRAM := $(BUILD)/bench/accel-bench
+BENCH_SOURCES := $(filter-out bench/transports/$(if $(ICEORYX_INCLUDE),no_)iceoryx.c, \
+	$(wildcard bench/*.c bench/transports/*.c))
+
+.PHONY: bench bench-programs
+
+bench:
+	@scripts/install-packages.sh build bench
+	@$(MAKE) --no-print-directory bench-programs
+	@$(BENCH_PROGRAM) $(BENCH_ARGS)
+
+bench-programs: all $(BENCH_PROGRAM)
+
+$(BUILD)/obj/bench/%.o: bench/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PUBLIC_CPPFLAGS) -I. $(ICEORYX_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BENCH_PROGRAM): $(call objects,$(BENCH_SOURCES)) $(SHARED_LIBRARY) | $(PROGRAMS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) $(ICEORYX_LIBS) -o $@
