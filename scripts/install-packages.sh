@@ -8,28 +8,28 @@ set -euo pipefail
 
 # Debian package, the groups that need it, whether they can do without it, and how to find it.
 readonly NEEDS='
-gcc                       build      required  has_compiler
-libc6-dev                 build      required  has_header stdio.h
-binutils                  build      required  has_program objcopy
-pkg-config                build      required  has_program pkg-config
-libhwloc-dev              build      required  has_module hwloc
-libnuma-dev               build      required  has_module numa
-libjansson-dev            build      required  has_module jansson
-libdnnl-dev               build      required  has_header dnnl.h
-check                     test       required  has_module check
-zlib1g-dev                test,demo  required  has_module zlib
-strace                    test       optional  has_program strace
-dataset-fashion-mnist     test,demo  optional  has_path /usr/share/datasets/fashion-mnist
-iceoryx                   bench      optional  has_program iox-roudi
-libiceoryx-binding-c-dev  bench      optional  has_iceoryx_headers
-clang-format              lint,ci    required  has_program clang-format
-clang-tidy                lint,ci    required  has_program clang-tidy
-shellcheck                lint,ci    required  has_program shellcheck
-git                       lint,ci    required  has_program git
-gcc                       ci         required  has_program gcc
-g++                       ci         required  has_program g++
-clang                     ci         required  has_program clang
-libclang-rt-14-dev        ci         required  has_clang_sanitizers
+gcc                       build       required  has_compiler
+libc6-dev                 build       required  has_header stdio.h
+binutils                  build       required  has_program objcopy
+pkg-config                build       required  has_program pkg-config
+libhwloc-dev              build       required  has_module hwloc
+libnuma-dev               build       required  has_module numa
+libjansson-dev            build       required  has_module jansson
+libdnnl-dev               build       required  has_header dnnl.h
+check                     test        required  has_module check
+zlib1g-dev                test,demo   required  has_module zlib
+strace                    test        optional  has_program strace
+dataset-fashion-mnist     test,demo   optional  has_path /usr/share/datasets/fashion-mnist
+iceoryx                   bench       optional  has_program iox-roudi
+libiceoryx-binding-c-dev  bench,lint  optional  has_iceoryx_headers
+clang-format              lint        required  has_program clang-format
+clang-tidy                lint        required  has_program clang-tidy
+shellcheck                lint        required  has_program shellcheck
+git                       lint        required  has_program git
+gcc                       ci          required  has_program gcc
+g++                       ci          required  has_program g++
+clang                     ci          required  has_program clang
+libclang-rt-14-dev        ci          required  has_clang_sanitizers
 '
 
 read -ra compiler <<<"${CC:-cc}"
@@ -41,11 +41,7 @@ has_path() { [[ -e $1 ]]; }
 has_module() { "${PKG_CONFIG:-pkg-config}" --exists "$1"; }
 has_header() { "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$1>"; }
 has_clang_sanitizers() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*"; }
-
-has_iceoryx_headers() {
-    compgen -G '/usr/include/iceoryx/v2*/iceoryx_binding_c' ||
-        compgen -G '/usr/local/include/iceoryx/v2*/iceoryx_binding_c'
-}
+has_iceoryx_headers() { [[ -n $("$(dirname "$0")/make-variable.sh" ICEORYX_INCLUDE) ]]; }
 
 # Prints the packages that GROUP... lack, of the kinds that match the pattern KINDS.
 lacking() {

@@ -1,0 +1,232 @@
+#!/usr/bin/env bash
+# What `make install` gives, tried as a user would: from outside the checkout, through pkg-config.
+# shellcheck disable=SC2317 # the tests are called by name
+set -uo pipefail
+
+cd "$(dirname "$0")/.." || exit
+checkout=$PWD
+build=${BUILD:-build}
+read -ra cc <<<"${CC:-cc}"
+read -ra cxx <<<"${CXX:-c++}"
+strict=(-Wall -Wextra -Wpedantic -Werror)
+readonly SKIPPED=77
+
+work=$(realpath "$(mktemp -d)") || exit
+trap 'rm -rf "$work"' EXIT
+prefix=$work/prefix
+mkdir -m 700 "$work/run"
+export ACCEL_RUNTIME_DIR=$work/run PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+unset ACCEL_DAEMON
+
+skip() {
+    echo "$1"
+    exit $SKIPPED
+}
+
+# Such a library needs its sanitizer's runtime, which accel.pc does not name.
+skip_if_sanitized() {
+    if [[ $(nm -D --undefined-only "$prefix/lib/libaccel.so") =~ __(a|t|ub)san_ ]]; then
+        skip "the library is built with a sanitizer"
+    fi
+}
+
+# The build is used as it is, and no setting of the caller's may send files elsewhere.
+make_target() {
+    env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR \
+        make -s -C "$checkout" --old-file=all BUILD="$build" "$@"
+}
+
+files_under() {
+    (cd "$1" && find . ! -type d | sort)
+}
+
+# Usage: build_handoff OUTPUT shared|static
+build_handoff() {
+    local flags
+    if [[ $2 == shared ]]; then
+        read -ra flags < <(pkg-config --cflags --libs accel)
+        flags+=("-Wl,-rpath,$prefix/lib")
+    else
+        read -ra flags < <(pkg-config --static --cflags --libs accel)
+        flags=("${flags[@]/#-laccel/-l:libaccel.a}")
+    fi
+    cp "$checkout/tests/install/handoff.c" .
+    "${cc[@]}" -std=c11 "${strict[@]}" handoff.c "${flags[@]}" -o "$1"
+}
+
+# Usage: expect_daemon PATH COMMAND... Leaves the program's mappings in the file "output".
+expect_daemon() {
+    "${@:2}" >output
+    diff <(echo "daemon: $1") <(head -n 1 output)
+}
+
+declared_functions() {
+    "${cc[@]}" -E -P -I"$prefix/include" -x c <(cat "$prefix"/include/accel/*.h) |
+        grep -oE '\baccel_[a-z0-9_]+ *\(([^*]|$)' | grep -oE '^[a-z0-9_]+' | sort -u
+}
+
+test_prefix_has_every_file() {
+    local version header
+    version=$(pkg-config --modversion accel)
+    grep -qF "ACCEL_VERSION \"$version\"" "$prefix/include/accel/status.h"
+    {
+        printf './bin/%s\n' acceld accelctl
+        printf './lib/%s\n' libaccel.{a,so,so.0,"so.$version"} pkgconfig/accel.pc
+        for header in "$checkout"/libaccel/include/accel/*.h; do
+            echo "./include/accel/${header##*/}"
+        done
+    } | sort | diff - <(files_under "$prefix")
+    [[ $(readelf -d "$prefix/lib/libaccel.so") == *'soname: [libaccel.so.0]'* ]]
+}
+
+test_installed_accelctl_runs() {
+    "$prefix/bin/accelctl" ls
+}
+
+test_destdir_stages_the_same_files() {
+    local final=$PWD/final stage="$PWD/stage here"
+    make_target install PREFIX="$final" DESTDIR="$stage"
+    [[ ! -e $final ]]
+    diff <(files_under "$prefix") <(files_under "$stage$final")
+    [[ $(files_under "$stage" | wc -l) == $(files_under "$prefix" | wc -l) ]]
+    [[ -f $stage$final/lib/libaccel.so && -z $(find "$stage" -lname '/*') ]]
+    diff <(sed "s|$prefix|$final|" "$prefix/lib/pkgconfig/accel.pc") \
+        "$stage$final/lib/pkgconfig/accel.pc"
+}
+
+test_uninstall_leaves_no_file() {
+    make_target install PREFIX="$PWD/other"
+    make_target uninstall PREFIX="$PWD/other"
+    diff /dev/null <(files_under other)
+}
+
+# Usage: compile_each_header COMPILER... It includes each twice, which tries the guards too.
+compile_each_header() {
+    local header
+    for header in "$prefix"/include/accel/*.h; do
+        printf '#include <accel/%s>\n' "${header##*/}"{,} |
+            "$@" "${strict[@]}" -I"$prefix/include" -fsyntax-only -
+    done
+}
+
+test_headers_stand_alone_in_c11() {
+    compile_each_header "${cc[@]}" -std=c11 -x c
+}
+
+test_headers_stand_alone_in_cxx() {
+    command -v "${cxx[0]}" || skip "there is no C++ compiler"
+    compile_each_header "${cxx[@]}" -std=c++11 -x c++
+}
+
+test_accel_h_includes_every_header() {
+    "${cc[@]}" -M -I"$prefix/include" -x c - <<<'#include <accel/accel.h>' |
+        grep -oE "$prefix/[^ ]+" | sort -u >included
+    printf '%s\n' "$prefix"/include/accel/*.h | sort | diff - included
+}
+
+test_cxx_links_every_function() {
+    command -v "${cxx[0]}" || skip "there is no C++ compiler"
+    skip_if_sanitized
+    {
+        echo '#include <accel/accel.h>'
+        declared_functions | awk '{ print "auto *use_" $1 " = " $1 ";" }'
+        echo 'int main() {}'
+    } >every.cc
+    "${cxx[@]}" -std=c++11 -I"$prefix/include" every.cc -L"$prefix/lib" -laccel -o every
+}
+
+test_shared_library_exports_what_is_declared_with_versions() {
+    # Each version is itself a symbol, of type A.
+    nm -D --defined-only "$prefix/lib/libaccel.so" | awk '$2 != "A" { print $3 }' >exported
+    diff /dev/null <(grep -vE '^accel_[a-z0-9_]+@@ACCEL_[0-9.]+$' exported)
+    grep -q '^accel_context_open@' exported
+    diff <(declared_functions) <(cut -d @ -f 1 exported | sort)
+}
+
+test_static_library_exports_what_is_declared() {
+    skip_if_sanitized
+    diff <(declared_functions) \
+        <(nm -g --defined-only "$prefix/lib/libaccel.a" | awk 'NF == 3 { print $3 }' | sort)
+}
+
+test_shared_program_uses_the_daemon_beside_the_library() {
+    skip_if_sanitized
+    build_handoff handoff shared
+    expect_daemon "$prefix/bin/acceld" ./handoff
+    grep -qF "$prefix/lib/libaccel.so" output
+}
+
+test_handoff_loads_no_matrix_library() {
+    skip_if_sanitized
+    build_handoff handoff shared
+    ./handoff >output
+    grep -q libhwloc output
+    diff /dev/null <(grep -E '/lib[a-z_]*(dnnl|blas|blis|mkl|omp)[^/]*$' output)
+}
+
+test_static_program_uses_the_daemon_on_the_path() {
+    skip_if_sanitized
+    build_handoff handoff static
+    expect_daemon "$prefix/bin/acceld" env PATH="$prefix/bin" ./handoff
+    diff /dev/null <(grep libaccel output)
+}
+
+test_static_program_prefers_the_daemon_beside_it() {
+    skip_if_sanitized
+    build_handoff handoff static
+    cp "$prefix/bin/acceld" .
+    expect_daemon "$PWD/acceld" env PATH="$prefix/bin" ./handoff
+}
+
+test_multiarch_library_finds_its_daemon() {
+    skip_if_sanitized
+    local prefix=$PWD/usr
+    make_target install PREFIX="$prefix" LIBDIR="$prefix/lib/triplet"
+    PKG_CONFIG_PATH=$prefix/lib/triplet/pkgconfig build_handoff handoff shared
+    expect_daemon "$prefix/bin/acceld" env LD_LIBRARY_PATH="$prefix/lib/triplet" ./handoff
+}
+
+test_environment_overrides_the_daemon() {
+    skip_if_sanitized
+    build_handoff handoff shared
+    cp "$prefix/bin/acceld" chosen
+    expect_daemon "$PWD/chosen" env ACCEL_DAEMON="$PWD/chosen" ./handoff
+}
+
+test_missing_daemon_is_named() {
+    skip_if_sanitized
+    build_handoff handoff static
+    local status=0
+    env PATH="$PWD" ./handoff 2>errors || status=$?
+    ((status == 1))
+    grep 'accel_context_open: .*acceld' errors
+}
+
+# Each test runs in a folder and a shell of its own, and fails with its first failing command.
+run_test() (
+    set -eE
+    trap 'echo "line $LINENO: $BASH_COMMAND"' ERR
+    mkdir -p "$work/tests/$1"
+    cd "$work/tests/$1"
+    "$1"
+)
+
+make_target install PREFIX="$prefix" || exit
+passed=0 failed=0 skipped=0
+for name in $(compgen -A function test_); do
+    run_test "$name" >"$work/log" 2>&1
+    case $? in
+    0) ((++passed)) ;;
+    "$SKIPPED")
+        ((++skipped))
+        echo "skipped: $name: $(tail -n 1 "$work/log")"
+        ;;
+    *)
+        ((++failed))
+        echo "failed: $name"
+        sed 's/^/    /' "$work/log"
+        ;;
+    esac
+done
+echo "suite: $passed passed, $failed failed, $skipped skipped"
+((failed == 0))
