@@ -15,7 +15,7 @@ pkg-config                build       required  has_program pkg-config
 libhwloc-dev              build       required  has_module hwloc
 libnuma-dev               build       required  has_module numa
 libjansson-dev            build       required  has_module jansson
-libdnnl-dev               build       required  has_header dnnl.h
+libdnnl-dev               build       optional  has_library libdnnl.so
 check                     test        required  has_module check
 zlib1g-dev                test,demo   required  has_module zlib
 strace                    test        optional  has_program strace
@@ -39,6 +39,7 @@ has_program() { command -v "$1"; }
 has_compiler() { has_program "${compiler[0]}"; }
 has_path() { [[ -e $1 ]]; }
 has_module() { "${PKG_CONFIG:-pkg-config}" --exists "$1"; }
+has_library() { [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1"* ]]; }
 has_header() { "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$1>"; }
 has_clang_sanitizers() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*"; }
 has_iceoryx_headers() { [[ -n $("$(dirname "$0")/make-variable.sh" ICEORYX_INCLUDE) ]]; }
