@@ -86,12 +86,21 @@ void error_set_errno(const char *format, ...)
     errno = number;
 }
 
+void error_save(struct error_trap *saved)
+{
+    saved->status = last_status;
+    snprintf(saved->text, sizeof saved->text, "%s", accel_last_error());
+}
+
+void error_restore(const struct error_trap *saved)
+{
+    store(saved->status, saved->text);
+}
+
 static void offer_to_trap(void)
 {
-    if (!current_trap || current_trap->status != ACCEL_OK)
-        return;
-    current_trap->status = last_status;
-    snprintf(current_trap->text, sizeof current_trap->text, "%s", accel_last_error());
+    if (current_trap && current_trap->status == ACCEL_OK)
+        error_save(current_trap);
 }
 
 void error_report(const char *function)
@@ -103,7 +112,7 @@ void error_report(const char *function)
 void error_report_null(const char *function, const char *argument)
 {
     if (current_trap && current_trap->status != ACCEL_OK) {
-        store(current_trap->status, current_trap->text);
+        error_restore(current_trap);
         return;
     }
     error_set(ACCEL_INVALID_ARGUMENT, "%s is NULL", argument);
@@ -119,7 +128,7 @@ struct error_trap *error_trap_swap(struct error_trap *trap)
 
 accel_status error_raise(const struct error_trap *trapped)
 {
-    store(trapped->status, trapped->text);
+    error_restore(trapped);
     offer_to_trap();
     return trapped->status;
 }

@@ -66,7 +66,12 @@ COLD void error_report_null(const char *function, const char *argument);
 /* Makes `trap`, or NULL, the thread's trap, and returns the one before. */
 struct error_trap *error_trap_swap(struct error_trap *trap);
 
-/* Makes a trapped error the last one again, offers it to the thread's trap, and returns its status. */
+/* Keep the last error across a clean-up that may set another. */
+void error_save(struct error_trap *saved);
+void error_restore(const struct error_trap *saved);
+
+/* Makes a trapped error the last one again, offers it to the thread's trap, and returns its status.
+ */
 accel_status error_raise(const struct error_trap *trapped);
 
 #endif

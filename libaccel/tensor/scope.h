@@ -17,8 +17,11 @@ extern THREAD_LOCAL accel_scope *scope_current;
 /* Adds a handle that no scope has. Fails only for want of memory. */
 accel_status scope_adopt(accel_scope *scope, accel_tensor *tensor);
 
-/* Between these two, no scope adopts this thread's tensors or sees its errors: for callbacks, and for
- * library code that calls public functions. */
+/* Makes sure that the next scope_adopt() succeeds. */
+accel_status scope_reserve(accel_scope *scope);
+
+/* Between these two, no scope adopts this thread's tensors or sees its errors: for callbacks, and
+ * for library code that calls public functions. */
 struct scope_pause {
     accel_scope *scope;
     struct error_trap *trap;

@@ -10,8 +10,8 @@ struct shape_text {
 };
 struct shape_text shape_text(int ndim, const int64_t *shape);
 
-/* Checks a caller's dtype, rank and shape, and gives the number of elements. Their size in bytes then
- * fits in int64_t, and so does every row-major stride. */
+/* Checks a caller's dtype, rank and shape, and gives the number of elements. Their size in bytes
+ * then fits in int64_t, and so does every row-major stride. */
 accel_status shape_check(accel_dtype dtype, int ndim, const int64_t *shape, int64_t *elements);
 
 bool shape_equal(int a_ndim, const int64_t *a, int b_ndim, const int64_t *b);
@@ -33,7 +33,8 @@ bool shape_may_overlap(int ndim, const int64_t *shape, const int64_t *strides);
 
 /* The lowest and highest offset from the first element, for a shape that has elements. False on
  * overflow. */
-bool shape_span(int ndim, const int64_t *shape, const int64_t *strides, int64_t *low, int64_t *high);
+bool shape_span(int ndim, const int64_t *shape, const int64_t *strides, int64_t *low,
+                int64_t *high);
 
 /* Copies strided elements of `size` bytes to `to`, in row-major order. */
 void shape_gather(void *to, const void *from, size_t size, int ndim, const int64_t *shape,

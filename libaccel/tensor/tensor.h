@@ -62,7 +62,8 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value);
  * the open scope adopt the result. */
 static inline accel_tensor *tensor_return(const char *function, accel_tensor *result)
 {
-    if (likely(result) && unlikely(scope_current) && scope_adopt(scope_current, result) != ACCEL_OK) {
+    if (likely(result) && unlikely(scope_current) &&
+        scope_adopt(scope_current, result) != ACCEL_OK) {
         accel_tensor_release(result);
         result = NULL;
     }

@@ -90,7 +90,8 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
 
 int main(void)
 {
-    skipped = mmap(NULL, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    skipped =
+        mmap(NULL, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     /* Tests that become another user must still reach their own folder. */
     if (skipped == MAP_FAILED || !mkdtemp(root) || chmod(root, 0711) != 0) {
         perror("cannot set the tests up");

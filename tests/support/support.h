@@ -11,8 +11,8 @@
 /* Defined by each test program, with test_case(). */
 Suite *test_suite(void);
 
-/* Adds a case whose tests start with `context` open on the domain TEST_DOMAIN, and `cpu` its current
- * device. Afterwards every count must match its cells, and no tensor may be left. */
+/* Adds a case whose tests start with `context` open on the domain TEST_DOMAIN, and `cpu` its
+ * current device. Afterwards every count must match its cells, and no tensor may be left. */
 TCase *test_case(Suite *suite, const char *name);
 
 /* Adds a case whose tests start with only the empty runtime folder. */

@@ -1,9 +1,9 @@
 /* Channel: a named, bounded queue of tensors, with any number of senders and receivers.
  *
- * Each tensor goes to one receiver, at most once, in the order sent, and outlives its sender. A side
- * may open before the other, and waits for it. Once a peer has come and all have gone, an empty
- * receive or a full send fails with CLOSED, or with PEER_DIED if the last peer ended without closing,
- * until another peer opens. A backlog counts as a sender having come. */
+ * Each tensor goes to one receiver, at most once, in the order sent, and outlives its sender. A
+ * side may open before the other, and waits for it. Once a peer has come and all have gone, an
+ * empty receive or a full send fails with CLOSED, or with PEER_DIED if the last peer ended without
+ * closing, until another peer opens. A backlog counts as a sender having come. */
 #ifndef ACCEL_CHANNEL_H
 #define ACCEL_CHANNEL_H
 
@@ -38,13 +38,13 @@ typedef struct accel_channel_options {
     uint64_t flags;          /* ACCEL_CHANNEL_* */
     uint32_t capacity;       /* in tensors; 0 takes the channel's own, or the default */
     accel_overflow overflow; /* what a send does when the channel is full */
-    /* How long this handle spins before it sleeps, or ACCEL_FOREVER. With 0 it adapts to the traffic,
-     * up to 200 microseconds. */
+    /* How long this handle spins before it sleeps, or ACCEL_FOREVER. With 0 it adapts to the
+     * traffic, up to 200 microseconds. */
     int64_t spin_ns;
 } accel_channel_options;
 
-/* Opens the channel for ACCEL_SEND, ACCEL_RECV or both, creating it if need be. The caller closes the
- * result. Channels and variables share one set of names, each of 1 to 255 bytes with no control
+/* Opens the channel for ACCEL_SEND, ACCEL_RECV or both, creating it if need be. The caller closes
+ * the result. Channels and variables share one set of names, each of 1 to 255 bytes with no control
  * characters.
  *
  * Errors: INVALID_ARGUMENT for a bad name, roles or options; FAILED_PRECONDITION if the name is a
@@ -62,12 +62,12 @@ void accel_channel_interrupt(accel_channel *channel);
 /* Queues a sharing copy of the tensor.
  *
  * Errors: TIMED_OUT, INTERRUPTED, CLOSED or PEER_DIED while the channel is full; UNAVAILABLE if the
- * domain was stopped; FAILED_PRECONDITION without the role; INVALID_ARGUMENT for a tensor of another
- * domain. */
+ * domain was stopped; FAILED_PRECONDITION without the role; INVALID_ARGUMENT for a tensor of
+ * another domain. */
 accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns);
 
-/* As send, but on success the handle is gone, so the receiver can be the only holder. On failure the
- * caller still owns it. */
+/* As send, but on success the handle is gone, so the receiver can be the only holder. On failure
+ * the caller still owns it. */
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns);
 
 /* The oldest queued tensor. Errors: as send, while the channel is empty. */

@@ -47,7 +47,7 @@ typedef struct accel_context_options {
 accel_context *accel_context_open(const char *domain, const accel_context_options *options);
 
 /* Gives up the caller's handle. The process stays a member until its tensors, channels, variables
- * and tapes are gone too, and those keep working. */
+ * and tapes are gone too, and those keep working, though behind a lock. */
 void accel_context_close(accel_context *context);
 
 /* The domain's name, owned by the context. An anonymous domain has a random one that starts with

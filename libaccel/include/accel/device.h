@@ -30,9 +30,9 @@ accel_context *accel_device_context(const accel_device *device);
  * on none of them. */
 accel_status accel_device_bind_thread(const accel_device *device);
 
-/* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this process
- * is a member, so that tensors of any size fit without the pool growing. Members with the same
- * placement and pinning share it. Errors: as accel_tensor_new(). */
+/* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this
+ * process is a member, so that tensors of any size fit without the pool growing. Members with the
+ * same placement and pinning share it. Errors: as accel_tensor_new(). */
 accel_status accel_device_reserve(const accel_device *device, size_t bytes);
 
 ACCEL_END_DECLS

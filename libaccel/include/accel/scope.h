@@ -19,13 +19,13 @@ typedef struct accel_scope accel_scope;
  * release or give one early. */
 accel_scope *accel_scope_begin(void);
 
-/* Takes the tensor out of whichever scope adopted it, so that the caller must release it. Returns its
- * argument, NULL included, and cannot fail. */
+/* Takes the tensor out of whichever scope adopted it, so that the caller must release it. Returns
+ * its argument, NULL included, and cannot fail. */
 accel_tensor *accel_scope_keep(accel_tensor *tensor);
 
-/* Hands a tensor of this thread's innermost scope to the scope around it or, if there is none, to the
- * caller: the way for a function with its own scope to return a result. Returns its argument, or NULL
- * after releasing it if there is no memory. */
+/* Hands a tensor of this thread's innermost scope to the scope around it or, if there is none, to
+ * the caller: the way for a function with its own scope to return a result. Returns its argument,
+ * or NULL after releasing it if there is no memory. */
 accel_tensor *accel_scope_escape(accel_tensor *tensor);
 
 /* Releases the tensors that the scope still has, and frees it. Returns the status of the first call

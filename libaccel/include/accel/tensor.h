@@ -99,13 +99,14 @@ unsigned accel_tensor_storage_flags(const accel_tensor *tensor);
  * empty tensor. INVALID_ARGUMENT for a variant. */
 const void *accel_tensor_data(const accel_tensor *tensor);
 
-/* The first element, for writing. Gives the handle a new identity. If anyone else holds the storage,
- * or elements overlap, it first moves the handle to a row-major copy, so read the strides afterwards.
- * Write only until the tensor is next shared, or the process forks. Errors: as accel_tensor_copy(). */
+/* The first element, for writing. Gives the handle a new identity. If anyone else holds the
+ * storage, or elements overlap, it first moves the handle to a row-major copy, so read the strides
+ * afterwards. Write only until the tensor is next shared, or the process forks. Errors: as
+ * accel_tensor_copy(). */
 void *accel_tensor_mutable_data(accel_tensor *tensor);
 
-/* Maps the tensor's pages into this process now, so that the first access takes no page fault. For a
- * variant it does so for every item. */
+/* Maps the tensor's pages into this process now, so that the first access takes no page fault. For
+ * a variant it does so for every item. */
 accel_status accel_tensor_prefault(const accel_tensor *tensor);
 
 ACCEL_END_DECLS

@@ -21,19 +21,19 @@ accel_variable *accel_variable_open(accel_context *context, const char *name);
 /* Frees the handle, and a private variable's value. */
 void accel_variable_close(accel_variable *variable);
 
-/* Makes the variable share the value's storage, without copying. The shape may change, the dtype may
- * not. INVALID_ARGUMENT for another dtype, or a tensor of another domain. */
+/* Makes the variable share the value's storage, without copying. The shape may change, the dtype
+ * may not. INVALID_ARGUMENT for another dtype, or a tensor of another domain. */
 accel_status accel_variable_assign(accel_variable *variable, accel_tensor *value);
 
 /* Adds delta to the value; additions that race all count. A private variable that is its storage's
  * only holder does so in place.
  *
- * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT unless dtype and shape are the value's
- * own, and the dtype is one that accel_add() takes. */
+ * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT unless dtype and shape are the
+ * value's own, and the dtype is one that accel_add() takes. */
 accel_status accel_variable_assign_add(accel_variable *variable, accel_tensor *delta);
 
-/* A new handle on the value, with its version in *version unless that is NULL. FAILED_PRECONDITION if
- * unassigned. */
+/* A new handle on the value, with its version in *version unless that is NULL. FAILED_PRECONDITION
+ * if unassigned. */
 accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version);
 
 /* Waits until the variable has a value whose version is above newer_than.

@@ -9,8 +9,8 @@ ACCEL_BEGIN_DECLS
 
 enum { ACCEL_VARIANT_MAX_ITEMS = 1 << 20, ACCEL_VARIANT_MAX_DEPTH = 32 };
 
-/* A list that shares its items' storage. INVALID_ARGUMENT for an item of another domain, or past the
- * limits above. */
+/* A list that shares its items' storage. INVALID_ARGUMENT for an item of another domain, or past
+ * the limits above. */
 accel_tensor *accel_variant_list(accel_context *context, size_t count, accel_tensor *const *items);
 
 /* The same for a dict, which keeps the order given and copies its keys. A repeated key is

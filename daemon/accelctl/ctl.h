@@ -1,0 +1,36 @@
+/* What accelctl's commands share. */
+#ifndef ACCELCTL_CTL_H
+#define ACCELCTL_CTL_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/wire.h"
+
+struct invocation {
+    struct runtime_folder folder;
+    char **arguments; /* after the command's name */
+    int argument_count;
+    bool json;
+};
+
+/* Each prints its result, or fails with the last error set. */
+typedef accel_status command_fn(const struct invocation *invocation);
+command_fn command_ls, command_stat, command_check, command_rm, command_stop;
+
+/* Makes one call to a domain's daemon, without joining. If *socket is -1, it connects first. The
+ * caller closes the socket. */
+accel_status ctl_call(const struct invocation *invocation, const char *domain, int *socket,
+                      struct wire_call *call);
+
+/* The same on a connection of its own. */
+accel_status ctl_ask(const struct invocation *invocation, const char *domain,
+                     struct wire_call *call);
+
+/* A JSON string of any bytes, with U+FFFD for those that are not UTF-8. */
+json_t *ctl_json_text(const char *text);
+
+/* Prints a value as one line, and takes it over. NULL means that there was no memory for it. */
+accel_status ctl_print_json(json_t *value);
+
+#endif

@@ -1,0 +1,97 @@
+/* accelctl: inspects and manages domains. */
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/accelctl/ctl.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const struct command {
+    const char *name;
+    const char *arguments;
+    int fewest;
+    int most;
+    command_fn *run;
+    const char *summary;
+} commands[] = {
+    {"ls", "[DOMAIN]", 0, 1, command_ls, "list the domains, or one's channels and variables"},
+    {"stat", "DOMAIN", 1, 1, command_stat, "show its members and memory"},
+    {"check", "DOMAIN", 1, 1, command_check, "recount every reference; fails if a count was wrong"},
+    {"rm", "DOMAIN NAME...", 2, INT_MAX, command_rm,
+     "discard a variable's value or a channel's queue"},
+    {"stop", "DOMAIN", 1, 1, command_stop,
+     "end the domain; members keep the tensors that they hold"},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: accelctl COMMAND [ARGUMENT]... [OPTION]...\n\n", stream);
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+        fprintf(stream, "  %-6s %-15s %s\n", commands[i].name, commands[i].arguments,
+                commands[i].summary);
+    fputs("\n"
+          "  --json             print JSON\n"
+          "  --runtime-dir DIR  where the sockets are (default: $ACCEL_RUNTIME_DIR, or "
+          "/tmp/accel-UID)\n"
+          "  --help, --version\n",
+          stream);
+}
+
+static int complain(int code)
+{
+    fprintf(stderr, "accelctl: %s\n", accel_last_error());
+    return code;
+}
+
+static int run(const char *name, const struct invocation *invocation)
+{
+    for (const struct command *each = commands; each < commands + ARRAY_LENGTH(commands); each++) {
+        if (strcmp(each->name, name) != 0)
+            continue;
+        if (invocation->argument_count < each->fewest || invocation->argument_count > each->most) {
+            error_set(ACCEL_INVALID_ARGUMENT, "usage: accelctl %s %s", each->name, each->arguments);
+            return complain(EXIT_USAGE);
+        }
+        accel_status status = each->run(invocation);
+        if (fflush(stdout) != 0)
+            status = fail_errno("cannot write the output");
+        return status == ACCEL_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE);
+    }
+    error_set(ACCEL_INVALID_ARGUMENT, "there is no command %s; see accelctl --help",
+              quoted(name).text);
+    return complain(EXIT_USAGE);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"runtime-dir", required_argument, NULL, 'd'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'v'},
+                                            {0}};
+    struct invocation invocation = {0};
+    const char *runtime_dir = NULL;
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'j') {
+            invocation.json = true;
+        } else if (option == 'd') {
+            runtime_dir = optarg;
+        } else if (option == 'v') {
+            puts("accelctl " ACCEL_VERSION);
+            return EXIT_SUCCESS;
+        } else {
+            print_usage(option == 'h' ? stdout : stderr);
+            return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
+        }
+    }
+    if (optind == argc) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (runtime_locate(&invocation.folder, runtime_dir) != ACCEL_OK)
+        return complain(EXIT_FAILURE);
+    invocation.arguments = argv + optind + 1;
+    invocation.argument_count = argc - optind - 1;
+    return run(argv[optind], &invocation);
+}

@@ -1,0 +1,296 @@
+#include "daemon/acceld/heap.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "memory/headroom.h"
+
+#define FILL_STEP (8 * MIB)
+#define LARGEST_SPARE (64 * MIB)
+
+enum {
+    ALL_GRANTS = ACCEL_SHM_SEGMENT_BOUND | ACCEL_SHM_SEGMENT_LOCKED | ACCEL_SHM_SEGMENT_HUGE,
+    IDLE_SWEEPS = 3,
+};
+
+static struct accel_shm_segment *shared_entry(const struct heap *heap, uint32_t id)
+{
+    return (struct accel_shm_segment *)region_table(&heap->store->region, ACCEL_SHM_SEGMENTS) + id;
+}
+
+static struct host_range memory_of(const struct heap *heap, uint64_t offset, uint64_t bytes)
+{
+    return store_range(heap->store, ACCEL_SHM_HEAP, offset, bytes);
+}
+
+static bool is_ready(const struct segment *segment)
+{
+    return segment->filled == segment->bytes;
+}
+
+bool heap_is_pool(uint32_t pool)
+{
+    const uint32_t locking = ACCEL_SHM_POOL_MUST_LOCK | ACCEL_SHM_POOL_NEVER_LOCK;
+    uint32_t node = pool & ACCEL_SHM_POOL_NODE_MASK;
+    if (pool == ACCEL_SHM_CONTROL_POOL)
+        return true;
+    return node < ACCEL_SHM_MAX_NODES && (pool & locking) != locking &&
+           (pool & ~(locking | ACCEL_SHM_POOL_STRICT)) == (ACCEL_SHM_POOL_HOST | node);
+}
+
+static void adopt_segment(struct heap *heap, uint32_t id)
+{
+    struct accel_shm_segment *entry = shared_entry(heap, id);
+    struct segment segment = {.offset = entry->offset,
+                              .bytes = atomic_load(&entry->bytes),
+                              .pool = entry->pool,
+                              .flags = atomic_load(&entry->flags) & ALL_GRANTS,
+                              .keeper = entry->keeper};
+    if ((segment.offset | segment.bytes) % ACCEL_SHM_HUGE_PAGE != 0 ||
+        !heap_is_pool(segment.pool) || !gaps_take_at(&heap->unused, segment.offset, segment.bytes))
+        return;
+    segment.filled = segment.bytes;
+    gaps_give(&segment.gaps, segment.offset, segment.bytes);
+    if (segment.keeper >= ACCEL_SHM_MAX_MEMBERS ||
+        !store_is_member_alive(heap->store, segment.keeper))
+        segment.keeper = 0;
+    /* The locks died with the daemon before. */
+    if ((segment.flags & ACCEL_SHM_SEGMENT_LOCKED) &&
+        host_lock(memory_of(heap, segment.offset, segment.bytes)) != ACCEL_OK) {
+        segment.flags &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
+        atomic_store(&entry->flags, segment.flags);
+    }
+    heap->segments[id] = segment;
+    heap->reserved_bytes += segment.bytes;
+    ids_take(&heap->ids, id);
+}
+
+accel_status heap_open(struct heap *heap, struct store *store)
+{
+    heap->store = store;
+    heap->segments = calloc(ACCEL_SHM_MAX_SEGMENTS, sizeof *heap->segments);
+    if (!heap->segments || !ids_init(&heap->ids, ACCEL_SHM_MAX_SEGMENTS))
+        return fail_no_memory();
+    gaps_give(&heap->unused, 0, store->region.bytes - accel_shm_offset(ACCEL_SHM_HEAP));
+    uint32_t count = store_entries(store, ACCEL_SHM_SEGMENTS, sizeof(struct accel_shm_segment),
+                                   ACCEL_SHM_MAX_SEGMENTS);
+    for (uint32_t id = 0; id < count; id++)
+        adopt_segment(heap, id);
+    /* The daemon before may have died while it filled or freed a segment. */
+    for (size_t i = 0; i < heap->unused.count; i++)
+        host_free(memory_of(heap, heap->unused.items[i].offset, heap->unused.items[i].bytes));
+    return ACCEL_OK;
+}
+
+void heap_close(struct heap *heap)
+{
+    FOR_EACH_ID (id, &heap->ids)
+        gaps_free(&heap->segments[id].gaps);
+    gaps_free(&heap->unused);
+    ids_free(&heap->ids);
+    free(heap->segments);
+}
+
+bool heap_take_from(struct heap *heap, uint32_t segment, uint64_t bytes, struct heap_range *range)
+{
+    *range = (struct heap_range){.segment = segment, .bytes = align_up(bytes, HEAP_GRAIN)};
+    if (!gaps_take(&heap->segments[segment].gaps, range->bytes, &range->offset))
+        return false;
+    heap->segments[segment].idle_sweeps = 0;
+    return true;
+}
+
+bool heap_take(struct heap *heap, uint32_t pool, uint64_t bytes, struct heap_range *range)
+{
+    /* Kept segments first, since nothing in them is given up for being idle. */
+    for (int kept = 1; kept >= 0; kept--)
+        FOR_EACH_ID (id, &heap->ids)
+            if (heap->segments[id].pool == pool && (heap->segments[id].keeper != 0) == kept &&
+                heap_take_from(heap, id, bytes, range))
+                return true;
+    return false;
+}
+
+bool heap_take_at(struct heap *heap, uint32_t pool, struct heap_range range)
+{
+    return ids_has(&heap->ids, range.segment) && heap->segments[range.segment].pool == pool &&
+           (range.offset | range.bytes) % HEAP_GRAIN == 0 &&
+           gaps_take_at(&heap->segments[range.segment].gaps, range.offset, range.bytes);
+}
+
+void heap_give(struct heap *heap, struct heap_range range)
+{
+    gaps_give(&heap->segments[range.segment].gaps, range.offset, range.bytes);
+}
+
+static uint64_t unfilled_bytes(const struct heap *heap)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_ID (id, &heap->ids)
+        bytes += heap->segments[id].bytes - heap->segments[id].filled;
+    return bytes;
+}
+
+accel_status heap_check_room(const struct heap *heap, uint32_t pool, uint64_t bytes,
+                             uint64_t freeable)
+{
+    uint64_t needed = bytes - min_u64(bytes, freeable);
+    uint64_t quota = heap->store->quota_bytes;
+    if (quota != 0 && needed > quota - min_u64(quota, heap->reserved_bytes))
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "cannot reserve %s: the domain's quota is %s, and %s of it is reserved",
+                    bytes_text(bytes).text, bytes_text(quota).text,
+                    bytes_text(heap->reserved_bytes).text);
+    struct headroom headroom = headroom_for(pool);
+    uint64_t spare = headroom.bytes - min_u64(headroom.bytes, unfilled_bytes(heap));
+    if (needed > spare)
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "cannot reserve %s: %s has only %s to spare; release tensors, or use less",
+                    bytes_text(bytes).text, headroom.limit, bytes_text(spare).text);
+    return ACCEL_OK;
+}
+
+uint64_t heap_pool_bytes(const struct heap *heap, uint32_t pool)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_ID (id, &heap->ids)
+        bytes += heap->segments[id].pool == pool ? heap->segments[id].bytes : 0;
+    return bytes;
+}
+
+uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_ID (id, &heap->ids)
+        bytes += heap->segments[id].flags & flag ? heap->segments[id].filled : 0;
+    return bytes;
+}
+
+/* Small needs grow a pool by an eighth, so that there are few segments. A large block, or one that
+ * must fit under the limit on locking, gets what it needs and no more. */
+static uint64_t choose_size(const struct heap *heap, uint32_t pool, uint64_t least, uint32_t keeper)
+{
+    if (keeper || least > 8 * MIB || (pool & ACCEL_SHM_POOL_MUST_LOCK))
+        return least;
+    uint64_t ample = min_u64(heap_pool_bytes(heap, pool) / 8, LARGEST_SPARE) / least * least;
+    return ample > least && heap_check_room(heap, pool, ample, 0) == ACCEL_OK ? ample : least;
+}
+
+accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
+                                uint32_t *segment)
+{
+    struct segment added = {.pool = pool, .flags = ALL_GRANTS, .keeper = keeper};
+    added.bytes = choose_size(heap, pool, align_up(bytes, ACCEL_SHM_HUGE_PAGE), keeper);
+    accel_status status = heap_check_room(heap, pool, added.bytes, 0);
+    if (status != ACCEL_OK)
+        return status;
+    if (!ids_find(&heap->ids, 0, segment))
+        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain has its limit of %d segments",
+                    ACCEL_SHM_MAX_SEGMENTS);
+    status = store_add_entry(heap->store, ACCEL_SHM_SEGMENTS, *segment,
+                             sizeof(struct accel_shm_segment));
+    if (status != ACCEL_OK)
+        return status;
+    if (!gaps_take(&heap->unused, added.bytes, &added.offset))
+        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's address space has no gap of %s left",
+                    bytes_text(added.bytes).text);
+    heap->segments[*segment] = added;
+    heap->reserved_bytes += added.bytes;
+    ids_take(&heap->ids, *segment);
+    return ACCEL_OK;
+}
+
+static void publish(struct heap *heap, uint32_t id)
+{
+    struct segment *segment = &heap->segments[id];
+    struct accel_shm_segment *entry = shared_entry(heap, id);
+    if (!(segment->flags & ACCEL_SHM_SEGMENT_LOCKED))
+        host_unlock(memory_of(heap, segment->offset, segment->bytes)); /* its first part may be */
+    store_extend(heap->store, ACCEL_SHM_HEAP, segment->offset + segment->bytes);
+    entry->offset = segment->offset;
+    entry->pool = segment->pool;
+    entry->keeper = segment->keeper;
+    atomic_store(&entry->flags, segment->flags);
+    atomic_store(&entry->bytes, segment->bytes);
+    gaps_give(&segment->gaps, segment->offset, segment->bytes);
+}
+
+accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
+{
+    struct segment *segment = &heap->segments[id];
+    uint64_t step = min_u64(FILL_STEP, segment->bytes - segment->filled);
+    accel_status status = host_commit(memory_of(heap, segment->offset + segment->filled, step),
+                                      segment->pool, &segment->flags);
+    if (status != ACCEL_OK) {
+        status = fail(status, "cannot reserve %s: %s", bytes_text(segment->bytes).text,
+                      accel_last_error());
+        heap_remove_segment(heap, id);
+        return status;
+    }
+    segment->filled += step;
+    *ready = is_ready(segment);
+    if (*ready)
+        publish(heap, id);
+    return ACCEL_OK;
+}
+
+/* The table changes first, so that no successor counts on pages that are gone. */
+static void shrink(struct heap *heap, uint32_t id, uint64_t bytes)
+{
+    struct segment *segment = &heap->segments[id];
+    uint64_t freed = segment->bytes - bytes;
+    atomic_store(&shared_entry(heap, id)->bytes, bytes);
+    host_free(memory_of(heap, segment->offset + bytes, freed));
+    gaps_give(&heap->unused, segment->offset + bytes, freed);
+    heap->reserved_bytes -= freed;
+    segment->bytes = bytes;
+    segment->filled = bytes;
+    if (bytes == 0) {
+        gaps_free(&segment->gaps);
+        ids_give(&heap->ids, id);
+    }
+}
+
+void heap_remove_segment(struct heap *heap, uint32_t segment)
+{
+    shrink(heap, segment, 0);
+}
+
+static void trim(struct heap *heap, uint32_t id)
+{
+    struct segment *segment = &heap->segments[id];
+    if (segment->keeper || segment->gaps.count == 0)
+        return;
+    struct gap last = segment->gaps.items[segment->gaps.count - 1];
+    uint64_t end = segment->offset + segment->bytes;
+    uint64_t cut = align_up(last.offset, ACCEL_SHM_HUGE_PAGE);
+    if (last.offset + last.bytes == end && gaps_take_at(&segment->gaps, cut, end - cut))
+        shrink(heap, id, cut - segment->offset);
+}
+
+void heap_trim(struct heap *heap, uint32_t pool)
+{
+    FOR_EACH_ID (id, &heap->ids)
+        if (pool == 0 || heap->segments[id].pool == pool)
+            trim(heap, id);
+}
+
+void heap_sweep(struct heap *heap)
+{
+    FOR_EACH_ID (id, &heap->ids) {
+        if (heap->segments[id].idle_sweeps < IDLE_SWEEPS - 1)
+            heap->segments[id].idle_sweeps++;
+        else
+            trim(heap, id);
+    }
+}
+
+void heap_forget_keeper(struct heap *heap, uint32_t member)
+{
+    FOR_EACH_ID (id, &heap->ids) {
+        if (heap->segments[id].keeper == member) {
+            heap->segments[id].keeper = 0;
+            shared_entry(heap, id)->keeper = 0;
+        }
+    }
+}

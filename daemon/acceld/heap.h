@@ -1,0 +1,79 @@
+/* The heap: segments, and the ranges inside them that slabs and rings occupy. */
+#ifndef ACCELD_HEAP_H
+#define ACCELD_HEAP_H
+
+#include "daemon/acceld/gaps.h"
+#include "daemon/acceld/ids.h"
+#include "daemon/acceld/store.h"
+
+#define HEAP_GRAIN (4 * KIB) /* ranges are multiples of this */
+#define NO_SEGMENT UINT32_MAX
+
+struct segment {
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t filled; /* nothing is handed out until this reaches `bytes` */
+    uint32_t pool;
+    uint32_t flags;
+    uint32_t keeper;
+    uint32_t idle_sweeps;
+    struct gaps gaps;
+};
+
+struct heap {
+    struct store *store;
+    struct segment *segments;
+    struct ids ids;
+    struct gaps unused; /* the heap outside every segment */
+    uint64_t reserved_bytes;
+};
+
+struct heap_range {
+    uint32_t segment;
+    uint64_t offset;
+    uint64_t bytes;
+};
+
+/* Takes over the segments that the store lists, with all their space free, and locks them again. */
+accel_status heap_open(struct heap *heap, struct store *store);
+void heap_close(struct heap *heap);
+
+/* Whether a member's pool is one that can exist. */
+bool heap_is_pool(uint32_t pool);
+
+/* Takes a range from the pool's segments, or from that one. False if it does not fit. */
+bool heap_take(struct heap *heap, uint32_t pool, uint64_t bytes, struct heap_range *range);
+bool heap_take_from(struct heap *heap, uint32_t segment, uint64_t bytes, struct heap_range *range);
+
+/* Takes that very range, which may be untrusted, if it is free in a segment of the pool. */
+bool heap_take_at(struct heap *heap, uint32_t pool, struct heap_range range);
+
+void heap_give(struct heap *heap, struct heap_range range);
+
+/* Fails, with the limit's name, if `bytes` would not fit even with `freeable` given back first. */
+accel_status heap_check_room(const struct heap *heap, uint32_t pool, uint64_t bytes,
+                             uint64_t freeable);
+
+/* Begins a segment with room for `bytes`. It stays while `keeper`, unless that is 0, is a member.
+ */
+accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
+                                uint32_t *segment);
+
+/* Fills a little more of it, so that a large one holds up nobody else. A failure removes it. */
+accel_status heap_fill_segment(struct heap *heap, uint32_t segment, bool *is_ready);
+
+void heap_remove_segment(struct heap *heap, uint32_t segment);
+
+/* Gives back the free huge pages at the end of each segment that nobody keeps: of the pool's, or
+ * with 0 of all. heap_sweep() does so for those that nothing was taken from lately. */
+void heap_trim(struct heap *heap, uint32_t pool);
+void heap_sweep(struct heap *heap);
+
+void heap_forget_keeper(struct heap *heap, uint32_t member);
+
+uint64_t heap_pool_bytes(const struct heap *heap, uint32_t pool);
+
+/* The bytes in segments that have an ACCEL_SHM_SEGMENT_* flag. */
+uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag);
+
+#endif

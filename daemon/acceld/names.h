@@ -1,0 +1,58 @@
+/* Channels and variables by name. One lasts while it is open, or holds a tensor. */
+#ifndef ACCELD_NAMES_H
+#define ACCELD_NAMES_H
+
+#include "daemon/acceld/growth.h"
+#include "daemon/acceld/home.h"
+#include "shm/ring.h"
+#include "uapi/message.h"
+
+struct name {
+    char text[ACCEL_SHM_NAME_BYTES]; /* first, so that a name is its own search key */
+    uint32_t index;
+    enum accel_shm_name_kind kind;
+    uint32_t handles;
+    uint32_t open[ACCEL_SHM_SIDES];
+    bool drops_oldest;
+    bool has_fifos;
+    struct heap_range ring_range;
+    struct ring ring;
+    struct accel_shm_name *shared;
+};
+
+struct names {
+    struct growth *growth;
+    struct store *store;
+    const struct home *home;
+    struct ids ids;
+    struct name *by_index[ACCEL_SHM_MAX_NAMES];
+    void *by_text; /* a tsearch tree */
+    uint32_t channels;
+    uint32_t variables;
+};
+
+/* Takes over the names that the store lists, none of them open. */
+accel_status names_open(struct names *names, struct growth *growth, const struct home *home);
+void names_close(struct names *names);
+
+/* Finds or creates the name, as a request that may hold anything says. If it begins a segment (see
+ * growth.h), *name is NULL. The caller opens it, or calls names_tidy(). */
+accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
+                          struct name **name, uint32_t *segment);
+
+/* Deletes the name if it is neither open nor holds anything. */
+void names_tidy(struct names *names, struct name *name);
+
+/* Releases what the name holds. NOT_FOUND if there is none such. */
+accel_status names_remove(struct names *names, const char *text);
+
+accel_status names_make_fifos(struct names *names, struct name *name);
+
+/* Wakes whoever waits on it, in case they missed something. */
+void names_ring(const struct names *names, const struct name *name);
+
+/* The first name whose index is at least `from`. NOT_FOUND if there is none. */
+accel_status names_describe(const struct names *names, uint32_t from,
+                            struct accel_msg_reply *reply);
+
+#endif

@@ -1,0 +1,19 @@
+/* Small numbers for threads, so that per-thread state can live in arrays that its owner frees. */
+#ifndef ACCEL_BASE_THREAD_H
+#define ACCEL_BASE_THREAD_H
+
+#include "base/util.h"
+
+enum { THREAD_NUMBERS = 1024 };
+
+/* This thread's number, or 0 while it has none. It passes to another thread after this one exits.
+ */
+extern THREAD_LOCAL uint32_t thread_number;
+
+/* Gives this thread a number, if it has none and one is free, and returns thread_number. */
+uint32_t thread_number_claim(void);
+
+/* For the child of a fork: frees the numbers of the threads that did not come along. */
+void thread_numbers_after_fork(void);
+
+#endif

@@ -1,0 +1,230 @@
+/* Sending and receiving: the data path. */
+#include "channel/channel.h"
+#include "tensor/pack.h"
+
+static COLD accel_status explain(accel_channel *channel, enum accel_shm_side side,
+                                 accel_status status, int64_t timeout_ns)
+{
+    struct short_text name = quoted(channel->endpoint.name->text);
+    const char *state = side == ACCEL_SHM_SENDERS ? "full" : "empty";
+    const char *peer = side == ACCEL_SHM_SENDERS ? "receiver" : "sender";
+    switch (status) {
+    case ACCEL_TIMED_OUT:
+        channel_rearm_pollers(channel, side);
+        return fail(status, "the channel %s is still %s after %lld ns", name.text, state,
+                    (long long)timeout_ns);
+    case ACCEL_INTERRUPTED:
+        return fail(status, "the wait on the channel %s was interrupted", name.text);
+    case ACCEL_UNAVAILABLE:
+        return link_check_running(&channel->endpoint.context->link);
+    default:
+        return fail(status, "the channel %s is %s, and its last %s has %s", name.text, state, peer,
+                    status == ACCEL_CLOSED ? "closed it" : "ended without closing it");
+    }
+}
+
+static inline bool can_send(void *channel)
+{
+    return channel_is_ready(channel, ACCEL_SHM_SENDERS);
+}
+
+static inline bool can_receive(void *channel)
+{
+    return channel_is_ready(channel, ACCEL_SHM_RECEIVERS);
+}
+
+static inline struct wait begin_wait(accel_channel *channel, enum accel_shm_side side,
+                                     int64_t timeout_ns)
+{
+    return wait_begin(&channel->endpoint.name->bell[side], &channel->waiter, timeout_ns);
+}
+
+/* Waits until this side has a place in the ring. */
+static ALWAYS_INLINE accel_status await_place(accel_channel *channel, enum accel_shm_side side,
+                                              struct wait *wait, struct ring_place *place)
+{
+    for (;;) {
+        /* Read first: what a peer did before it left is then in the ring. */
+        accel_status status = channel_ending(channel, side);
+        if (likely(ring_find(&channel->ring, side, place)))
+            return ACCEL_OK;
+        if (likely(status == ACCEL_OK))
+            status = wait_until(wait, side == ACCEL_SHM_SENDERS ? can_send : can_receive, channel);
+        if (unlikely(status != ACCEL_OK))
+            return explain(channel, side, status, wait->timeout_ns);
+    }
+}
+
+static inline void wake(accel_channel *channel, enum accel_shm_side side)
+{
+    struct accel_shm_bell *bell = &channel->endpoint.name->bell[side];
+    bell_ring(bell);
+    if (unlikely(bell_is_armed(&bell->pollers)))
+        channel_ring_pollers(channel, side);
+}
+
+static accel_status drop_oldest(accel_channel *channel)
+{
+    accel_context *context = channel->endpoint.context;
+    struct ring_place oldest;
+    struct ring_place room;
+    /* In this order, so that the record found is the oldest of a ring that was full afterwards. */
+    if (!ring_find(&channel->ring, ACCEL_SHM_RECEIVERS, &oldest) ||
+        ring_find(&channel->ring, ACCEL_SHM_SENDERS, &room))
+        return ACCEL_OK;
+    accel_status status = region_sync(&context->region);
+    if (status != ACCEL_OK)
+        return status;
+    struct seat *seat = seat_enter(context);
+    if (ring_discard(&seat->actor, &channel->ring, oldest)) /* only a statistic, so relaxed */
+        atomic_fetch_add_explicit(&channel->endpoint.name->dropped, 1, memory_order_relaxed);
+    seat_leave(context, seat);
+    return ACCEL_OK;
+}
+
+static ALWAYS_INLINE bool try_push(accel_channel *channel, struct hold *hold, bool moves)
+{
+    accel_context *context = channel->endpoint.context;
+    struct seat *seat = seat_enter(context);
+    bool pushed = ring_push(&seat->actor, &channel->ring, hold->record, moves ? hold->cell : NULL);
+    if (likely(pushed) && moves)
+        seat_put_hold(seat, hold);
+    seat_leave(context, seat);
+    return pushed;
+}
+
+/* Queues the hold's record. If it `moves`, the hold has one handle, and success frees it. */
+static ALWAYS_INLINE accel_status push(accel_channel *channel, struct hold *hold, bool moves,
+                                       int64_t timeout_ns)
+{
+    struct wait wait = begin_wait(channel, ACCEL_SHM_SENDERS, timeout_ns);
+    while (unlikely(!try_push(channel, hold, moves))) {
+        struct ring_place place;
+        accel_status status = channel->drops_oldest
+                                  ? drop_oldest(channel)
+                                  : await_place(channel, ACCEL_SHM_SENDERS, &wait, &place);
+        if (status != ACCEL_OK)
+            return status;
+    }
+    wake(channel, ACCEL_SHM_RECEIVERS);
+    return ACCEL_OK;
+}
+
+static accel_status send_shared(accel_channel *channel, const accel_tensor *tensor,
+                                int64_t timeout_ns)
+{
+    accel_context *context = channel->endpoint.context;
+    struct hold *hold =
+        tensor_is_packed(tensor, context) ? tensor->hold : tensor_pack(tensor, context);
+    if (!hold)
+        return error_status();
+    bool is_temporary = hold != tensor->hold;
+    accel_status status = push(channel, hold, is_temporary, timeout_ns);
+    if (status != ACCEL_OK && is_temporary)
+        hold_release(context, hold);
+    return status;
+}
+
+/* Moves the reference of a tensor's only handle, so that none is left here when the receiver looks.
+ */
+static accel_status give_view(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
+{
+    accel_context *context = channel->endpoint.context;
+    uint32_t storage = tensor->hold->record;
+    struct hold *view = tensor_pack(tensor, context);
+    if (!view)
+        return error_status();
+    hold_repoint(context, tensor->hold, view->record);
+    hold_release(context, view);
+    accel_status status = push(channel, tensor->hold, true, timeout_ns);
+    if (status != ACCEL_OK)
+        hold_repoint(context, tensor->hold, storage);
+    return status;
+}
+
+static inline accel_status check_call(const accel_channel *channel, enum accel_shm_side side,
+                                      int64_t timeout_ns)
+{
+    accel_status status = channel_check(channel, side);
+    return likely(status == ACCEL_OK) ? wait_check_timeout(timeout_ns) : status;
+}
+
+accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
+{
+    if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
+        return error_status();
+    accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
+    return report(__func__, status == ACCEL_OK ? send_shared(channel, tensor, timeout_ns) : status);
+}
+
+accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
+{
+    if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
+        return error_status();
+    accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
+    if (unlikely(status != ACCEL_OK))
+        return report(__func__, status);
+
+    if (likely(tensor_context(tensor) == channel->endpoint.context &&
+               hold_has_one_handle(tensor->hold))) {
+        status = likely(tensor->whole) ? push(channel, tensor->hold, true, timeout_ns)
+                                       : give_view(channel, tensor, timeout_ns);
+        if (likely(status == ACCEL_OK))
+            handle_free(tensor);
+    } else {
+        status = send_shared(channel, tensor, timeout_ns);
+        if (status == ACCEL_OK)
+            accel_tensor_release(tensor);
+    }
+    return report(__func__, status);
+}
+
+/* Takes the record at that place into *hold, unless another receiver is first. */
+static inline accel_status try_pop(accel_channel *channel, struct ring_place place,
+                                   struct hold **hold)
+{
+    accel_context *context = channel->endpoint.context;
+    uint32_t index = slot_record(place.slot);
+    accel_status status = region_sync(&context->region);
+    if (unlikely(status != ACCEL_OK))
+        return status;
+    /* The slot, the record and the data are each in the sender's cache. Fetch them side by side. */
+    prefetch_for_write(ring_slot(&channel->ring, place.cursor));
+    prefetch_for_write(record_at(&context->region, index));
+    __builtin_prefetch(record_block(&context->region, index));
+
+    struct seat *seat = seat_enter_with_hold(context);
+    if (unlikely(!seat))
+        return error_status();
+    if (likely(ring_pop(&seat->actor, &channel->ring, place, seat_free_cell(seat))))
+        *hold = seat_take_hold(seat, index);
+    seat_leave(context, seat);
+    return ACCEL_OK;
+}
+
+static inline accel_tensor *receive(accel_channel *channel, int64_t timeout_ns)
+{
+    if (unlikely(check_call(channel, ACCEL_SHM_RECEIVERS, timeout_ns) != ACCEL_OK ||
+                 handle_reserve() != ACCEL_OK))
+        return NULL;
+    struct wait wait = begin_wait(channel, ACCEL_SHM_RECEIVERS, timeout_ns);
+    struct hold *hold = NULL;
+    while (!hold) {
+        struct ring_place place;
+        if (unlikely(await_place(channel, ACCEL_SHM_RECEIVERS, &wait, &place) != ACCEL_OK ||
+                     try_pop(channel, place, &hold) != ACCEL_OK))
+            return NULL;
+    }
+    wake(channel, ACCEL_SHM_SENDERS);
+    return tensor_unpack(channel->endpoint.context, hold);
+}
+
+accel_tensor *accel_channel_recv(accel_channel *channel, int64_t timeout_ns)
+{
+    if (REPORT_IF_NULL(channel))
+        return NULL;
+    /* Before the message is taken, since it would be lost if the scope could not adopt it. */
+    if (unlikely(scope_current) && scope_reserve(scope_current) != ACCEL_OK)
+        return report_pointer(__func__, NULL);
+    return tensor_return(__func__, receive(channel, timeout_ns));
+}

@@ -1,0 +1,103 @@
+/* A context, as the later layers see it. */
+#ifndef ACCEL_DOMAIN_CONTEXT_H
+#define ACCEL_DOMAIN_CONTEXT_H
+
+#include <accel/device.h>
+
+#include "base/thread.h"
+#include "domain/link.h"
+#include "shm/record.h"
+
+struct accel_device {
+    accel_context *context;
+    uint32_t pool; /* its node, with the context's placement and pinning */
+    char name[12];
+};
+
+/* One of the member's cells, with a count of the handles in this process that stand on it. So
+ * sharing a tensor within a process touches no shared memory. */
+struct hold {
+    /* The acq_rel decrement pairs with itself, and with the acquire load of a sole handle. */
+    _Atomic uint32_t handles;
+    uint32_t record; /* what the cell names */
+    accel_shm_cell *cell;
+    struct hold *next_free;
+};
+
+struct hold_page {
+    struct hold_page *next;
+    accel_shm_cell *child_cells; /* during a fork */
+    struct hold holds[ACCEL_SHM_PAGE_CELLS];
+};
+
+/* What one thread needs in order to change references; see domain/seat.h. */
+struct seat {
+    atomic_bool busy;
+    bool is_shared;
+    uint32_t free_count;
+    struct hold *free_holds;
+    int64_t uses; /* holds and other uses of the context, begun less ended on this seat */
+    struct actor actor;
+};
+
+struct accel_context {
+    struct region region;
+    atomic_bool diverted;   /* every thread must take the shared seat */
+    char *orphaned_because; /* in a child that could not become a member; else NULL */
+    size_t device_count;
+    accel_device *devices;
+    /* By thread number. Each is set under the lock, by its own thread. */
+    struct seat *seats[THREAD_NUMBERS];
+
+    pthread_mutex_t lock; /* guards the fields below; never held during a call to the daemon */
+    struct seat shared_seat;
+    struct hold_page *hold_pages;
+    struct accel_shm_intents *spare_stacks;
+    uint32_t spare_stack_count;
+    bool closed; /* and then shared_seat.uses is the total */
+
+    _Atomic uint32_t
+        last_handle; /* numbers the open names; relaxed, since only uniqueness counts */
+    char address_space[48];
+    struct membership child; /* during a fork */
+    accel_context *next;     /* in the process's list */
+    struct link link;
+};
+
+/* Whatever points at a context keeps it, past accel_context_close(), with this pair. */
+void context_retain(accel_context *context);
+void context_drop(accel_context *context);
+
+/* Ends the membership, once the context is closed and has no uses. */
+void context_destroy(accel_context *context);
+
+/* Takes up the membership in context->link, as a new context or a fork's child. */
+void context_begin_membership(accel_context *context);
+
+COLD accel_status context_fail_orphaned(const accel_context *context);
+
+/* Must succeed before any access to the domain's memory. */
+static inline accel_status context_check(const accel_context *context)
+{
+    return likely(!context->orphaned_because) ? ACCEL_OK : context_fail_orphaned(context);
+}
+
+/* link_call(), after which whatever the reply refers to is accessible. */
+accel_status context_call(accel_context *context, struct wire_call *call);
+
+/* Creates the devices, whose pools have the ACCEL_SHM_POOL_* bits in `policy`. */
+accel_status devices_create(accel_context *context, uint32_t policy);
+
+const accel_device *device_search(const accel_context *context, uint32_t node);
+
+/* The device that a block of this bucket is on. Control blocks count as being on the first. */
+static inline const accel_device *device_of_bucket(const accel_context *context, uint32_t bucket)
+{
+    uint32_t node = bucket & ACCEL_SHM_POOL_NODE_MASK;
+    if (likely(node < context->device_count &&
+               (context->devices[node].pool & ACCEL_SHM_POOL_NODE_MASK) == node))
+        return &context->devices[node];
+    return device_search(context, node);
+}
+
+#endif

@@ -1,0 +1,117 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "domain/context.h"
+#include "memory/host.h"
+#include "topology/topology.h"
+
+accel_status devices_create(accel_context *context, uint32_t policy)
+{
+    accel_status status = topology_load();
+    if (status != ACCEL_OK)
+        return status;
+    context->device_count = topology_node_count();
+    context->devices = calloc(context->device_count, sizeof *context->devices);
+    if (!context->devices)
+        return fail_no_memory();
+    for (size_t i = 0; i < context->device_count; i++) {
+        accel_device *device = &context->devices[i];
+        unsigned node = topology_node_number(i) & ACCEL_SHM_POOL_NODE_MASK;
+        device->context = context;
+        device->pool = ACCEL_SHM_POOL_HOST | policy | node;
+        snprintf(device->name, sizeof device->name, "CPU:%u", node);
+    }
+    return ACCEL_OK;
+}
+
+const accel_device *device_search(const accel_context *context, uint32_t node)
+{
+    for (size_t i = 0; i < context->device_count; i++)
+        if ((context->devices[i].pool & ACCEL_SHM_POOL_NODE_MASK) == node)
+            return &context->devices[i];
+    return &context->devices[0];
+}
+
+static bool has_form(const char *name, const char *type)
+{
+    if (strncmp(name, type, strlen(type)) != 0)
+        return false;
+    const char *number = name + strlen(type);
+    return *number && number[strspn(number, "0123456789")] == '\0';
+}
+
+const accel_device *accel_device_find(accel_context *context, const char *name)
+{
+    if (REPORT_IF_NULL(context) || REPORT_IF_NULL(name))
+        return NULL;
+    for (size_t i = 0; i < context->device_count; i++)
+        if (strcmp(context->devices[i].name, name) == 0)
+            return &context->devices[i];
+
+    if (has_form(name, "CPU:"))
+        error_set(ACCEL_NOT_FOUND, "there is no device %s; this host's NUMA nodes are %s to %s",
+                  quoted(name).text, context->devices[0].name,
+                  context->devices[context->device_count - 1].name);
+    else if (has_form(name, "GPU:"))
+        error_set(ACCEL_UNAVAILABLE, "%s is unavailable: this library has no GPU back end",
+                  quoted(name).text);
+    else
+        error_set(ACCEL_INVALID_ARGUMENT, "the device name %s is not of the form CPU:N or GPU:N",
+                  quoted(name).text);
+    return report_pointer(__func__, NULL);
+}
+
+const accel_device *accel_device_current(accel_context *context)
+{
+    return REPORT_IF_NULL(context) ? NULL : &context->devices[topology_current_node()];
+}
+
+size_t accel_device_count(const accel_context *context)
+{
+    return REPORT_IF_NULL(context) ? 0 : context->device_count;
+}
+
+const accel_device *accel_device_at(accel_context *context, size_t index)
+{
+    if (REPORT_IF_NULL(context))
+        return NULL;
+    if (index < context->device_count)
+        return &context->devices[index];
+    error_set(ACCEL_INVALID_ARGUMENT, "index %zu is out of range for %zu devices", index,
+              context->device_count);
+    return report_pointer(__func__, NULL);
+}
+
+const char *accel_device_name(const accel_device *device)
+{
+    return REPORT_IF_NULL(device) ? NULL : device->name;
+}
+
+accel_context *accel_device_context(const accel_device *device)
+{
+    return REPORT_IF_NULL(device) ? NULL : device->context;
+}
+
+accel_status accel_device_bind_thread(const accel_device *device)
+{
+    if (REPORT_IF_NULL(device))
+        return error_status();
+    return report(__func__, topology_bind_thread((size_t)(device - device->context->devices)));
+}
+
+accel_status accel_device_reserve(const accel_device *device, size_t bytes)
+{
+    if (REPORT_IF_NULL(device))
+        return error_status();
+    if (bytes == 0)
+        return ACCEL_OK;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_RESERVE);
+    call.request.memory = (struct accel_msg_memory){.bytes = bytes, .bucket = device->pool};
+    accel_status status = context_call(device->context, &call);
+    if (status == ACCEL_OK)
+        host_prefault(device->context->region.heap + call.reply.range.offset,
+                      call.reply.range.bytes);
+    return report(__func__, status);
+}

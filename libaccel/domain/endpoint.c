@@ -1,0 +1,42 @@
+#include "domain/endpoint.h"
+
+#include <stdio.h>
+
+accel_status endpoint_open(struct endpoint *endpoint, accel_context *context, const char *name,
+                           const struct accel_msg_open *request)
+{
+    accel_status status = check_object_name(name);
+    if (status != ACCEL_OK)
+        return status;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_OPEN);
+    call.request.open = *request;
+    call.request.open.handle =
+        atomic_fetch_add_explicit(&context->last_handle, 1, memory_order_relaxed);
+    snprintf(call.request.open.name, sizeof call.request.open.name, "%s", name);
+    status = context_call(context, &call);
+    if (status != ACCEL_OK)
+        return status;
+    context_retain(context);
+    *endpoint = (struct endpoint){context, region_name(&context->region, call.reply.index),
+                                  call.reply.index, call.request.open.handle};
+    return ACCEL_OK;
+}
+
+accel_status endpoint_call(const struct endpoint *endpoint, enum accel_msg_type type)
+{
+    struct wire_call call;
+    wire_call_init(&call, type);
+    call.request.open.handle = endpoint->handle;
+    return context_call(endpoint->context, &call);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    struct error_trap last;
+    error_save(&last);
+    /* If no daemon can be told now, the end of the membership closes it. */
+    endpoint_call(endpoint, ACCEL_MSG_CLOSE);
+    error_restore(&last);
+    context_drop(endpoint->context);
+}

@@ -1,0 +1,270 @@
+#include "domain/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "domain/launch.h"
+
+#define HANDSHAKE_PATIENCE (10 * SECOND)
+#define LEAVE_PATIENCE SECOND
+#define LONGEST_RETRY_PAUSE (20 * MILLISECOND)
+#define KEEPER_PAUSE (100 * MILLISECOND)
+
+/* In a process that has closed its standard streams, a later printf must not land in the domain. */
+static int above_stdio(int fd)
+{
+    int moved = fd > STDERR_FILENO ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved < 0)
+        return fd;
+    close(fd);
+    return moved;
+}
+
+/* Connects and makes the call that opens a connection. INTERRUPTED if it is worth another try. */
+static accel_status try_handshake(const struct link *link, struct wire_call *call, bool may_launch,
+                                  int64_t deadline, int *socket)
+{
+    accel_status status = wire_connect(&link->folder, link->domain, socket);
+    if (status == ACCEL_NOT_FOUND && may_launch) {
+        status = launch_daemon(&link->folder, link->domain, deadline);
+        if (status == ACCEL_OK)
+            status = wire_connect(&link->folder, link->domain, socket);
+        if (status == ACCEL_NOT_FOUND) /* another daemon is still starting, or just ending */
+            return ACCEL_INTERRUPTED;
+    }
+    if (status == ACCEL_OK)
+        status = wire_call(*socket, call, deadline);
+    if (status != ACCEL_OK)
+        close_fd(socket);
+    return status == ACCEL_PEER_DIED ? ACCEL_INTERRUPTED : status;
+}
+
+/* Sleeps before another try, a little longer each time. False once the deadline has passed. */
+static bool pause_before_retry(int64_t *pause, int64_t deadline)
+{
+    *pause = *pause < LONGEST_RETRY_PAUSE / 2 ? *pause * 2 + MILLISECOND / 4 : LONGEST_RETRY_PAUSE;
+    clock_sleep(*pause);
+    return clock_now() < deadline;
+}
+
+static accel_status unreachable(accel_status status)
+{
+    if (status != ACCEL_INTERRUPTED && status != ACCEL_TIMED_OUT && status != ACCEL_NOT_FOUND)
+        return status;
+    return fail(ACCEL_UNAVAILABLE, "%s", accel_last_error());
+}
+
+static accel_status handshake(const struct link *link, struct wire_call *call, bool may_launch,
+                              int *socket)
+{
+    int64_t deadline = clock_now() + HANDSHAKE_PATIENCE;
+    int64_t pause = 0;
+    accel_status status;
+    do
+        status = try_handshake(link, call, may_launch, deadline, socket);
+    while (status == ACCEL_INTERRUPTED && pause_before_retry(&pause, deadline));
+    return status;
+}
+
+static accel_status accept_membership(struct membership *membership, struct wire_call *call,
+                                      int socket)
+{
+    if (call->received.count != WIRE_MAX_FDS) {
+        wire_fds_close(&call->received);
+        close(socket);
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "this process has no room for the domain's descriptors; raise ulimit -n");
+    }
+    *membership = (struct membership){.member = call->reply.joined.member,
+                                      .intent_page = call->reply.joined.intent_page,
+                                      .socket = above_stdio(socket),
+                                      .memory = above_stdio(call->received.fd[0]),
+                                      .presence = above_stdio(call->received.fd[1])};
+    return ACCEL_OK;
+}
+
+static accel_status choose_name(struct link *link, const char *domain)
+{
+    if (domain) {
+        snprintf(link->domain, sizeof link->domain, "%s", domain);
+        return check_domain_name(domain);
+    }
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail_errno("cannot get a random name");
+    snprintf(link->domain, sizeof link->domain, "%c%016" PRIx64, ANONYMOUS_PREFIX, random);
+    return link->autostart ? ACCEL_OK
+                           : fail(ACCEL_INVALID_ARGUMENT,
+                                  "an anonymous domain cannot have ACCEL_CONTEXT_NO_AUTOSTART");
+}
+
+accel_status link_join(struct link *link, const char *domain, bool autostart, uint64_t quota_bytes)
+{
+    pthread_mutex_init(&link->lock, NULL);
+    link->self = NO_MEMBERSHIP;
+    link->autostart = autostart;
+    accel_status status = choose_name(link, domain);
+    if (status == ACCEL_OK)
+        status = runtime_locate(&link->folder, NULL);
+    if (status != ACCEL_OK)
+        return status;
+
+    int socket;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_JOIN);
+    call.request.join.quota_bytes = quota_bytes;
+    bool must_exist = domain && domain[0] == ANONYMOUS_PREFIX;
+    status = handshake(link, &call, autostart && !must_exist, &socket);
+    if (status == ACCEL_OK)
+        return accept_membership(&link->self, &call, socket);
+    return must_exist && status == ACCEL_NOT_FOUND ? status : unreachable(status);
+}
+
+accel_status link_check_running(const struct link *link)
+{
+    /* Pairs with the daemon's store, which comes before it rings the bells and hangs up. */
+    if (atomic_load(&link->header->stopped))
+        return fail(ACCEL_UNAVAILABLE, "the domain \"%s\" has been stopped", link->domain);
+    return ACCEL_OK;
+}
+
+static bool await_hangup(int socket, int timeout_ms)
+{
+    struct pollfd hangup = {.fd = socket, .events = POLLRDHUP};
+    return poll(&hangup, 1, timeout_ms) > 0;
+}
+
+/* If the daemon has gone, hands the domain's memory to the next one. */
+static accel_status recover(const struct link *link, const struct membership *membership)
+{
+    if (!await_hangup(membership->socket, 0))
+        return ACCEL_OK;
+    accel_status status = link_check_running(link);
+    if (status != ACCEL_OK)
+        return status;
+
+    int socket;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_RESUME);
+    call.request.resume.member = membership->member;
+    call.attached = (struct wire_fds){1, {membership->memory}};
+    status = handshake(link, &call, link->autostart, &socket);
+    if (status != ACCEL_OK)
+        return unreachable(status);
+    if (dup3(socket, membership->socket, O_CLOEXEC) < 0)
+        status = fail_errno("cannot replace the daemon's socket");
+    close(socket);
+    return status;
+}
+
+accel_status link_call_as(struct link *link, struct membership *as, struct wire_call *call)
+{
+    /* A request that kills every daemon, by running it out of memory perhaps, must end somewhere.
+     */
+    enum { MOST_DAEMONS = 16 };
+    for (int i = 0; i < MOST_DAEMONS; i++) {
+        accel_status status = wire_call(as->socket, call, NEVER);
+        if (status != ACCEL_PEER_DIED)
+            return status;
+        status = recover(link, as);
+        if (status != ACCEL_OK)
+            return status;
+    }
+    return fail(ACCEL_UNAVAILABLE, "%d daemons in a row died on this request", MOST_DAEMONS);
+}
+
+accel_status link_call(struct link *link, struct wire_call *call)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&link->lock);
+    accel_status status = link_call_as(link, &link->self, call);
+    pthread_mutex_unlock(&link->lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return status;
+}
+
+accel_status link_join_child(struct link *link, struct membership *child)
+{
+    int socket = -1;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_JOIN);
+    call.request.join.parent = link->self.member;
+    call.request.join.parent_domain = link->header->id;
+
+    int64_t deadline = clock_now() + HANDSHAKE_PATIENCE;
+    int64_t pause = 0;
+    accel_status status;
+    do {
+        status = recover(link, &link->self);
+        if (status == ACCEL_OK)
+            status = try_handshake(link, &call, false, deadline, &socket);
+        if (status == ACCEL_NOT_FOUND && await_hangup(link->self.socket, 100))
+            status = ACCEL_INTERRUPTED; /* the daemon has died just now */
+    } while (status == ACCEL_INTERRUPTED && pause_before_retry(&pause, deadline));
+    return status == ACCEL_OK ? accept_membership(child, &call, socket) : unreachable(status);
+}
+
+static void *keep_daemon(void *argument)
+{
+    struct link *link = argument;
+    for (bool is_over = false; !is_over;) {
+        await_hangup(link->self.socket, -1);
+        pthread_mutex_lock(&link->lock);
+        is_over = link->leaving || link_check_running(link) != ACCEL_OK;
+        bool failed = !is_over && recover(link, &link->self) != ACCEL_OK;
+        pthread_mutex_unlock(&link->lock);
+        if (failed)
+            clock_sleep(KEEPER_PAUSE);
+    }
+    return NULL;
+}
+
+accel_status link_start_keeper(struct link *link)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&link->keeper, NULL, keep_daemon, link);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    link->has_keeper = error == 0;
+    errno = error;
+    return error == 0 ? ACCEL_OK : fail_errno("cannot start the thread that watches the daemon");
+}
+
+void membership_close(struct membership *membership)
+{
+    close_fd(&membership->socket);
+    close_fd(&membership->memory);
+    close_fd(&membership->presence);
+}
+
+void link_leave(struct link *link)
+{
+    pthread_mutex_lock(&link->lock);
+    link->leaving = true;
+    if (link->self.socket >= 0) {
+        /* This may be the last process that has the domain's variables. */
+        if (link->header)
+            recover(link, &link->self);
+        struct wire_call call;
+        wire_call_init(&call, ACCEL_MSG_LEAVE);
+        wire_call(link->self.socket, &call, clock_now() + LEAVE_PATIENCE);
+        shutdown(link->self.socket, SHUT_RDWR); /* wakes the keeper */
+    }
+    pthread_mutex_unlock(&link->lock);
+    if (link->has_keeper)
+        pthread_join(link->keeper, NULL);
+    membership_close(&link->self);
+    pthread_mutex_destroy(&link->lock);
+}

@@ -1,0 +1,55 @@
+/* A member's connection to its domain's daemon, which outlasts any one daemon. */
+#ifndef ACCEL_DOMAIN_LINK_H
+#define ACCEL_DOMAIN_LINK_H
+
+#include <pthread.h>
+
+#include "base/wire.h"
+
+/* What makes a process a member. It is alive, to every daemon, while `memory` is open or mapped. */
+struct membership {
+    uint32_t member;
+    uint32_t intent_page; /* the first */
+    int socket;           /* its number stays the same when the daemon is replaced */
+    int memory;
+    int presence; /* holds a lock that tells a new daemon to wait for this memory */
+};
+
+#define NO_MEMBERSHIP ((struct membership){.socket = -1, .memory = -1, .presence = -1})
+
+struct link {
+    struct runtime_folder folder;
+    char domain[DOMAIN_NAME_BYTES];
+    bool autostart;
+    const struct accel_shm_header *header; /* set by the owner, once it has mapped the memory */
+    pthread_mutex_t lock;                  /* one call at a time; guards the fields below */
+    struct membership self;
+    bool leaving;
+    bool has_keeper;
+    pthread_t keeper;
+};
+
+/* Joins the domain, or makes an anonymous one for a NULL name. Call link_leave() whatever the
+ * result. */
+accel_status link_join(struct link *link, const char *domain, bool autostart, uint64_t quota_bytes);
+
+/* Starts the thread that replaces the daemon if it dies. */
+accel_status link_start_keeper(struct link *link);
+
+/* Makes the call, repeating it to a new daemon if this one dies. */
+accel_status link_call(struct link *link, struct wire_call *call);
+
+/* Ends the membership and frees everything. */
+void link_leave(struct link *link);
+
+/* UNAVAILABLE if the domain has been stopped. */
+accel_status link_check_running(const struct link *link);
+
+/* For a fork, with link->lock held: makes a membership for the child, and calls in its name. */
+accel_status link_join_child(struct link *link, struct membership *child);
+accel_status link_call_as(struct link *link, struct membership *as, struct wire_call *call);
+
+/* Closes this process's descriptors, without a word to the daemon. */
+void membership_close(struct membership *membership);
+
+#endif

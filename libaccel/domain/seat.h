@@ -1,0 +1,109 @@
+/* Seats: how threads change references without a lock, and can still be stopped for a fork.
+ *
+ * A thread changes cells only between entering a seat and leaving it, and never waits in between.
+ * Each has a seat of its own, with an intent stack and a stock of free holds. A thread that has
+ * none, or finds the context diverted, takes the lock and uses the shared seat instead.
+ *
+ * Entering stores `busy` and then loads `diverted`; seats_pause() stores `diverted` and then loads
+ * `busy`. All four are seq_cst, so at least one side sees the other. */
+#ifndef ACCEL_DOMAIN_SEAT_H
+#define ACCEL_DOMAIN_SEAT_H
+
+#include "domain/context.h"
+
+enum { SEAT_STOCK = 64 }; /* how many holds move between a seat and the shared one at a time */
+
+static inline struct seat *seat_enter_own(accel_context *context)
+{
+    struct seat *seat = context->seats[thread_number];
+    if (unlikely(!seat))
+        return NULL;
+    atomic_store(&seat->busy, true);
+    if (likely(!atomic_load(&context->diverted)))
+        return seat;
+    atomic_store_explicit(&seat->busy, false, memory_order_release);
+    return NULL;
+}
+
+/* Each of these enters the shared seat, and on the way tries to set this thread up with its own. */
+COLD struct seat *seat_enter_shared(accel_context *context, bool may_call_daemon);
+COLD struct seat *seat_enter_shared_with_hold(accel_context *context);
+COLD void seat_leave_shared(accel_context *context);
+COLD void seat_return_stock(accel_context *context, struct seat *seat);
+
+static inline struct seat *seat_enter(accel_context *context)
+{
+    struct seat *seat = seat_enter_own(context);
+    return likely(seat) ? seat : seat_enter_shared(context, true);
+}
+
+/* For releasing, which must not depend on the daemon. */
+static inline struct seat *seat_enter_now(accel_context *context)
+{
+    struct seat *seat = seat_enter_own(context);
+    return likely(seat) ? seat : seat_enter_shared(context, false);
+}
+
+/* Leaving after the last use of a closed context destroys it. */
+static inline void seat_leave(accel_context *context, struct seat *seat)
+{
+    if (unlikely(seat->is_shared))
+        seat_leave_shared(context);
+    else if (unlikely(seat->free_count > 4 * SEAT_STOCK))
+        seat_return_stock(context, seat);
+    else /* pairs with the load in seats_pause() */
+        atomic_store_explicit(&seat->busy, false, memory_order_release);
+}
+
+/* Enters a seat that has a free hold. NULL, with the error set, if none can be had. */
+static inline struct seat *seat_enter_with_hold(accel_context *context)
+{
+    struct seat *seat = seat_enter_own(context);
+    if (likely(seat && seat->free_holds))
+        return seat;
+    if (seat)
+        seat_leave(context, seat);
+    return seat_enter_shared_with_hold(context);
+}
+
+/* The empty cell of the hold that seat_take_hold() takes next. */
+static inline accel_shm_cell *seat_free_cell(const struct seat *seat)
+{
+    return seat->free_holds->cell;
+}
+
+/* Once that cell names `record`: takes the hold, for one handle. */
+static inline struct hold *seat_take_hold(struct seat *seat, uint32_t record)
+{
+    struct hold *hold = seat->free_holds;
+    seat->free_holds = hold->next_free;
+    seat->free_count--;
+    seat->uses++;
+    hold->record = record;
+    atomic_store_explicit(&hold->handles, 1, memory_order_relaxed);
+    return hold;
+}
+
+/* Takes back a hold whose cell is empty. */
+static inline void seat_put_hold(struct seat *seat, struct hold *hold)
+{
+    hold->next_free = seat->free_holds;
+    seat->free_holds = hold;
+    seat->free_count++;
+    seat->uses--;
+}
+
+/* Takes the lock, and waits until no thread is in a seat. */
+void seats_pause(accel_context *context);
+void seats_resume(accel_context *context);
+
+/* While paused: moves every seat's uses and free holds to the shared one. */
+void seats_merge(accel_context *context);
+
+/* While this is the context's only thread: discards the threads' seats, and starts over with a new
+ * page of intents. */
+void seats_reset(accel_context *context, union accel_shm_page *intents);
+
+void seats_free(accel_context *context);
+
+#endif

@@ -1,0 +1,153 @@
+#include "memory/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <numaif.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "uapi/layout.h"
+
+/* Kernels have had these since 5.14 and 6.1, which is longer than some C libraries have. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+static struct host_range part_of(struct host_range range, uint64_t offset, uint64_t bytes)
+{
+    return (struct host_range){range.fd, range.offset + offset, range.address + offset, bytes};
+}
+
+accel_status host_allocate(struct host_range range)
+{
+    while (fallocate(range.fd, 0, (off_t)range.offset, (off_t)range.bytes) != 0)
+        if (errno != EINTR)
+            return fail_errno("cannot allocate %s of memory", bytes_text(range.bytes).text);
+    return ACCEL_OK;
+}
+
+/* The policy belongs to that range of the file, so it holds whichever process faults a page in. */
+static accel_status set_policy(struct host_range range, unsigned node, bool strict)
+{
+    enum { WORD_BITS = 8 * sizeof(unsigned long) };
+    unsigned long nodes[ACCEL_SHM_MAX_NODES / WORD_BITS] = {0};
+    nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
+    if (mbind(range.address, range.bytes, strict ? MPOL_BIND : MPOL_PREFERRED, nodes,
+              ACCEL_SHM_MAX_NODES + 1, 0) == 0)
+        return ACCEL_OK;
+    if (errno == EINVAL)
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "strict placement is impossible: NUMA node %u has no memory that the daemon's "
+                    "cpuset allows",
+                    node);
+    return fail_errno("strict placement on NUMA node %u needs mbind (in a container, CAP_SYS_NICE)",
+                      node);
+}
+
+/* Collapsing a range that has one page is far quicker than filling it with small ones first. */
+static accel_status fill_huge_page(struct host_range page, bool *is_huge)
+{
+    accel_status status = host_allocate(part_of(page, 0, 1));
+    if (status != ACCEL_OK)
+        return status;
+    *(volatile char *)page.address = 0;
+    *is_huge = madvise(page.address, page.bytes, MADV_COLLAPSE) == 0 ||
+               (errno == EAGAIN && madvise(page.address, page.bytes, MADV_COLLAPSE) == 0);
+    return *is_huge ? ACCEL_OK : host_allocate(page);
+}
+
+static bool is_on_node(struct host_range page, bool is_huge, unsigned node)
+{
+    uint64_t step = is_huge ? page.bytes : (uint64_t)getpagesize();
+    for (uint64_t offset = 0; offset < page.bytes; offset += step) {
+        int found = -1;
+        if (get_mempolicy(&found, NULL, 0, page.address + offset, MPOL_F_NODE | MPOL_F_ADDR) != 0 ||
+            found != (int)node)
+            return false;
+    }
+    return true;
+}
+
+static accel_status fill(struct host_range range, uint32_t pool, uint32_t *granted)
+{
+    unsigned node = pool & ACCEL_SHM_POOL_NODE_MASK;
+    for (uint64_t offset = 0; offset < range.bytes; offset += ACCEL_SHM_HUGE_PAGE) {
+        struct host_range page = part_of(range, offset, ACCEL_SHM_HUGE_PAGE);
+        bool is_huge = false;
+        accel_status status = fill_huge_page(page, &is_huge);
+        if (status != ACCEL_OK)
+            return status;
+        if (!is_huge)
+            *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_HUGE;
+        if ((*granted & ACCEL_SHM_SEGMENT_BOUND) && !is_on_node(page, is_huge, node))
+            *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_BOUND;
+    }
+    if ((pool & ACCEL_SHM_POOL_STRICT) && !(*granted & ACCEL_SHM_SEGMENT_BOUND))
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "strict placement failed: the kernel put pages outside NUMA node %u", node);
+    return ACCEL_OK;
+}
+
+accel_status host_commit(struct host_range range, uint32_t pool, uint32_t *granted)
+{
+    bool strict = pool & ACCEL_SHM_POOL_STRICT;
+    bool has_node = (pool & ACCEL_SHM_POOL_KIND_MASK) == ACCEL_SHM_POOL_HOST;
+    if (!has_node || set_policy(range, pool & ACCEL_SHM_POOL_NODE_MASK, strict) != ACCEL_OK) {
+        if (strict)
+            return error_status();
+        *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_BOUND;
+    }
+    accel_status status = fill(range, pool, granted);
+    if (status != ACCEL_OK)
+        return status;
+    if (pool & ACCEL_SHM_POOL_MUST_LOCK)
+        return host_lock(range);
+    if ((pool & ACCEL_SHM_POOL_NEVER_LOCK) ||
+        ((*granted & ACCEL_SHM_SEGMENT_LOCKED) && host_lock(range) != ACCEL_OK))
+        *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
+    return ACCEL_OK;
+}
+
+/* These are system calls, since sanitizers replace the functions with ones that always succeed. */
+accel_status host_lock(struct host_range range)
+{
+    if (syscall(SYS_mlock, range.address, range.bytes) == 0)
+        return ACCEL_OK;
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return fail(ACCEL_RESOURCE_EXHAUSTED,
+                "pinning is required, but the daemon may lock only %s in all (RLIMIT_MEMLOCK); "
+                "raise ulimit -l before it starts, or give it CAP_IPC_LOCK",
+                bytes_text(limit.rlim_cur).text);
+}
+
+void host_unlock(struct host_range range)
+{
+    syscall(SYS_munlock, range.address, range.bytes);
+}
+
+void host_free(struct host_range range)
+{
+    host_unlock(range);
+    fallocate(range.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range.offset,
+              (off_t)range.bytes);
+    mbind(range.address, range.bytes, MPOL_DEFAULT, NULL, 0, 0);
+}
+
+void host_prefault(const void *address, uint64_t bytes)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    uint64_t before = (uintptr_t)address % page;
+    const char *start = (const char *)address - before;
+    if (bytes == 0 || madvise((void *)start, before + bytes, MADV_POPULATE_WRITE) == 0)
+        return;
+    for (uint64_t offset = 0; offset < before + bytes; offset += page)
+        (void)*(const volatile char *)(start + max_u64(offset, before));
+}

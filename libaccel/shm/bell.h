@@ -1,0 +1,98 @@
+/* Waiting for another process: spin briefly, then sleep on a bell.
+ *
+ * A waiter arms the bell and then checks its condition; a waker makes the condition true and then
+ * looks at the bell. All four steps are seq_cst, so at least one sees the other. A bell counts
+ * nobody, so a sleeper that dies leaves only one needless wake-up behind. */
+#ifndef ACCEL_SHM_BELL_H
+#define ACCEL_SHM_BELL_H
+
+#include "base/error.h"
+#include "uapi/layout.h"
+
+static inline bool bell_is_armed(const _Atomic uint32_t *word)
+{
+    return atomic_load(word) & 1;
+}
+
+COLD void bell_wake_sleepers(struct accel_shm_bell *bell);
+
+/* Wakes every sleeper, since the one that might be chosen could die. Safe in a signal handler. */
+static inline void bell_ring(struct accel_shm_bell *bell)
+{
+    if (unlikely(bell_is_armed(&bell->sleepers)))
+        bell_wake_sleepers(bell);
+}
+
+/* For those who wait in poll or epoll: makes the FIFO readable, and disarms the bell. */
+void bell_ring_fifo(struct accel_shm_bell *bell, int fifo);
+
+/* Empties the FIFO, and arms the bell. The caller then checks its condition, and rings if it holds.
+ */
+void bell_arm_fifo(struct accel_shm_bell *bell, int fifo);
+
+/* What a channel or variable handle keeps between its waits. */
+struct waiter {
+    bool adapts;
+    _Atomic int64_t spin_ns; /* a hint, so relaxed; negative spins for ever */
+    /* A wait ends once `interrupts` differs from what `answered` was when it began. The increment
+     * is a waker's step, as above. */
+    _Atomic uint32_t interrupts;
+    _Atomic uint32_t answered;
+};
+
+void waiter_init_adaptive(struct waiter *waiter);
+void waiter_init_fixed(struct waiter *waiter, int64_t spin_ns);
+
+/* Ends the waiter's waits on these bells. Safe in a signal handler. */
+void waiter_interrupt(struct waiter *waiter, struct accel_shm_bell *bells, size_t count);
+
+/* One call's wait, which may take several wait_until(). */
+struct wait {
+    struct accel_shm_bell *bell;
+    struct waiter *waiter;
+    int64_t timeout_ns;
+    int64_t started; /* 0 until the clock is first read */
+    uint32_t answered;
+};
+
+static inline struct wait wait_begin(struct accel_shm_bell *bell, struct waiter *waiter,
+                                     int64_t timeout_ns)
+{
+    return (struct wait){bell, waiter, timeout_ns, 0,
+                         atomic_load_explicit(&waiter->answered, memory_order_relaxed)};
+}
+
+static inline accel_status wait_check_timeout(int64_t timeout_ns)
+{
+    if (likely(timeout_ns >= ACCEL_FOREVER))
+        return ACCEL_OK;
+    return fail(ACCEL_INVALID_ARGUMENT, "the timeout is %lld ns; use 0 or more, or ACCEL_FOREVER",
+                (long long)timeout_ns);
+}
+
+typedef bool wait_condition(void *argument);
+
+/* What follows a burst of spinning: ACCEL_OK to carry on, after a sleep if it is time for one. */
+accel_status wait_pause(struct wait *wait, wait_condition *is_ready, void *argument);
+
+/* Returns ACCEL_OK once the condition has held, or else TIMED_OUT or INTERRUPTED, for which the
+ * caller sets the error. Always inlined, so that the condition is too. */
+static ALWAYS_INLINE accel_status wait_until(struct wait *wait, wait_condition *is_ready,
+                                             void *argument)
+{
+    enum { BURST = 32 };
+    accel_status status = ACCEL_OK;
+    while (status == ACCEL_OK) {
+        bool spins = wait->timeout_ns != 0 &&
+                     atomic_load_explicit(&wait->waiter->spin_ns, memory_order_relaxed) != 0;
+        for (int left = spins ? BURST : 1; left > 0; left--) {
+            if (is_ready(argument))
+                return ACCEL_OK;
+            cpu_relax();
+        }
+        status = wait_pause(wait, is_ready, argument);
+    }
+    return status;
+}
+
+#endif

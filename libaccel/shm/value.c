@@ -1,0 +1,58 @@
+#include "shm/value.h"
+
+/* A count of zero belongs to a record that is free or being torn down, and must stay zero. */
+static bool increment_if_alive(struct accel_shm_record *record)
+{
+    uint64_t state = atomic_load(&record->state);
+    while (state & ACCEL_SHM_COUNT_MASK)
+        if (atomic_compare_exchange_weak(&record->state, &state, state + 1))
+            return true;
+    return false;
+}
+
+bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
+                accel_shm_cell *into)
+{
+    uint32_t index = slot_record(seen);
+    intent_announce(actor, 0, index);
+    bool counted = increment_if_alive(record_at(actor->region, index));
+    bool is_current = counted && atomic_load(slot) == seen;
+    if (likely(is_current))
+        cell_store(into, index);
+    else if (counted && region_sync(actor->region) == ACCEL_OK)
+        record_decrement(actor, 0, index); /* by now any tensor at all, and this may be its end */
+    intent_retract(actor, 0);
+    return is_current;
+}
+
+/* Swaps the slot's word, and gives up the reference that it held. */
+static bool exchange(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint64_t next)
+{
+    uint32_t old = slot_record(seen);
+    if (!record_exists(actor->region, old))
+        return atomic_compare_exchange_strong(slot, &seen, next);
+    intent_announce(actor, 1, old);
+    bool exchanged = atomic_compare_exchange_strong(slot, &seen, next);
+    if (exchanged)
+        record_decrement(actor, 1, old);
+    intent_retract(actor, 1);
+    return exchanged;
+}
+
+bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint32_t index)
+{
+    intent_announce(actor, 0, index);
+    record_increment(actor, index);
+    bool written =
+        exchange(actor, slot, seen, (value_version(seen) + 1) * ACCEL_SHM_SLOT_STEP + index);
+    if (!written)
+        record_decrement(actor, 0, index);
+    intent_retract(actor, 0);
+    return written;
+}
+
+void value_clear(struct actor *actor, accel_shm_slot *slot)
+{
+    uint64_t seen = atomic_load(slot);
+    exchange(actor, slot, seen, seen - slot_record(seen));
+}

@@ -1,0 +1,69 @@
+#include "tensor/pack.h"
+
+#include <string.h>
+
+#include "tensor/dtype.h"
+
+accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *context)
+{
+    const accel_context *home = tensor_context(tensor);
+    if (context_check(home) != ACCEL_OK || context_check(context) != ACCEL_OK)
+        return error_status();
+    if (home->region.header->id != context->region.header->id)
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "the tensor is in another domain (\"%s\", not \"%s\"); move it over with "
+                    "accel_tensor_copy",
+                    home->link.domain, context->link.domain);
+    return region_sync(&context->region);
+}
+
+static struct hold *pack_view(const accel_tensor *tensor, accel_context *context)
+{
+    size_t geometry_bytes = 2 * sizeof(int64_t) * tensor->ndim;
+    struct hold *hold = hold_allocate(context, ACCEL_SHM_CONTROL_POOL,
+                                      sizeof(struct accel_shm_view) + geometry_bytes);
+    if (!hold)
+        return NULL;
+    const char *base = record_block(&tensor_context(tensor)->region, tensor->hold->record);
+    struct accel_shm_view *view = record_block(&context->region, hold->record);
+    view->offset = ((const char *)tensor->data - base) / (int64_t)dtype_size(tensor->dtype);
+    memcpy(view->geometry, tensor->shape, geometry_bytes);
+    struct accel_shm_record *record = hold_describe(context, hold, ACCEL_SHM_VIEW, tensor->dtype);
+    record->ndim = tensor->ndim;
+    hold_fill_cell(context, &record->link, tensor->hold->record);
+    return hold;
+}
+
+struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
+{
+    if (tensor_check_reachable(tensor, context) != ACCEL_OK)
+        return NULL;
+    if (tensor_is_packed(tensor, context)) {
+        hold_retain(tensor->hold);
+        return tensor->hold;
+    }
+    return tensor->whole ? hold_record(context, tensor->hold->record) : pack_view(tensor, context);
+}
+
+accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
+{
+    const struct region *region = &context->region;
+    const struct accel_shm_record *record = record_at(region, hold->record);
+    const struct accel_shm_view *view = record_block(region, hold->record);
+    uint32_t base = cell_load(&record->link);
+
+    accel_tensor *tensor = handle_take(record->ndim);
+    memcpy(tensor->shape, view->geometry, 2 * sizeof(int64_t) * tensor->ndim);
+    tensor->hold = hold;
+    tensor->dtype = record->dtype;
+    tensor->data =
+        (char *)record_block(region, base) + view->offset * (int64_t)dtype_size(tensor->dtype);
+    tensor->device = device_of_bucket(context, slab_field(record_slab(region, base), bucket));
+    tensor->contiguous = shape_is_contiguous(tensor->ndim, tensor->shape, tensor->strides);
+    tensor->whole = false;
+    tensor->elements = 1;
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        tensor->elements *= tensor->shape[axis];
+    hold_repoint(context, hold, base);
+    return tensor;
+}

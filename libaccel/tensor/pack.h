@@ -1,0 +1,84 @@
+/* Between handles and records.
+ *
+ * A handle always holds its storage's record, and keeps its own layout to itself, so a view costs
+ * no shared memory. Only when a tensor goes where other processes can get it, and its storage's
+ * record does not describe it, does a view record come into being. The receiver dissolves that
+ * again. */
+#ifndef ACCEL_TENSOR_PACK_H
+#define ACCEL_TENSOR_PACK_H
+
+#include "domain/hold.h"
+#include "tensor/handle.h"
+#include "tensor/shape.h"
+
+static inline accel_context *tensor_context(const accel_tensor *tensor)
+{
+    return tensor->device->context;
+}
+
+static inline struct accel_shm_record *tensor_record(const accel_tensor *tensor)
+{
+    return record_at(&tensor_context(tensor)->region, tensor->hold->record);
+}
+
+/* Whether the tensor has elements that this process can reach. */
+static inline accel_status tensor_check_dense(const accel_tensor *tensor)
+{
+    if (unlikely(tensor->dtype == ACCEL_VARIANT))
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "the tensor is a variant, which has items, not elements");
+    return context_check(tensor_context(tensor));
+}
+
+/* Whether the context is of the tensor's domain, and can reach its storage. */
+accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *context);
+
+/* Whether the tensor's own hold can stand for it in that context. */
+static inline bool tensor_is_packed(const accel_tensor *tensor, const accel_context *context)
+{
+    return tensor->whole && tensor_context(tensor) == context;
+}
+
+/* A hold, in a context of the tensor's domain, on a record that describes the tensor. The caller
+ * releases it. NULL on failure. */
+struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context);
+
+accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold);
+
+/* Makes a handle that takes over a hold with one handle's count. It needs handle_reserve() first,
+ * and cannot fail. */
+static inline accel_tensor *tensor_unpack(accel_context *context, struct hold *hold)
+{
+    const struct region *region = &context->region;
+    const struct accel_shm_record *record = record_at(region, hold->record);
+    if (unlikely(record->kind == ACCEL_SHM_VIEW))
+        return tensor_unpack_view(context, hold);
+
+    int ndim = record->ndim;
+    accel_tensor *tensor = handle_take(ndim);
+    tensor->hold = hold;
+    tensor->data = record_block(region, hold->record);
+    tensor->device =
+        device_of_bucket(context, slab_field(record_slab(region, hold->record), bucket));
+    tensor->dtype = record->dtype;
+    tensor->contiguous = true;
+    tensor->whole = true;
+    int64_t elements = 1;
+    for (int axis = 0; axis < ndim; axis++) {
+        tensor->shape[axis] = record->dims[axis];
+        elements *= record->dims[axis];
+    }
+    tensor->elements = elements;
+    shape_dense_strides(ndim, tensor->shape, tensor->strides);
+    return tensor;
+}
+
+/* For a variant that has passed context_check(). */
+static inline size_t variant_count(const accel_tensor *variant)
+{
+    return tensor_record(variant)->dims[0];
+}
+
+accel_tensor *variant_item(const accel_tensor *variant, size_t index);
+
+#endif

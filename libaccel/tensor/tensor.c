@@ -1,0 +1,212 @@
+/* Making, sharing, writing and releasing tensors. */
+#include "tensor/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensor/dtype.h"
+#include "tensor/pack.h"
+
+static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
+
+/* Puts the shape in the record, if it fits; a tensor of any other shape travels as a view. */
+static ALWAYS_INLINE bool record_shape(struct accel_shm_record *record, int ndim,
+                                       const int64_t *shape)
+{
+    if (unlikely(ndim > ACCEL_SHM_RECORD_DIMS))
+        return false;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (unlikely(shape[axis] > UINT32_MAX))
+            return false;
+        record->dims[axis] = (uint32_t)shape[axis];
+    }
+    record->ndim = (uint8_t)ndim;
+    return true;
+}
+
+accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
+                         const int64_t *shape)
+{
+    accel_context *context = device->context;
+    int64_t elements;
+    if (unlikely(shape_check(dtype, ndim, shape, &elements) != ACCEL_OK ||
+                 context_check(context) != ACCEL_OK || handle_reserve() != ACCEL_OK))
+        return NULL;
+    struct hold *hold =
+        hold_allocate(context, device->pool, (uint64_t)elements * dtype_size(dtype));
+    if (unlikely(!hold))
+        return NULL;
+
+    accel_tensor *tensor = handle_take(ndim);
+    tensor->hold = hold;
+    tensor->data = record_block(&context->region, hold->record);
+    tensor->device = device;
+    tensor->elements = elements;
+    tensor->dtype = dtype;
+    tensor->contiguous = true;
+    tensor->whole = record_shape(hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
+    for (int axis = 0; axis < ndim; axis++)
+        tensor->shape[axis] = shape[axis];
+    shape_dense_strides(ndim, shape, tensor->strides);
+    return tensor;
+}
+
+static size_t dense_bytes(const accel_tensor *tensor)
+{
+    return (size_t)tensor->elements * dtype_size(tensor->dtype);
+}
+
+accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
+                               const int64_t *shape)
+{
+    if (REPORT_IF_NULL(device))
+        return NULL;
+    return tensor_return(__func__, tensor_new(device, dtype, ndim, shape));
+}
+
+accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
+                                 const int64_t *shape)
+{
+    if (REPORT_IF_NULL(device))
+        return NULL;
+    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    if (tensor)
+        memset(tensor->data, 0, dense_bytes(tensor));
+    return tensor_return(__func__, tensor);
+}
+
+accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
+                                     const int64_t *shape, const void *data)
+{
+    if (REPORT_IF_NULL(device))
+        return NULL;
+    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    if (tensor && tensor->elements > 0) {
+        if (REPORT_IF_NULL(data)) {
+            accel_tensor_release(tensor);
+            return NULL;
+        }
+        memcpy(tensor->data, data, dense_bytes(tensor));
+    }
+    return tensor_return(__func__, tensor);
+}
+
+accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
+                                       const int64_t *shape)
+{
+    if (REPORT_IF_NULL(device))
+        return NULL;
+    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    if (tensor)
+        tensor_record(tensor)->flags |= ACCEL_SHM_RECORD_ALIASED;
+    return tensor_return(__func__, tensor);
+}
+
+/* Gives `to`, which has room for the rank, the storage and layout of `from`, without counting. */
+static void assign_layout(accel_tensor *to, const accel_tensor *from)
+{
+    to->hold = from->hold;
+    to->data = from->data;
+    to->device = from->device;
+    to->elements = from->elements;
+    to->dtype = from->dtype;
+    to->contiguous = from->contiguous;
+    to->whole = from->whole;
+    memcpy(to->inline_dims, from->inline_dims, sizeof to->inline_dims);
+}
+
+accel_tensor *tensor_share(const accel_tensor *tensor)
+{
+    if (unlikely(context_check(tensor_context(tensor)) != ACCEL_OK || handle_reserve() != ACCEL_OK))
+        return NULL;
+    accel_tensor *copy = handle_take(tensor->ndim);
+    assign_layout(copy, tensor);
+    if (unlikely(tensor->ndim > TENSOR_INLINE_RANK))
+        memcpy(copy->shape, tensor->shape, 2 * sizeof(int64_t) * tensor->ndim);
+    hold_retain(copy->hold);
+    return copy;
+}
+
+accel_tensor *accel_tensor_share(accel_tensor *tensor)
+{
+    return REPORT_IF_NULL(tensor) ? NULL : tensor_return(__func__, tensor_share(tensor));
+}
+
+void accel_tensor_release(accel_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    accel_context *context = tensor_context(tensor);
+    struct hold *hold = tensor->hold;
+    handle_free(tensor);
+    hold_release(context, hold);
+}
+
+void tensor_become(accel_tensor *tensor, accel_tensor *value)
+{
+    accel_context *old_context = tensor_context(tensor);
+    struct hold *old_hold = tensor->hold;
+    handle_detach_identity(tensor);
+    if (tensor->ndim > TENSOR_INLINE_RANK)
+        free(tensor->shape);
+    assign_layout(tensor, value);
+    tensor->ndim = value->ndim;
+    tensor->shape = value->ndim > TENSOR_INLINE_RANK ? value->shape : tensor->inline_dims;
+    tensor->strides = tensor->shape + tensor->ndim;
+    value->ndim = 0; /* its dims have moved */
+    handle_free(value);
+    hold_release(old_context, old_hold);
+}
+
+accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device)
+{
+    if (tensor_check_dense(tensor) != ACCEL_OK)
+        return NULL;
+    accel_tensor *copy =
+        tensor_new(device ? device : tensor->device, tensor->dtype, tensor->ndim, tensor->shape);
+    if (copy)
+        shape_gather(copy->data, tensor->data, dtype_size(tensor->dtype), tensor->ndim,
+                     tensor->shape, tensor->strides);
+    return copy;
+}
+
+accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device)
+{
+    return REPORT_IF_NULL(tensor) ? NULL : tensor_return(__func__, tensor_copy(tensor, device));
+}
+
+bool tensor_is_exclusive(const accel_tensor *tensor)
+{
+    const accel_context *context = tensor_context(tensor);
+    return hold_has_one_handle(tensor->hold) && likely(!context->orphaned_because) &&
+           record_has_one_holder(&context->region, tensor->hold->record) &&
+           (tensor->contiguous || !shape_may_overlap(tensor->ndim, tensor->shape, tensor->strides));
+}
+
+bool tensor_is_aliased(const accel_tensor *tensor)
+{
+    return !tensor_context(tensor)->orphaned_because &&
+           (tensor_record(tensor)->flags & ACCEL_SHM_RECORD_ALIASED);
+}
+
+const void *accel_tensor_data(const accel_tensor *tensor)
+{
+    if (REPORT_IF_NULL(tensor) || report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+        return NULL;
+    return tensor->data;
+}
+
+void *accel_tensor_mutable_data(accel_tensor *tensor)
+{
+    if (REPORT_IF_NULL(tensor) || report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+        return NULL;
+    if (likely(tensor_is_exclusive(tensor)) || tensor_is_aliased(tensor)) {
+        handle_detach_identity(tensor);
+        return tensor->data;
+    }
+    accel_tensor *copy = tensor_copy(tensor, NULL);
+    if (!copy)
+        return report_pointer(__func__, NULL);
+    tensor_become(tensor, copy);
+    return tensor->data;
+}

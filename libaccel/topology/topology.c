@@ -1,0 +1,152 @@
+#include "topology/topology.h"
+
+#include <errno.h>
+#include <hwloc.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* Written once, under load_once. */
+static struct {
+    hwloc_topology_t hwloc;
+    hwloc_obj_t *nodes;
+    size_t node_count;
+    size_t *node_of_cpu; /* positions in nodes */
+    size_t cpu_count;
+    int load_errno;
+} host;
+
+static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+static int compare_nodes(const void *a, const void *b)
+{
+    unsigned left = (*(const hwloc_obj_t *)a)->os_index;
+    unsigned right = (*(const hwloc_obj_t *)b)->os_index;
+    return (left > right) - (left < right);
+}
+
+static bool is_usable(hwloc_obj_t node)
+{
+    return node->attr->numanode.local_memory > 0 &&
+           hwloc_bitmap_isset(hwloc_topology_get_allowed_nodeset(host.hwloc), node->os_index);
+}
+
+static uint64_t distance(struct hwloc_distances_s *matrix, hwloc_obj_t from, hwloc_obj_t to)
+{
+    hwloc_uint64_t there;
+    hwloc_uint64_t back;
+    if (matrix && hwloc_distances_obj_pair_values(matrix, from, to, &there, &back) == 0)
+        return there;
+    return from != to;
+}
+
+static size_t nearest_usable(struct hwloc_distances_s *matrix, size_t home)
+{
+    size_t nearest = home;
+    uint64_t shortest = UINT64_MAX;
+    for (size_t i = 0; i < host.node_count; i++) {
+        uint64_t length = distance(matrix, host.nodes[home], host.nodes[i]);
+        if (is_usable(host.nodes[i]) && (length < shortest || (length == shortest && i == home))) {
+            nearest = i;
+            shortest = length;
+        }
+    }
+    return nearest;
+}
+
+/* hwloc also lists a CPU under memory-only nodes near it. Its own is the one with the fewest CPUs,
+ * and among equals the first, since the kernel numbers nodes with CPUs first. */
+static size_t home_of(unsigned cpu)
+{
+    size_t home = 0;
+    int fewest = INT_MAX;
+    for (size_t i = 0; i < host.node_count; i++) {
+        int cpus = hwloc_bitmap_weight(host.nodes[i]->cpuset);
+        if (hwloc_bitmap_isset(host.nodes[i]->cpuset, cpu) && cpus < fewest) {
+            home = i;
+            fewest = cpus;
+        }
+    }
+    return home;
+}
+
+static void map_cpus(void)
+{
+    unsigned count = 1;
+    struct hwloc_distances_s *matrix = NULL;
+    if (hwloc_distances_get_by_type(host.hwloc, HWLOC_OBJ_NUMANODE, &count, &matrix,
+                                    HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) != 0)
+        matrix = NULL;
+    for (unsigned cpu = 0; cpu < host.cpu_count; cpu++)
+        host.node_of_cpu[cpu] = nearest_usable(matrix, home_of(cpu));
+    if (matrix)
+        hwloc_distances_release(host.hwloc, matrix);
+}
+
+static bool discover(void)
+{
+    /* Disallowed nodes are kept, since another member's tensor may be on one. */
+    const unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
+                                HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING;
+    if (hwloc_topology_init(&host.hwloc) != 0 || hwloc_topology_set_flags(host.hwloc, flags) != 0 ||
+        hwloc_topology_set_cache_types_filter(host.hwloc, HWLOC_TYPE_FILTER_KEEP_NONE) != 0 ||
+        hwloc_topology_load(host.hwloc) != 0)
+        return false;
+
+    host.node_count = hwloc_get_nbobjs_by_depth(host.hwloc, HWLOC_TYPE_DEPTH_NUMANODE);
+    host.cpu_count = (size_t)hwloc_bitmap_last(hwloc_topology_get_complete_cpuset(host.hwloc)) + 1;
+    host.nodes = calloc(host.node_count, sizeof(hwloc_obj_t));
+    host.node_of_cpu = calloc(host.cpu_count, sizeof *host.node_of_cpu);
+    if (!host.nodes || !host.node_of_cpu)
+        return false;
+    for (unsigned i = 0; i < host.node_count; i++)
+        host.nodes[i] = hwloc_get_obj_by_type(host.hwloc, HWLOC_OBJ_NUMANODE, i);
+    qsort(host.nodes, host.node_count, sizeof(hwloc_obj_t), compare_nodes);
+    map_cpus();
+    return true;
+}
+
+static void load(void)
+{
+    if (!discover())
+        host.load_errno = errno ? errno : EINVAL;
+}
+
+accel_status topology_load(void)
+{
+    pthread_once(&load_once, load);
+    errno = host.load_errno;
+    return host.load_errno ? fail_errno("hwloc cannot read this host's topology") : ACCEL_OK;
+}
+
+size_t topology_node_count(void)
+{
+    return host.node_count;
+}
+
+unsigned topology_node_number(size_t position)
+{
+    return host.nodes[position]->os_index;
+}
+
+size_t topology_current_node(void)
+{
+    if (host.node_count == 1)
+        return 0;
+    size_t cpu = (size_t)sched_getcpu();
+    return host.node_of_cpu[cpu < host.cpu_count ? cpu : 0];
+}
+
+accel_status topology_bind_thread(size_t position)
+{
+    hwloc_obj_t node = host.nodes[position];
+    if (!hwloc_bitmap_intersects(node->cpuset, hwloc_topology_get_allowed_cpuset(host.hwloc)))
+        return fail(ACCEL_FAILED_PRECONDITION,
+                    "NUMA node %u has no CPU that this process's cpuset allows", node->os_index);
+    if (hwloc_set_cpubind(host.hwloc, node->cpuset, HWLOC_CPUBIND_THREAD) != 0)
+        return fail_errno("cannot bind this thread to NUMA node %u", node->os_index);
+    return ACCEL_OK;
+}

@@ -1,0 +1,20 @@
+/* The host's NUMA nodes, from hwloc. Nodes and CPUs go by the kernel's numbers. */
+#ifndef ACCEL_TOPOLOGY_TOPOLOGY_H
+#define ACCEL_TOPOLOGY_TOPOLOGY_H
+
+#include <accel/status.h>
+
+/* Reads the topology, once for the process. The other functions need it to have succeeded. */
+accel_status topology_load(void);
+
+/* The nodes in order of their numbers, including those that this process may not use. */
+size_t topology_node_count(void);
+unsigned topology_node_number(size_t position);
+
+/* The position of the nearest node to this thread that has memory which this process may use. */
+size_t topology_current_node(void);
+
+/* Restricts this thread to the node's CPUs. */
+accel_status topology_bind_thread(size_t position);
+
+#endif

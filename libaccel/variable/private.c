@@ -1,0 +1,139 @@
+/* Private variables: a handle behind a mutex. No other process can see one, so an update may write
+ * in place when nobody else holds the storage. */
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "kernels/accumulate.h"
+#include "tensor/pack.h"
+#include "variable/variable.h"
+
+struct private_variable {
+    accel_variable base;
+    pthread_mutex_t lock;
+    accel_tensor *value;
+    _Atomic uint64_t version; /* changed under the lock; the seq_cst increment pairs with waiters */
+    struct accel_shm_bell bell;
+    LIST_ENTRY(private_variable) in_process;
+};
+
+/* A fork takes every variable's lock, so that the child inherits none that is held. */
+static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, private_variable) all = LIST_HEAD_INITIALIZER(all);
+static int install_error;
+
+static void lock_all(void)
+{
+    pthread_mutex_lock(&all_lock);
+    for (struct private_variable *each = LIST_FIRST(&all); each; each = LIST_NEXT(each, in_process))
+        pthread_mutex_lock(&each->lock);
+}
+
+static void unlock_all(void)
+{
+    for (struct private_variable *each = LIST_FIRST(&all); each; each = LIST_NEXT(each, in_process))
+        pthread_mutex_unlock(&each->lock);
+    pthread_mutex_unlock(&all_lock);
+}
+
+/* A context exists by now, so these are registered after the contexts' handlers, and run before
+ * them. They must: a thread that has a variable's lock may still need its context. */
+static void install_fork_handlers(void)
+{
+    install_error = pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+static struct private_variable *lock(accel_variable *variable)
+{
+    struct private_variable *self = (struct private_variable *)variable;
+    pthread_mutex_lock(&self->lock);
+    return self;
+}
+
+static accel_tensor *read_private(accel_variable *variable, uint64_t *version)
+{
+    struct private_variable *self = lock(variable);
+    accel_tensor *value = NULL;
+    if (self->value)
+        value = tensor_share(self->value);
+    else
+        variable_fail_unassigned(variable);
+    *version = atomic_load(&self->version);
+    pthread_mutex_unlock(&self->lock);
+    return value;
+}
+
+/* Takes over `value`. NULL stands for a failure to make it. */
+static accel_status replace(struct private_variable *self, accel_tensor *value)
+{
+    if (!value)
+        return error_status();
+    accel_tensor_release(self->value);
+    self->value = value;
+    atomic_fetch_add(&self->version, 1);
+    return ACCEL_OK;
+}
+
+static accel_status assign_private(accel_variable *variable, const accel_tensor *value)
+{
+    accel_status status = tensor_check_reachable(value, variable->context);
+    struct private_variable *self = lock(variable);
+    if (status == ACCEL_OK && self->value)
+        status = variable_check_dtype(variable, self->value->dtype, value->dtype);
+    if (status == ACCEL_OK)
+        status = replace(self, tensor_share(value));
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+static accel_status add_private(accel_variable *variable, const accel_tensor *delta)
+{
+    struct private_variable *self = lock(variable);
+    accel_status status = self->value ? variable_check_delta(variable, self->value, delta)
+                                      : variable_fail_unassigned(variable);
+    if (status == ACCEL_OK && tensor_is_exclusive(self->value)) {
+        accumulate(self->value, self->value, delta);
+        atomic_fetch_add(&self->version, 1);
+    } else if (status == ACCEL_OK) {
+        status = replace(self, variable_sum(self->value, delta));
+    }
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+static uint64_t version_private(accel_variable *variable)
+{
+    return atomic_load(&((struct private_variable *)variable)->version);
+}
+
+static void close_private(accel_variable *variable)
+{
+    struct private_variable *self = (struct private_variable *)variable;
+    pthread_mutex_lock(&all_lock);
+    LIST_REMOVE(self, in_process);
+    pthread_mutex_unlock(&all_lock);
+    pthread_mutex_destroy(&self->lock);
+    accel_tensor_release(self->value);
+    context_drop(variable->context);
+    free(self);
+}
+
+accel_variable *private_variable_open(accel_context *context)
+{
+    static const struct variable_kind kind = {read_private, assign_private, add_private,
+                                              version_private, close_private};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_fork_handlers);
+    struct private_variable *self = install_error ? NULL : malloc(sizeof *self);
+    if (!self) {
+        (void)fail_no_memory();
+        return NULL;
+    }
+    *self = (struct private_variable){
+        .base = {.kind = &kind, .bell = &self->bell, .label = {"(private)"}},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    context_retain(context);
+    pthread_mutex_lock(&all_lock);
+    LIST_INSERT_HEAD(&all, self, in_process);
+    pthread_mutex_unlock(&all_lock);
+    return &self->base;
+}

@@ -1,0 +1,270 @@
+/* A domain's shared memory: one sparse, sealed memfd that holds the tables below at fixed offsets,
+ * and then the heap. docs/architecture.md explains the protocol that runs on it.
+ *
+ * Any change to a size, an offset or a meaning here needs a new ACCEL_SHM_VERSION. */
+#ifndef ACCEL_UAPI_LAYOUT_H
+#define ACCEL_UAPI_LAYOUT_H
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define ACCEL_SHM_MAGIC UINT64_C(0x6d68736c65636361) /* "accelshm" */
+#define ACCEL_SHM_VERSION 1
+
+static_assert(ATOMIC_INT_LOCK_FREE == 2 && ATOMIC_LLONG_LOCK_FREE == 2,
+              "atomics that need a lock cannot work between processes");
+
+enum {
+    ACCEL_SHM_RECORD_BITS = 24,
+    ACCEL_SHM_MAX_RECORDS = 1 << ACCEL_SHM_RECORD_BITS,
+    ACCEL_SHM_SLAB_RECORDS = 64,
+    ACCEL_SHM_SHELF_SLABS = 64,
+    ACCEL_SHM_MAX_SLABS = ACCEL_SHM_MAX_RECORDS / ACCEL_SHM_SLAB_RECORDS,
+    ACCEL_SHM_MAX_SHELVES = ACCEL_SHM_MAX_SLABS / ACCEL_SHM_SHELF_SLABS,
+    ACCEL_SHM_MAX_SEGMENTS = 1 << 18,
+    ACCEL_SHM_MAX_MEMBERS = 1 << 14, /* member 0 is the daemon */
+    ACCEL_SHM_MAX_PAGES = 1 << 16,
+    ACCEL_SHM_MAX_NAMES = 1 << 17,
+    ACCEL_SHM_MAX_ENDPOINTS = 1 << 20,
+    ACCEL_SHM_MAX_NODES = 1 << 10,
+    ACCEL_SHM_NAME_BYTES = 256,
+    ACCEL_SHM_INTENT_LEVELS = 64,
+    ACCEL_SHM_RECORD_DIMS = 8,
+    ACCEL_SHM_MAX_RANK = 16,
+    ACCEL_SHM_BLOCK_ALIGNMENT = 64,
+    ACCEL_SHM_HUGE_PAGE = 2 << 20,
+};
+
+/* The file's parts, in order. Each starts on a huge page, and is in use from its start up to its
+ * extent. */
+enum accel_shm_table {
+    ACCEL_SHM_HEADER,
+    ACCEL_SHM_SHELVES,
+    ACCEL_SHM_SLABS,
+    ACCEL_SHM_RECORDS,
+    ACCEL_SHM_SEGMENTS,
+    ACCEL_SHM_PAGE_OWNERS,
+    ACCEL_SHM_PAGES,
+    ACCEL_SHM_NAMES,
+    ACCEL_SHM_ENDPOINTS,
+    ACCEL_SHM_HEAP,
+    ACCEL_SHM_TABLES
+};
+
+/* A cell is one reference: the index of a record, or 0. */
+typedef _Atomic uint32_t accel_shm_cell;
+
+/* A slot is a cell with a 40-bit counter above it: a ring's lap, or a variable's version. */
+typedef _Atomic uint64_t accel_shm_slot;
+#define ACCEL_SHM_SLOT_STEP ((uint64_t)ACCEL_SHM_MAX_RECORDS)
+
+/* The records that one thread is changing, outermost first; 0 where there is none. */
+struct accel_shm_intents {
+    _Atomic uint32_t level[ACCEL_SHM_INTENT_LEVELS];
+};
+
+/* Only the daemon writes the header. Member N is alive while byte N of the file is locked. */
+struct accel_shm_header {
+    uint64_t magic;
+    uint32_t version;
+    _Atomic uint32_t stopped; /* the domain has ended for good */
+    uint64_t id;              /* random */
+    uint64_t heap_bytes;
+    uint64_t quota_bytes;    /* 0 for none */
+    _Atomic uint32_t growth; /* counts changes to the extents */
+    _Atomic uint32_t shelf_count;
+    _Atomic uint64_t extent[ACCEL_SHM_TABLES]; /* in bytes; they never shrink */
+    struct accel_shm_intents daemon_intents;
+};
+
+/* A pool says where memory is and how it was asked for. A bucket is a pool, what its blocks hold,
+ * and their size class. */
+enum {
+    ACCEL_SHM_POOL_NODE_MASK = 0xffff,
+    ACCEL_SHM_POOL_HOST = 1 << 16,    /* tensors' elements, on that NUMA node */
+    ACCEL_SHM_POOL_CONTROL = 2 << 16, /* rings, and blocks that describe tensors */
+    ACCEL_SHM_POOL_KIND_MASK = 3 << 16,
+    ACCEL_SHM_POOL_STRICT = 1 << 18,
+    ACCEL_SHM_POOL_MUST_LOCK = 1 << 19,
+    ACCEL_SHM_POOL_NEVER_LOCK = 1 << 20,
+    ACCEL_SHM_CONTROL_POOL = ACCEL_SHM_POOL_CONTROL | ACCEL_SHM_POOL_NEVER_LOCK, /* the only one */
+    ACCEL_SHM_POOL_MASK = (1 << 23) - 1,
+    ACCEL_SHM_BUCKET_CELLS = 1 << 23, /* every word of every block is a cell */
+    ACCEL_SHM_BUCKET_CLASS_SHIFT = 24,
+};
+
+enum {
+    ACCEL_SHM_SEGMENT_BOUND = 1,
+    ACCEL_SHM_SEGMENT_LOCKED = 2,
+    ACCEL_SHM_SEGMENT_HUGE = 4,
+};
+
+/* A range of the heap whose pages exist. Only the daemon writes it. */
+struct accel_shm_segment {
+    uint64_t offset;
+    _Atomic uint64_t bytes; /* 0 for an unused entry; stored last */
+    uint32_t pool;
+    _Atomic uint32_t flags; /* ACCEL_SHM_SEGMENT_*: what the system granted */
+    uint32_t keeper;        /* the member that reserved it, or 0 */
+    uint32_t reserved;
+};
+
+/* Equal blocks side by side in a segment. Slab S binds them to records 64 S and up, and the rest of
+ * its 64 records are retired. Only the daemon writes it, and only while all 64 are retired. */
+struct accel_shm_slab {
+    _Atomic uint64_t offset; /* in the heap */
+    _Atomic uint64_t block_bytes;
+    _Atomic uint32_t bucket;
+    _Atomic uint32_t segment;
+    _Atomic uint32_t blocks; /* 0 for an unused entry; stored last */
+    uint32_t reserved;
+};
+
+/* The 64 slabs from 64 N up, all of one bucket, with a bit for each. The bits are only hints. */
+struct accel_shm_shelf {
+    _Atomic uint64_t open;    /* it may have a free block */
+    _Atomic uint64_t touched; /* a block was taken since the daemon last looked */
+    _Atomic uint32_t bucket;  /* 0 for an unused shelf */
+    uint32_t reserved[3];
+};
+
+/* A record's state. Only an all-zero word is free; USED with a count of zero is being torn down. */
+#define ACCEL_SHM_USED (UINT64_C(1) << 63)
+#define ACCEL_SHM_SUSPECT (UINT64_C(1) << 62) /* a dead member may have left the count too high */
+#define ACCEL_SHM_MARK (UINT64_C(1) << 61)    /* untouched since the daemon began to recount */
+#define ACCEL_SHM_RETIRED (UINT64_C(1) << 60) /* bound to no block */
+#define ACCEL_SHM_COUNT_MASK ((UINT64_C(1) << 48) - 1)
+
+enum accel_shm_kind {
+    ACCEL_SHM_DENSE = 1, /* elements; row-major with dims[], if those can describe them */
+    ACCEL_SHM_VIEW,      /* an accel_shm_view of the record in link */
+    ACCEL_SHM_LIST,      /* dims[0] cells */
+    ACCEL_SHM_DICT,      /* the same, with the keys in link */
+    ACCEL_SHM_KEYS,      /* dims[0] accel_shm_key, then their text */
+};
+
+enum {
+    ACCEL_SHM_RECORD_ALIASED = 1, /* all holders write in place */
+    ACCEL_SHM_RECORD_FAILED = 2,  /* the device work that was to fill it did not finish */
+};
+
+/* Describes one block. The plain fields belong to the holder until it first shares the record. */
+struct accel_shm_record {
+    _Atomic uint64_t state;
+    accel_shm_cell link;
+    uint8_t kind;
+    uint8_t dtype;
+    uint8_t ndim;
+    uint8_t depth; /* of nested variants, this one included */
+    uint16_t flags;
+    uint16_t layout;         /* 0: no padding */
+    uint32_t ready_timeline; /* 0: the contents are ready, as on the host they always are */
+    uint64_t ready_value;
+    uint32_t dims[ACCEL_SHM_RECORD_DIMS];
+};
+
+struct accel_shm_view {
+    int64_t offset;     /* in elements, from the start of the base */
+    int64_t geometry[]; /* the shape, then the strides */
+};
+
+/* Entry I gives item I's key, and which item's key is Ith in strcmp order. */
+struct accel_shm_key {
+    uint32_t text_offset; /* from the start of the block */
+    uint32_t sorted_item;
+};
+
+/* Members own pages, which hold their cells and their threads' intents. */
+enum {
+    ACCEL_SHM_PAGE_CELLS = 1024,
+    ACCEL_SHM_PAGE_STACKS = 16,
+};
+union accel_shm_page {
+    accel_shm_cell cells[ACCEL_SHM_PAGE_CELLS];
+    struct accel_shm_intents stacks[ACCEL_SHM_PAGE_STACKS];
+};
+
+/* A page's owner is one word: a member and one of these, or 0 for a free page. */
+enum {
+    ACCEL_SHM_OWNER_MEMBER_MASK = 0xffff,
+    ACCEL_SHM_OWNER_CELLS = 1 << 16,
+    ACCEL_SHM_OWNER_INTENTS = 2 << 16,
+};
+
+/* What waiters arm and wakers ring. An odd word is armed, and it only counts up. */
+struct accel_shm_bell {
+    _Atomic uint32_t sleepers; /* a futex */
+    _Atomic uint32_t pollers;  /* they wait on a FIFO in the runtime folder */
+    _Atomic uint32_t waker_cpu;
+    uint32_t reserved;
+};
+
+enum accel_shm_name_kind { ACCEL_SHM_CHANNEL = 1, ACCEL_SHM_VARIABLE };
+
+/* The arrays in a name have one element for each side. A variable's readers are its receivers. */
+enum accel_shm_side { ACCEL_SHM_SENDERS, ACCEL_SHM_RECEIVERS, ACCEL_SHM_SIDES };
+
+/* Processors fetch lines in pairs, so a word that changes with every message has two to itself. */
+struct accel_shm_hot_word {
+    alignas(128) accel_shm_slot word;
+};
+
+/* A channel or a variable. */
+struct accel_shm_name {
+    _Atomic uint32_t kind; /* 0 for an unused entry; stored last */
+    uint32_t capacity;
+    uint32_t drops_oldest;
+    uint32_t ring_segment;
+    uint64_t ring_offset;                        /* of `capacity` slots, in the heap */
+    _Atomic uint32_t gone[ACCEL_SHM_SIDES];      /* 0, or the status that says how that side left */
+    struct accel_shm_bell bell[ACCEL_SHM_SIDES]; /* on which that side waits */
+    alignas(64) _Atomic uint64_t dropped;
+    union {
+        struct accel_shm_hot_word cursor[ACCEL_SHM_SIDES]; /* a lap, above a slot's index */
+        struct accel_shm_hot_word value;
+    };
+    char text[ACCEL_SHM_NAME_BYTES];
+};
+
+/* One member's open handle on a name. Only the daemon uses these, to tell its successor. */
+struct accel_shm_endpoint {
+    _Atomic uint32_t member; /* 0 for an unused entry; stored last */
+    uint32_t name;
+    uint32_t roles;
+    uint32_t handle; /* the member's own number for it */
+};
+
+static_assert(sizeof(struct accel_shm_header) == 384, "layout changed");
+static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
+static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
+static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
+static_assert(sizeof(struct accel_shm_record) == 64, "layout changed");
+static_assert(sizeof(struct accel_shm_view) == 8, "layout changed");
+static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
+static_assert(sizeof(union accel_shm_page) == 4096, "layout changed");
+static_assert(sizeof(struct accel_shm_name) == 640, "layout changed");
+static_assert(sizeof(struct accel_shm_endpoint) == 16, "layout changed");
+
+/* Where a table starts in the file. */
+static inline uint64_t accel_shm_offset(enum accel_shm_table table)
+{
+    static const uint64_t room[ACCEL_SHM_HEAP] = {
+        [ACCEL_SHM_HEADER] = sizeof(struct accel_shm_header),
+        [ACCEL_SHM_SHELVES] = ACCEL_SHM_MAX_SHELVES * sizeof(struct accel_shm_shelf),
+        [ACCEL_SHM_SLABS] = ACCEL_SHM_MAX_SLABS * sizeof(struct accel_shm_slab),
+        [ACCEL_SHM_RECORDS] = ACCEL_SHM_MAX_RECORDS * sizeof(struct accel_shm_record),
+        [ACCEL_SHM_SEGMENTS] = ACCEL_SHM_MAX_SEGMENTS * sizeof(struct accel_shm_segment),
+        [ACCEL_SHM_PAGE_OWNERS] = ACCEL_SHM_MAX_PAGES * sizeof(uint32_t),
+        [ACCEL_SHM_PAGES] = ACCEL_SHM_MAX_PAGES * sizeof(union accel_shm_page),
+        [ACCEL_SHM_NAMES] = ACCEL_SHM_MAX_NAMES * sizeof(struct accel_shm_name),
+        [ACCEL_SHM_ENDPOINTS] = ACCEL_SHM_MAX_ENDPOINTS * sizeof(struct accel_shm_endpoint),
+    };
+    uint64_t huge_pages = 0;
+    for (unsigned before = 0; before < table && before < ACCEL_SHM_HEAP; before++)
+        huge_pages += (room[before] + ACCEL_SHM_HUGE_PAGE - 1) / ACCEL_SHM_HUGE_PAGE;
+    return huge_pages * ACCEL_SHM_HUGE_PAGE;
+}
+
+#endif
