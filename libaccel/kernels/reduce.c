@@ -26,6 +26,14 @@ void reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes)
     walk_arrays(loops_for(x->dtype)->sum, 2, arrays);
 }
 
+void reduce_divide(accel_tensor *sums, double terms)
+{
+    float narrow = (float)terms;
+    void *divisor = sums->dtype == ACCEL_FLOAT32 ? (void *)&narrow : &terms;
+    struct row row = {sums->elements, {sums->data, sums->data, divisor}, {1, 1, 0}};
+    loops_for(sums->dtype)->map[MAP_DIV](&row);
+}
+
 void reduce_argmax(accel_tensor *out, const accel_tensor *x, int axis)
 {
     int64_t (*argmax)(const struct row *) = loops_for(x->dtype)->argmax;

@@ -8,6 +8,9 @@
 /* Sums over the axes whose bits are set. */
 void reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes);
 
+/* Turns sums of DTYPES_REAL into means. */
+void reduce_divide(accel_tensor *sums, double terms);
+
 /* `out` is int64, and the axis is not empty. */
 void reduce_argmax(accel_tensor *out, const accel_tensor *x, int axis);
 

@@ -8,9 +8,9 @@
 #include <string.h>
 
 /* The loop's iterations are independent, even if an input is the output. */
-#define SIMD _Pragma("omp simd")
+#define simd_for _Pragma("omp simd") for
 /* Lets the small arrays that the loop indexes live in registers. */
-#define UNROLL _Pragma("GCC unroll 16")
+#define unrolled_for _Pragma("GCC unroll 16") for
 
 static ALWAYS_INLINE int64_t shorter(int64_t a, int64_t b)
 {

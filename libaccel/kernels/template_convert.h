@@ -14,7 +14,8 @@
         const From *in = row->data[1];                                                             \
         int64_t count = row->count, step = row->step[1];                                           \
         if (step == 1) {                                                                           \
-            SIMD for (int64_t i = 0; i < count; i++) out[i] = name##_one(in[i]);                   \
+            simd_for (int64_t i = 0; i < count; i++)                                               \
+                out[i] = name##_one(in[i]);                                                        \
         } else {                                                                                   \
             for (int64_t i = 0; i < count; i++)                                                    \
                 out[i] = name##_one(in[i * step]);                                                 \

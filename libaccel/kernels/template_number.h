@@ -7,7 +7,8 @@ static ALWAYS_INLINE void TYPED(unary)(const struct row *row, T (*f)(T))
     const T *x = row->data[1];
     const int64_t count = row->count, out_step = row->step[0], x_step = row->step[1];
     if (out_step == 1 && x_step == 1) {
-        SIMD for (int64_t i = 0; i < count; i++) out[i] = f(x[i]);
+        simd_for (int64_t i = 0; i < count; i++)
+            out[i] = f(x[i]);
     } else {
         for (int64_t i = 0; i < count; i++)
             out[i * out_step] = f(x[i * x_step]);
@@ -21,13 +22,16 @@ static ALWAYS_INLINE void TYPED(binary)(const struct row *row, T (*f)(T, T))
     const int64_t count = row->count, out_step = row->step[0];
     const int64_t a_step = row->step[1], b_step = row->step[2];
     if (out_step == 1 && a_step == 1 && b_step == 1) {
-        SIMD for (int64_t i = 0; i < count; i++) out[i] = f(a[i], b[i]);
+        simd_for (int64_t i = 0; i < count; i++)
+            out[i] = f(a[i], b[i]);
     } else if (out_step == 1 && a_step == 1 && b_step == 0) {
         const T scalar = *b;
-        SIMD for (int64_t i = 0; i < count; i++) out[i] = f(a[i], scalar);
+        simd_for (int64_t i = 0; i < count; i++)
+            out[i] = f(a[i], scalar);
     } else if (out_step == 1 && a_step == 0 && b_step == 1) {
         const T scalar = *a;
-        SIMD for (int64_t i = 0; i < count; i++) out[i] = f(scalar, b[i]);
+        simd_for (int64_t i = 0; i < count; i++)
+            out[i] = f(scalar, b[i]);
     } else {
         for (int64_t i = 0; i < count; i++)
             out[i * out_step] = f(a[i * a_step], b[i * b_step]);
@@ -68,7 +72,8 @@ static void TYPED(equal)(const struct row *row)
     const int64_t count = row->count, out_step = row->step[0];
     const int64_t a_step = row->step[1], b_step = row->step[2];
     if (out_step == 1 && a_step == 1 && b_step == 1) {
-        SIMD for (int64_t i = 0; i < count; i++) out[i] = a[i] == b[i];
+        simd_for (int64_t i = 0; i < count; i++)
+            out[i] = a[i] == b[i];
     } else {
         for (int64_t i = 0; i < count; i++)
             out[i * out_step] = a[i * a_step] == b[i * b_step];
@@ -89,8 +94,7 @@ static TOTAL TYPED(total)(const T *x, int64_t step, int64_t count)
     if (step == 1 && count >= PARTS) {
         TOTAL parts[PARTS] = {0};
         for (; i + PARTS <= count; i += PARTS) {
-            UNROLL
-            for (int part = 0; part < PARTS; part++)
+            unrolled_for (int part = 0; part < PARTS; part++)
                 parts[part] += (TOTAL)x[i + part];
         }
         for (int part = 0; part < PARTS; part++)

@@ -6,8 +6,9 @@
 #define TILE_ROWS 6
 #define PANEL_WIDTH (2 * LANES)
 #define PANEL_DEPTH 256
-#define BLOCK_ROWS 240 /* of a, so that the part that every panel reads stays in the second level  \
-                        */
+#define BLOCK_ROWS                                                                                 \
+    240 /* of a, so that the part that every panel reads stays in the second level                 \
+         */
 
 /* Pads with zeros past b's last column. */
 static void TYPED(pack)(VECTOR (*panel)[2], const struct product *part)
@@ -33,22 +34,19 @@ static void TYPED(tile)(T (*tile)[PANEL_WIDTH], VECTOR (*panel)[2], const struct
 {
     const T *rows[TILE_ROWS];
     VECTOR left[TILE_ROWS], right[TILE_ROWS];
-    UNROLL
-    for (int i = 0; i < TILE_ROWS; i++) {
+    unrolled_for (int i = 0; i < TILE_ROWS; i++) {
         rows[i] =
             (const T *)part->a.data + shorter(first_row + i, part->rows - 1) * part->a.row_step;
         left[i] = right[i] = (VECTOR){0};
     }
     const int64_t depth = part->depth, step = part->a.column_step;
     for (int64_t k = 0; k < depth; k++) {
-        UNROLL
-        for (int i = 0; i < TILE_ROWS; i++) {
+        unrolled_for (int i = 0; i < TILE_ROWS; i++) {
             left[i] += rows[i][k * step] * panel[k][0];
             right[i] += rows[i][k * step] * panel[k][1];
         }
     }
-    UNROLL
-    for (int i = 0; i < TILE_ROWS; i++) {
+    unrolled_for (int i = 0; i < TILE_ROWS; i++) {
         VECTOR pair[2] = {left[i], right[i]};
         memcpy(tile[i], pair, sizeof pair);
     }
@@ -65,7 +63,8 @@ static void TYPED(add_panel)(const struct product *part, int64_t c_step)
         TYPED(tile)(tile, panel, part, row);
         for (int64_t i = 0; i < shorter(TILE_ROWS, part->rows - row); i++) {
             T *c = (T *)part->c + (row + i) * c_step;
-            SIMD for (int64_t j = 0; j < columns; j++) c[j] += tile[i][j];
+            simd_for (int64_t j = 0; j < columns; j++)
+                c[j] += tile[i][j];
         }
     }
 }

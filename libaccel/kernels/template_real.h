@@ -51,8 +51,8 @@ static T TYPED(largest)(const T *x, int64_t step, int64_t count)
         for (int lane = 0; lane < LANES; lane++)
             parts[lane] = largest;
         for (; i + LANES <= count; i += LANES) {
-            SIMD for (int lane = 0; lane < LANES; lane++) parts[lane] =
-                x[i + lane] > parts[lane] ? x[i + lane] : parts[lane];
+            simd_for (int lane = 0; lane < LANES; lane++)
+                parts[lane] = x[i + lane] > parts[lane] ? x[i + lane] : parts[lane];
         }
         for (int lane = 0; lane < LANES; lane++)
             largest = parts[lane] > largest ? parts[lane] : largest;
@@ -127,7 +127,7 @@ static void TYPED(adam)(const struct row *row, const struct adam_step *constants
     const int64_t count = row->count, *step = row->step;
     const struct adam_step local = *constants;
     if (step[0] == 1 && step[1] == 1 && step[2] == 1 && step[3] == 1) {
-        SIMD for (int64_t i = 0; i < count; i++)
+        simd_for (int64_t i = 0; i < count; i++)
             TYPED(adam_one)(parameter + i, mean + i, square + i, gradient[i], local);
         return;
     }

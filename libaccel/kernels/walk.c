@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "tensor/dtype.h"
+
 void array_init(struct array *array, const accel_tensor *tensor)
 {
     array->data = tensor->data;
-    array->element_bytes = (int64_t)accel_dtype_size(tensor->dtype);
+    array->element_bytes = (int64_t)dtype_size(tensor->dtype);
     array->ndim = tensor->ndim;
     for (int axis = 0; axis < tensor->ndim; axis++) {
         array->shape[axis] = tensor->shape[axis];

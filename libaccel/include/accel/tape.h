@@ -1,0 +1,79 @@
+/* Tape: reverse-mode differentiation of the ops that one thread runs.
+ *
+ *     accel_tape *tape = accel_tape_begin(context, 0);
+ *     accel_tape_watch(tape, x);
+ *     accel_tensor *y = accel_mul(x, x), *dx;
+ *     accel_tape_gradient(tape, y, 1, &x, &dx);
+ *     accel_tape_free(tape);
+ *
+ * A tape tracks handles, not storage: those it watches, and the results of ops on tracked ones.
+ * Only floating-point, complex and variant tensors are tracked. A sharing copy is a stranger to it,
+ * and so is a handle once mutated. It forgets an op as soon as no handle can lead to it. Any number
+ * of tapes may record at once, and each records the others' backward passes. */
+#ifndef ACCEL_TAPE_H
+#define ACCEL_TAPE_H
+
+#include <accel/tensor.h>
+
+ACCEL_BEGIN_DECLS
+
+typedef struct accel_tape accel_tape;
+
+enum {
+    /* Answers any number of gradient calls and, while recording, records its own backward pass. */
+    ACCEL_TAPE_PERSISTENT = 1
+};
+
+/* A tape that records the calling thread's ops from now on. The caller frees it. INVALID_ARGUMENT
+ * for an unknown flag. */
+accel_tape *accel_tape_begin(accel_context *context, unsigned flags);
+
+/* Tracks the tensor. It changes nothing for one already tracked, or of an integer or bool dtype.
+ * FAILED_PRECONDITION unless the tape is recording. */
+accel_status accel_tape_watch(accel_tape *tape, accel_tensor *tensor);
+
+/* Stops recording. Tapes may end in any order. FAILED_PRECONDITION the second time. */
+accel_status accel_tape_end(accel_tape *tape);
+
+/* Stores in gradients[i] the gradient of the sum of the target's elements with respect to
+ * sources[i]: a new, row-major tensor of that source's dtype and shape, or NULL if the tape knows
+ * no path between them. On failure it stores NULL in all. A tape that is not persistent stops
+ * recording and is used up, even if the backward pass then fails.
+ *
+ * Errors: FAILED_PRECONDITION if the tape is used up; INVALID_ARGUMENT for a variant target, for a
+ * gradient of the wrong dtype or shape from a backward function, or if two must be added whose
+ * dtype accel_add() does not take; whatever a backward function returns. */
+accel_status accel_tape_gradient(accel_tape *tape, accel_tensor *target, size_t count,
+                                 accel_tensor *const *sources, accel_tensor **gradients);
+
+/* Ends the tape if need be, and frees it with its entries. */
+void accel_tape_free(accel_tape *tape);
+
+/* A handle for a backward closure to keep, and its deleter to release. It has the tensor's storage,
+ * or a copy if that is aliased. It has the tensor's identity too, so that higher derivatives stay
+ * connected, but does not keep the tensor's own tape entry alive. No scope adopts it, since it must
+ * outlive them. */
+accel_tensor *accel_tape_save(accel_tensor *tensor);
+
+/* A custom op's derivative. It borrows a gradient for each output: zeros where there was none, or
+ * NULL for a variant. Where needed[i] is true it may store a new handle in input_gradients[i],
+ * which starts as NULL. The tape takes over whatever it stores, even if it fails. */
+typedef accel_status accel_backward_fn(void *state, accel_tensor *const *output_gradients,
+                                       const bool *needed, accel_tensor **input_gradients);
+
+/* Records a custom op on each of this thread's recording tapes that tracks an input. There it
+ * replaces whatever ops made the outputs, so it can give them another gradient. The name is copied.
+ *
+ * Unless `deleter` is NULL, deleter(state) runs exactly once: at once if no tape wants the op or
+ * this call fails, else in whichever thread makes it impossible to call `backward` again. Deleters
+ * do not nest: one that falls due inside another runs when that one returns.
+ *
+ * Errors: INVALID_ARGUMENT if an output is also an input, is repeated, or is a saved handle. */
+accel_status accel_tape_record(const char *op, size_t input_count, accel_tensor *const *inputs,
+                               size_t output_count, accel_tensor *const *outputs,
+                               accel_backward_fn *backward, void *state,
+                               void (*deleter)(void *state));
+
+ACCEL_END_DECLS
+
+#endif

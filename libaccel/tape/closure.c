@@ -1,0 +1,81 @@
+#include "tape/closure.h"
+
+#include <stdlib.h>
+
+static THREAD_LOCAL struct closure *due;
+static THREAD_LOCAL bool deleting;
+
+static size_t total_rank(size_t count, accel_tensor *const *tensors)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += tensors[i]->ndim;
+    return total;
+}
+
+/* Copies the shapes to `room`, and returns what is left of it. */
+static int64_t *describe(struct form *forms, int64_t *room, size_t count,
+                         accel_tensor *const *tensors)
+{
+    for (size_t i = 0; i < count; i++) {
+        forms[i] = (struct form){tensors[i]->dtype, tensors[i]->ndim, room};
+        for (int axis = 0; axis < tensors[i]->ndim; axis++)
+            *room++ = tensors[i]->shape[axis];
+    }
+    return room;
+}
+
+struct closure *closure_new(const char *op, size_t input_count, accel_tensor *const *inputs,
+                            size_t output_count, accel_tensor *const *outputs,
+                            accel_backward_fn *backward, size_t state_bytes)
+{
+    size_t form_count = input_count + output_count;
+    size_t rank = total_rank(input_count, inputs) + total_rank(output_count, outputs);
+    struct closure *closure = malloc(sizeof *closure + form_count * sizeof(struct form) +
+                                     rank * sizeof(int64_t) + state_bytes);
+    if (!closure) {
+        (void)fail_no_memory();
+        return NULL;
+    }
+    int64_t *room = (int64_t *)(closure->forms + form_count);
+    room = describe(closure->forms, room, input_count, inputs);
+    room = describe(closure->forms + input_count, room, output_count, outputs);
+    closure->op = op;
+    closure->backward = backward;
+    closure->state = room;
+    closure->deleter = NULL;
+    closure->input_count = input_count;
+    closure->output_count = output_count;
+    atomic_init(&closure->references, 1);
+    return closure;
+}
+
+void closure_retain(struct closure *closure)
+{
+    atomic_fetch_add_explicit(&closure->references, 1, memory_order_relaxed);
+}
+
+void closure_drop(struct closure *closure)
+{
+    if (atomic_fetch_sub_explicit(&closure->references, 1, memory_order_acq_rel) == 1) {
+        closure->next_due = due;
+        due = closure;
+    }
+}
+
+void closure_delete_due(void)
+{
+    if (!due || deleting)
+        return;
+    struct scope_pause paused = scope_pause();
+    deleting = true;
+    while (due) {
+        struct closure *closure = due;
+        due = closure->next_due;
+        if (closure->deleter)
+            closure->deleter(closure->state);
+        free(closure);
+    }
+    deleting = false;
+    scope_resume(paused);
+}

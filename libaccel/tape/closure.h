@@ -1,0 +1,46 @@
+/* One recorded op's backward function with its state, shared by every tape that recorded it. */
+#ifndef ACCEL_TAPE_CLOSURE_H
+#define ACCEL_TAPE_CLOSURE_H
+
+#include <accel/tape.h>
+
+#include "tensor/tensor.h"
+
+/* What remains of an input or output, and what its gradient must match. */
+struct form {
+    accel_dtype dtype;
+    int ndim;
+    const int64_t *shape;
+};
+
+struct closure {
+    const char *op;
+    accel_backward_fn *backward;
+    void *state;
+    void (*deleter)(void *state); /* may be NULL */
+    size_t input_count, output_count;
+    /* Each drop is acquire and release, and pairs with the other drops, so that the deleter follows
+     * every use. Retaining needs no order. */
+    _Atomic size_t references;
+    struct closure *next_due;
+    struct form forms[]; /* the inputs, then the outputs */
+};
+
+/* A closure with one reference and no deleter, whose state is `state_bytes` of its own memory. `op`
+ * must outlive it. */
+struct closure *closure_new(const char *op, size_t input_count, accel_tensor *const *inputs,
+                            size_t output_count, accel_tensor *const *outputs,
+                            accel_backward_fn *backward, size_t state_bytes);
+
+void closure_retain(struct closure *closure);
+
+/* Safe under a lock, since it only queues the deleter for this thread's next closure_delete_due().
+ */
+void closure_drop(struct closure *closure);
+
+/* Runs the queued deleters outside any scope, the latest first, and frees their closures. Inside a
+ * deleter it leaves them to the outer call, so a chain of deleters that release tensors is a loop.
+ */
+void closure_delete_due(void);
+
+#endif

@@ -1,0 +1,313 @@
+#include "tape/graph.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tape/tape.h"
+
+struct identity {
+    struct tensor_identity base;
+    size_t handles; /* the original while it lasts, and its saved copies */
+    struct node *nodes;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
+static uint64_t threads_seen;
+static THREAD_LOCAL uint64_t this_thread;
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void leave_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void install_fork_handlers(void)
+{
+    pthread_atfork(take_lock, leave_lock, leave_lock);
+}
+
+void graph_lock(void)
+{
+    if (unlikely(!this_thread))
+        pthread_once(&fork_handlers_once, install_fork_handlers);
+    take_lock();
+    if (unlikely(!this_thread))
+        this_thread = ++threads_seen;
+}
+
+void graph_unlock(void)
+{
+    leave_lock();
+    closure_delete_due();
+}
+
+uint64_t graph_thread(void)
+{
+    return this_thread;
+}
+
+/* Forgetting. */
+
+static void unlink_node(struct node *node)
+{
+    if (!node->identity)
+        return;
+    struct node **link = &node->identity->nodes;
+    while (*link != node)
+        link = &(*link)->next;
+    *link = node->next;
+    node->identity = NULL;
+}
+
+static void free_entry(struct entry *entry)
+{
+    if (entry->newer)
+        entry->newer->older = entry->older;
+    else
+        entry->tape->newest = entry->older;
+    if (entry->older)
+        entry->older->newer = entry->newer;
+    for (size_t i = 0; i < entry->output_count; i++)
+        unlink_node(&entry->outputs[i]);
+    if (entry->closure)
+        closure_drop(entry->closure);
+    free(entry);
+}
+
+/* Takes the handle's reference away, and frees whatever can then no longer be reached. Consumers go
+ * before producers, so the deleters, which run latest first, start upstream. */
+static void let_go(struct node *node)
+{
+    bool was_held = node->held;
+    node->held = false;
+    if (!was_held || --node->entry->references > 0)
+        return;
+    struct entry *dead = node->entry;
+    dead->link = NULL;
+    while (dead) {
+        struct entry *entry = dead;
+        dead = entry->link;
+        for (size_t i = 0; i < entry->input_count; i++) {
+            struct entry *producer = entry->inputs[i] ? entry->inputs[i]->entry : NULL;
+            if (producer && --producer->references == 0) {
+                producer->link = dead;
+                dead = producer;
+            }
+        }
+        free_entry(entry);
+    }
+}
+
+void graph_clear(accel_tape *tape)
+{
+    for (struct entry *entry = tape->newest, *older; entry; entry = older) {
+        older = entry->older;
+        free_entry(entry);
+    }
+}
+
+/* Identities. */
+
+/* A saved handle must not hold an op's entry, whose closure may own it. It does hold a watch, which
+ * owns nothing, so that a backward function can watch what it saved on a tape of its own. */
+static void detach(struct tensor_identity *base, bool weak)
+{
+    struct identity *identity = (struct identity *)base;
+    graph_lock();
+    bool last = --identity->handles == 0;
+    for (struct node *node = identity->nodes, *next; node; node = next) {
+        next = node->next; /* on another tape, and so beyond the reach of let_go() */
+        if (last)
+            unlink_node(node);
+        if (last || (!weak && node->entry->closure))
+            let_go(node);
+    }
+    if (last)
+        free(identity);
+    graph_unlock();
+}
+
+static struct identity *identity_of(const accel_tensor *tensor)
+{
+    /* Pairs with the release in set_identity(). */
+    return (struct identity *)atomic_load_explicit(&tensor->identity, memory_order_acquire);
+}
+
+/* The lock settles races to attach one. Pairs with the acquire loads here and in the tensor layer.
+ */
+static void set_identity(accel_tensor *tensor, struct identity *identity)
+{
+    identity->handles++;
+    atomic_store_explicit(&tensor->identity, &identity->base, memory_order_release);
+}
+
+static accel_status ensure_identity(accel_tensor *tensor)
+{
+    if (identity_of(tensor))
+        return ACCEL_OK;
+    struct identity *identity = malloc(sizeof *identity);
+    if (!identity)
+        return fail_no_memory();
+    *identity = (struct identity){.base.detach = detach};
+    set_identity(tensor, identity);
+    return ACCEL_OK;
+}
+
+accel_status graph_lend_identity(accel_tensor *saved, accel_tensor *tensor)
+{
+    accel_status status = ensure_identity(tensor);
+    if (status != ACCEL_OK)
+        return status;
+    saved->identity_is_weak = true;
+    set_identity(saved, identity_of(tensor));
+    return ACCEL_OK;
+}
+
+static struct node *nodes_of(const accel_tensor *tensor)
+{
+    struct identity *identity = identity_of(tensor);
+    return identity ? identity->nodes : NULL;
+}
+
+struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor)
+{
+    struct node *node = nodes_of(tensor);
+    while (node && node->entry->tape != tape)
+        node = node->next;
+    return node;
+}
+
+bool graph_is_recorded(const accel_tensor *tensor)
+{
+    struct node *node = nodes_of(tensor);
+    while (node && node->entry->tape->recorder != this_thread)
+        node = node->next;
+    return node != NULL;
+}
+
+/* Remembering. */
+
+static struct entry *new_entry(accel_tape *tape, size_t input_count, size_t output_count)
+{
+    struct entry *entry = malloc(sizeof *entry + output_count * sizeof(struct node) +
+                                 input_count * sizeof(struct node *));
+    if (!entry)
+        return NULL;
+    entry->tape = tape;
+    entry->newer = NULL;
+    entry->closure = NULL;
+    entry->references = 0;
+    entry->input_count = input_count;
+    entry->output_count = output_count;
+    entry->inputs = (struct node **)(entry->outputs + output_count);
+    entry->visit.plan = 0;
+    return entry;
+}
+
+/* Makes the node the tensor's own on its tape. An earlier one stays for the ops that consumed it.
+ */
+static void claim(struct node *node, const accel_tensor *tensor)
+{
+    struct node *earlier = graph_find(node->entry->tape, tensor);
+    if (earlier) {
+        unlink_node(earlier);
+        let_go(earlier);
+    }
+    node->identity = identity_of(tensor);
+    node->next = node->identity->nodes;
+    node->identity->nodes = node;
+    node->held = true;
+    node->entry->references++;
+}
+
+static void add_entry(struct entry *entry, accel_tensor *const *inputs,
+                      accel_tensor *const *outputs)
+{
+    accel_tape *tape = entry->tape;
+    entry->older = tape->newest;
+    if (tape->newest)
+        tape->newest->newer = entry;
+    tape->newest = entry;
+    for (size_t i = 0; i < entry->input_count; i++) {
+        entry->inputs[i] = graph_find(tape, inputs[i]);
+        if (entry->inputs[i])
+            entry->inputs[i]->entry->references++;
+    }
+    for (size_t i = 0; i < entry->output_count; i++) {
+        entry->outputs[i] = (struct node){.entry = entry};
+        if (tape_can_track(outputs[i]->dtype))
+            claim(&entry->outputs[i], outputs[i]);
+    }
+}
+
+accel_status graph_watch(accel_tape *tape, accel_tensor *tensor)
+{
+    if (!tape_can_track(tensor->dtype) || graph_find(tape, tensor))
+        return ACCEL_OK;
+    accel_status status = ensure_identity(tensor);
+    if (status != ACCEL_OK)
+        return status;
+    struct entry *entry = new_entry(tape, 0, 1);
+    if (!entry)
+        return fail_no_memory();
+    add_entry(entry, NULL, &tensor);
+    return ACCEL_OK;
+}
+
+static bool has_entry_for(const struct entry *list, const accel_tape *tape)
+{
+    while (list && list->tape != tape)
+        list = list->link;
+    return list != NULL;
+}
+
+/* Lists an entry, not yet added, for each tape that wants the op. */
+static accel_status prepare_entries(const struct closure *closure, accel_tensor *const *inputs,
+                                    struct entry **list)
+{
+    for (size_t i = 0; i < closure->input_count; i++) {
+        for (struct node *node = nodes_of(inputs[i]); node; node = node->next) {
+            accel_tape *tape = node->entry->tape;
+            if (tape->recorder != this_thread || has_entry_for(*list, tape))
+                continue;
+            struct entry *entry = new_entry(tape, closure->input_count, closure->output_count);
+            if (!entry)
+                return fail_no_memory();
+            entry->link = *list;
+            *list = entry;
+        }
+    }
+    return ACCEL_OK;
+}
+
+accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
+                          accel_tensor *const *outputs)
+{
+    bool any_output = false;
+    for (size_t i = 0; i < closure->output_count; i++) {
+        if (!tape_can_track(outputs[i]->dtype))
+            continue;
+        if (ensure_identity(outputs[i]) != ACCEL_OK)
+            return error_status();
+        any_output = true;
+    }
+    struct entry *list = NULL;
+    accel_status status = any_output ? prepare_entries(closure, inputs, &list) : ACCEL_OK;
+    while (list) {
+        struct entry *entry = list;
+        list = entry->link;
+        if (status != ACCEL_OK) {
+            free(entry);
+            continue;
+        }
+        closure_retain(closure);
+        entry->closure = closure;
+        add_entry(entry, inputs, outputs);
+    }
+    return status;
+}

@@ -1,0 +1,80 @@
+/* What the tapes remember, and when they forget it.
+ *
+ * A tape is a list of entries. An entry is an op or a watched tensor, and has a node for each
+ * output. An identity, which a handle shares with its saved copies, lists its nodes: one on each
+ * tape that tracks it. So recording and releasing look nothing up, and touch no tape that is not
+ * involved.
+ *
+ * One lock guards it all. A tensor may be on many tapes and be released by any thread, the sections
+ * are short, and a single lock is one that fork can be made to wait for. Nothing under it calls a
+ * callback or an earlier layer. Except where noted, the functions here need it held. */
+#ifndef ACCEL_TAPE_GRAPH_H
+#define ACCEL_TAPE_GRAPH_H
+
+#include "tape/closure.h"
+
+struct identity;
+
+struct node {
+    struct entry *entry;
+    struct identity *identity; /* NULL once no handle leads here */
+    struct node *next;         /* in the identity's list */
+    bool held;                 /* whether a handle counts among the entry's references */
+    uint64_t source_of;        /* the latest plan that it was a source of */
+};
+
+/* A plan's notes on an entry, which are stale unless `plan` is its own number. */
+struct visit {
+    uint64_t plan;
+    size_t next_input;
+    size_t first_slot;
+    bool runs;
+};
+
+struct entry {
+    accel_tape *tape;
+    struct entry *newer, *older;
+    struct entry *link;      /* for whichever list or stack the lock's holder is working through */
+    struct closure *closure; /* NULL for a watched tensor */
+    size_t references;       /* held outputs, and other entries' inputs */
+    size_t input_count, output_count;
+    struct node **inputs; /* NULL where this tape did not track the input */
+    struct visit visit;
+    struct node outputs[];
+};
+
+struct accel_tape {
+    accel_context *context;
+    struct entry *newest;
+    uint64_t recorder; /* the graph_thread() that it records, or 0 */
+    uint64_t plans;    /* how many have been made */
+    bool persistent, ended, used_up;
+};
+
+/* Unlocking runs the deleters that fell due meanwhile. */
+void graph_lock(void);
+void graph_unlock(void);
+
+/* A number for the calling thread that no other thread ever has. */
+uint64_t graph_thread(void);
+
+/* The tensor's node on the tape, or NULL. */
+struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor);
+
+/* Whether a tape that is recording this thread tracks the tensor. */
+bool graph_is_recorded(const accel_tensor *tensor);
+
+/* Gives `saved`, which has none, the identity of `tensor`. */
+accel_status graph_lend_identity(accel_tensor *saved, accel_tensor *tensor);
+
+accel_status graph_watch(accel_tape *tape, accel_tensor *tensor);
+
+/* Adds an entry to each tape that is recording this thread and tracks an input, or on failure to
+ * none. Each entry retains the closure. */
+accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
+                          accel_tensor *const *outputs);
+
+/* Removes all the tape's entries. */
+void graph_clear(accel_tape *tape);
+
+#endif
