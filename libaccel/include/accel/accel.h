@@ -21,8 +21,11 @@
 #include <accel/channel.h>
 #include <accel/context.h>
 #include <accel/device.h>
+#include <accel/ops.h>
+#include <accel/optimizer.h>
 #include <accel/scope.h>
 #include <accel/status.h>
+#include <accel/tape.h>
 #include <accel/tensor.h>
 #include <accel/variable.h>
 #include <accel/variant.h>

@@ -1,0 +1,95 @@
+#include "ops/common.h"
+
+#include <stdio.h>
+
+bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
+                      const int64_t *b)
+{
+    result->ndim = a_ndim > b_ndim ? a_ndim : b_ndim;
+    for (int depth = 1; depth <= result->ndim; depth++) {
+        int64_t a_length = depth <= a_ndim ? a[a_ndim - depth] : 1;
+        int64_t b_length = depth <= b_ndim ? b[b_ndim - depth] : 1;
+        if (a_length != b_length && a_length != 1 && b_length != 1)
+            return false;
+        result->shape[result->ndim - depth] = a_length == 1 ? b_length : a_length;
+    }
+    return true;
+}
+
+accel_status refuse_dtype(const char *role, accel_dtype dtype, unsigned allowed)
+{
+    char list[DTYPE_LIMIT * 20] = "";
+    size_t length = 0;
+    for (int each = ACCEL_BOOL; each < DTYPE_LIMIT; each++)
+        if (dtype_in(each, allowed))
+            length += (size_t)snprintf(list + length, sizeof list - length, "%s%s",
+                                       length ? ", " : "", accel_dtype_name(each));
+    return fail(ACCEL_INVALID_ARGUMENT, "dtype %s is not supported for %s; use one of %s",
+                accel_dtype_name(dtype), role, list);
+}
+
+accel_status check_same_dtype(const accel_tensor *a, const accel_tensor *b)
+{
+    if (a->dtype == b->dtype)
+        return ACCEL_OK;
+    return fail(ACCEL_INVALID_ARGUMENT, "dtypes %s and %s differ; convert one with accel_cast()",
+                accel_dtype_name(a->dtype), accel_dtype_name(b->dtype));
+}
+
+accel_status check_axis(const accel_tensor *x, int *axis)
+{
+    if (*axis < -x->ndim || *axis >= x->ndim)
+        return fail(ACCEL_INVALID_ARGUMENT, "shape %s has no axis %d", SHAPE_OF(x), *axis);
+    if (*axis < 0)
+        *axis += x->ndim;
+    return ACCEL_OK;
+}
+
+accel_status check_axes(const accel_tensor *x, int count, const int *list, uint8_t *axes)
+{
+    if (count < 0 || count > x->ndim)
+        return fail(ACCEL_INVALID_ARGUMENT, "shape %s does not have %d axes", SHAPE_OF(x), count);
+    if (count > 0 && !list)
+        return fail(ACCEL_INVALID_ARGUMENT, "the list of axes is NULL");
+    unsigned seen = 0;
+    for (int i = 0; i < count; i++) {
+        int axis = list[i];
+        if (check_axis(x, &axis) != ACCEL_OK)
+            return error_status();
+        if (seen >> axis & 1)
+            return fail(ACCEL_INVALID_ARGUMENT, "axis %d of shape %s is repeated", axis,
+                        SHAPE_OF(x));
+        seen |= 1U << axis;
+        axes[i] = (uint8_t)axis;
+    }
+    return ACCEL_OK;
+}
+
+accel_tensor *sum_to(accel_tensor *g, const struct form *form)
+{
+    if (!g || shape_equal(g->ndim, g->shape, form->ndim, form->shape))
+        return g;
+    int axes[ACCEL_MAX_RANK];
+    int count = 0;
+    int added = g->ndim - form->ndim;
+    for (int axis = 0; axis < g->ndim; axis++)
+        if (axis < added || form->shape[axis - added] != g->shape[axis])
+            axes[count++] = axis;
+    return accel_reshape(accel_sum(g, count, axes, false), form->ndim, form->shape);
+}
+
+accel_tensor *insert_axes(accel_tensor *x, unsigned axes)
+{
+    if (!x || !axes)
+        return x;
+    int64_t shape[2 * ACCEL_MAX_RANK];
+    int ndim = 0;
+    for (int taken = 0; taken < x->ndim || axes >> ndim; ndim++)
+        shape[ndim] = axes >> ndim & 1 ? 1 : x->shape[taken++];
+    return accel_reshape(x, ndim, shape);
+}
+
+accel_tensor *zeros_of(const accel_device *device, const struct form *form)
+{
+    return accel_broadcast(accel_scalar(device, form->dtype, 0), form->ndim, form->shape);
+}

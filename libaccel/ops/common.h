@@ -1,0 +1,49 @@
+/* What several shape rules or gradients share. */
+#ifndef ACCEL_OPS_COMMON_H
+#define ACCEL_OPS_COMMON_H
+
+#include "ops/op.h"
+#include "tensor/shape.h"
+
+/* For messages. The text lasts until the end of the statement. */
+#define SHAPE_OF(x) (shape_text((x)->ndim, (x)->shape).text)
+
+static inline void result_set_shape(struct op_result *result, int ndim, const int64_t *shape)
+{
+    result->ndim = ndim;
+    for (int axis = 0; axis < ndim; axis++)
+        result->shape[axis] = shape[axis];
+}
+
+/* Sets the shape to which both broadcast. False, with no error set, if there is none. */
+bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
+                      const int64_t *b);
+
+/* Each check fails with INVALID_ARGUMENT. `role` says whose dtype it is, as in "the labels". */
+COLD accel_status refuse_dtype(const char *role, accel_dtype dtype, unsigned allowed);
+
+static inline accel_status check_dtype(const char *role, accel_dtype dtype, unsigned allowed)
+{
+    return likely(dtype_in(dtype, allowed)) ? ACCEL_OK : refuse_dtype(role, dtype, allowed);
+}
+
+accel_status check_same_dtype(const accel_tensor *a, const accel_tensor *b);
+
+/* Also turns a negative axis into the one it means. */
+accel_status check_axis(const accel_tensor *x, int *axis);
+
+/* The same for a list of distinct axes, which goes to `axes` in order. */
+accel_status check_axes(const accel_tensor *x, int count, const int *list, uint8_t *axes);
+
+/* The rest are ops: they pass NULL through, and leave their temporaries to the scope. */
+
+/* Undoes broadcasting: sums `g` down to the form's shape. It may return `g` itself. */
+accel_tensor *sum_to(accel_tensor *g, const struct form *form);
+
+/* Gives `x` an axis of length 1 wherever a bit of `axes` is set. */
+accel_tensor *insert_axes(accel_tensor *x, unsigned axes);
+
+/* Zeros of the form's dtype and shape, as a view of one element. */
+accel_tensor *zeros_of(const accel_device *device, const struct form *form);
+
+#endif

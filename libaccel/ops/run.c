@@ -1,0 +1,68 @@
+/* The forward half of every op. */
+#include "ops/common.h"
+#include "tape/tape.h"
+
+static accel_tensor *compute(const struct op_call *call, const accel_device *device,
+                             const struct op_result *result)
+{
+    accel_tensor *out = tensor_new(device, result->dtype, result->ndim, result->shape);
+    if (out && unlikely(call->op->kernel(call, out) != ACCEL_OK)) {
+        accel_tensor_release(out);
+        return NULL;
+    }
+    return out;
+}
+
+static accel_tensor *evaluate_source(const struct op_call *call)
+{
+    struct op_result result;
+    result.dtype = call->with->dtype;
+    if (check_dtype("the result", result.dtype, call->op->dtypes) != ACCEL_OK ||
+        call->op->shape(call, &result) != ACCEL_OK)
+        return NULL;
+    return compute(call, call->with->source.device, &result);
+}
+
+static accel_tensor *evaluate(const struct op_call *call)
+{
+    const accel_tensor *first = call->inputs[0];
+    struct op_result result;
+    result.kind = RESULT_FRESH;
+    result.dtype = first->dtype;
+    if (check_dtype("the input", first->dtype, call->op->dtypes) != ACCEL_OK ||
+        call->op->shape(call, &result) != ACCEL_OK)
+        return NULL;
+    if (result.kind == RESULT_FRESH)
+        return compute(call, first->device, &result);
+    if (result.kind == RESULT_VIEW)
+        return tensor_view(first, result.ndim, result.shape, result.strides, result.offset);
+    return tensor_share(first);
+}
+
+/* The name of an argument that is NULL, if any. */
+static const char *find_null(const struct op_call *call)
+{
+    if (call->op->input_count == 0 && !call->with->source.device)
+        return "device";
+    for (int i = 0; i < call->op->input_count; i++)
+        if (unlikely(!call->inputs[i]))
+            return i == 0 ? "the first input" : "a later input";
+    return NULL;
+}
+
+accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with)
+{
+    const struct op *op = &op_table[id];
+    const struct op_call call = {op, inputs, with};
+    const char *null_argument = find_null(&call);
+    if (unlikely(null_argument)) {
+        error_report_null(op->name, null_argument);
+        return NULL;
+    }
+    accel_tensor *out = op->input_count > 0 ? evaluate(&call) : evaluate_source(&call);
+    if (tape_may_record() && out && op->gradient && op_record(&call, out) != ACCEL_OK) {
+        accel_tensor_release(out);
+        out = NULL;
+    }
+    return tensor_return(op->name, out);
+}

@@ -1,0 +1,105 @@
+/* Ops with no input: constants and random numbers. */
+#include <float.h>
+#include <math.h>
+
+#include "kernels/convert.h"
+#include "kernels/random.h"
+#include "ops/common.h"
+
+accel_status given_shape(const struct op_call *call, struct op_result *result)
+{
+    int64_t elements;
+    accel_status status =
+        shape_check(result->dtype, call->with->count, call->with->shape, &elements);
+    if (status == ACCEL_OK)
+        result_set_shape(result, call->with->count, call->with->shape);
+    return status;
+}
+
+accel_status fill_kernel(const struct op_call *call, accel_tensor *out)
+{
+    convert_fill(out, call->with->source.parameters[0]);
+    return ACCEL_OK;
+}
+
+accel_tensor *accel_scalar(const accel_device *device, accel_dtype dtype, double value)
+{
+    struct op_attributes with = {.dtype = dtype, .source = {device, {value}, 0}};
+    return op_run(OP_SCALAR, NULL, &with);
+}
+
+accel_tensor *accel_fill(const accel_device *device, accel_dtype dtype, int ndim,
+                         const int64_t *shape, double value)
+{
+    struct op_attributes with = {
+        .dtype = dtype, .count = ndim, .shape = shape, .source = {device, {value}, 0}};
+    return op_run(OP_FILL, NULL, &with);
+}
+
+static bool is_finite_in(accel_dtype dtype, double value)
+{
+    return fabs(value) <= (dtype == ACCEL_FLOAT32 ? FLT_MAX : DBL_MAX);
+}
+
+accel_status uniform_shape(const struct op_call *call, struct op_result *result)
+{
+    double low = call->with->source.parameters[0], high = call->with->source.parameters[1];
+    if (is_finite_in(result->dtype, low) && is_finite_in(result->dtype, high) &&
+        isfinite(high - low) && low < high)
+        return given_shape(call, result);
+    return fail(ACCEL_INVALID_ARGUMENT, "the range [%g, %g) is empty or not finite", low, high);
+}
+
+accel_status uniform_kernel(const struct op_call *call, accel_tensor *out)
+{
+    const double *range = call->with->source.parameters;
+    random_uniform(out, range[0], range[1], call->with->source.seed);
+    return ACCEL_OK;
+}
+
+accel_tensor *accel_random_uniform(const accel_device *device, accel_dtype dtype, int ndim,
+                                   const int64_t *shape, double low, double high, uint64_t seed)
+{
+    struct op_attributes with = {
+        .dtype = dtype, .count = ndim, .shape = shape, .source = {device, {low, high}, seed}};
+    return op_run(OP_RANDOM_UNIFORM, NULL, &with);
+}
+
+accel_status normal_shape(const struct op_call *call, struct op_result *result)
+{
+    double mean = call->with->source.parameters[0], deviation = call->with->source.parameters[1];
+    if (is_finite_in(result->dtype, mean) && is_finite_in(result->dtype, deviation) &&
+        deviation >= 0)
+        return given_shape(call, result);
+    return fail(ACCEL_INVALID_ARGUMENT, "no normal distribution has mean %g and deviation %g", mean,
+                deviation);
+}
+
+accel_status normal_kernel(const struct op_call *call, accel_tensor *out)
+{
+    const double *moments = call->with->source.parameters;
+    random_normal(out, moments[0], moments[1], call->with->source.seed);
+    return ACCEL_OK;
+}
+
+accel_tensor *accel_random_normal(const accel_device *device, accel_dtype dtype, int ndim,
+                                  const int64_t *shape, double mean, double deviation,
+                                  uint64_t seed)
+{
+    struct op_attributes with = {
+        .dtype = dtype, .count = ndim, .shape = shape, .source = {device, {mean, deviation}, seed}};
+    return op_run(OP_RANDOM_NORMAL, NULL, &with);
+}
+
+accel_status permutation_kernel(const struct op_call *call, accel_tensor *out)
+{
+    random_permutation(out, call->with->source.seed);
+    return ACCEL_OK;
+}
+
+accel_tensor *accel_random_permutation(const accel_device *device, int64_t count, uint64_t seed)
+{
+    struct op_attributes with = {
+        .dtype = ACCEL_INT64, .count = 1, .shape = &count, .source = {device, {0}, seed}};
+    return op_run(OP_RANDOM_PERMUTATION, NULL, &with);
+}

@@ -1,0 +1,78 @@
+/* Every op. Those without the accel_ prefix exist only for the gradients of others. */
+#include "ops/op.h"
+
+/* clang-format off */
+const struct op op_table[OP_LIMIT] = {
+    /* name, inputs, dtypes,
+     *     shape rule, kernel, gradient, what each input's gradient needs */
+    [OP_SCALAR] = {"accel_scalar", 0, DTYPES_CONVERTIBLE,
+        given_shape, fill_kernel, .gradient = NULL},
+    [OP_FILL] = {"accel_fill", 0, DTYPES_CONVERTIBLE,
+        given_shape, fill_kernel, .gradient = NULL},
+    [OP_RANDOM_UNIFORM] = {"accel_random_uniform", 0, DTYPES_REAL,
+        uniform_shape, uniform_kernel, .gradient = NULL},
+    [OP_RANDOM_NORMAL] = {"accel_random_normal", 0, DTYPES_REAL,
+        normal_shape, normal_kernel, .gradient = NULL},
+    [OP_RANDOM_PERMUTATION] = {"accel_random_permutation", 0, 1 << ACCEL_INT64,
+        given_shape, permutation_kernel, .gradient = NULL},
+
+    [OP_ADD] = {"accel_add", 2, DTYPES_NUMBER,
+        binary_shape, map_kernel, add_gradient, .map = MAP_ADD},
+    [OP_SUB] = {"accel_sub", 2, DTYPES_NUMBER,
+        binary_shape, map_kernel, sub_gradient, .map = MAP_SUB},
+    [OP_MUL] = {"accel_mul", 2, DTYPES_NUMBER,
+        binary_shape, map_kernel, mul_gradient, {SAVE_B, SAVE_A}, .map = MAP_MUL},
+    [OP_DIV] = {"accel_div", 2, DTYPES_REAL,
+        binary_shape, map_kernel, div_gradient, {SAVE_B, SAVE_B | SAVE_OUTPUT}, .map = MAP_DIV},
+    [OP_EQUAL] = {"accel_equal", 2, DTYPES_NUMBER,
+        comparison_shape, map_kernel, NULL, .map = MAP_EQUAL},
+    [OP_NEG] = {"accel_neg", 1, DTYPES_NUMBER,
+        unary_shape, map_kernel, neg_gradient, .map = MAP_NEG},
+    [OP_EXP] = {"accel_exp", 1, DTYPES_REAL,
+        unary_shape, map_kernel, exp_gradient, {SAVE_OUTPUT}, .map = MAP_EXP},
+    [OP_RELU] = {"accel_relu", 1, DTYPES_NUMBER,
+        unary_shape, map_kernel, relu_gradient, {SAVE_OUTPUT}, .map = MAP_RELU},
+    [OP_RELU_GRADIENT] = {"relu_gradient", 2, DTYPES_REAL,
+        binary_shape, map_kernel, relu_second_gradient, {SAVE_B}, .map = MAP_RELU_GRADIENT},
+    [OP_CAST] = {"accel_cast", 1, DTYPES_CONVERTIBLE,
+        cast_shape, cast_kernel, .gradient = cast_gradient},
+
+    [OP_SUM] = {"accel_sum", 1, DTYPES_NUMBER,
+        reduction_shape, sum_kernel, .gradient = sum_gradient},
+    [OP_MEAN] = {"accel_mean", 1, DTYPES_REAL,
+        reduction_shape, mean_kernel, .gradient = mean_gradient},
+    [OP_ARGMAX] = {"accel_argmax", 1, DTYPES_NUMBER,
+        argmax_shape, argmax_kernel, .gradient = NULL},
+
+    [OP_SOFTMAX] = {"accel_softmax", 1, DTYPES_REAL,
+        softmax_shape, softmax_kernel, softmax_gradient, .saves = {SAVE_OUTPUT}},
+    [OP_LOG_SOFTMAX] = {"accel_log_softmax", 1, DTYPES_REAL,
+        softmax_shape, log_softmax_kernel, log_softmax_gradient, .saves = {SAVE_OUTPUT}},
+    [OP_CROSS_ENTROPY] = {"accel_cross_entropy", 2, DTYPES_REAL,
+        cross_entropy_shape, cross_entropy_kernel, cross_entropy_gradient,
+        .saves = {SAVE_A | SAVE_B}},
+    [OP_ONE_HOT] = {"one_hot", 1, DTYPES_INDEX,
+        one_hot_shape, one_hot_kernel, .gradient = NULL},
+
+    [OP_MATMUL] = {"accel_matmul", 2, DTYPES_REAL,
+        matmul_shape, matmul_kernel, matmul_gradient, .saves = {SAVE_B, SAVE_A}},
+
+    [OP_IDENTITY] = {"accel_identity", 1, DTYPES_ALL,
+        identity_shape, NULL, .gradient = identity_gradient},
+    [OP_RESHAPE] = {"accel_reshape", 1, DTYPES_DENSE,
+        reshape_shape, reshape_kernel, .gradient = reshape_gradient},
+    [OP_TRANSPOSE] = {"accel_transpose", 1, DTYPES_DENSE,
+        transpose_shape, NULL, .gradient = transpose_gradient},
+    [OP_SLICE] = {"accel_slice", 1, DTYPES_DENSE,
+        slice_shape, NULL, .gradient = slice_gradient},
+    [OP_UNSLICE] = {"unslice", 1, DTYPES_DENSE,
+        given_shape, unslice_kernel, .gradient = unslice_gradient},
+    [OP_BROADCAST] = {"accel_broadcast", 1, DTYPES_DENSE,
+        broadcast_shape, NULL, .gradient = add_gradient},
+
+    [OP_GATHER] = {"accel_gather", 2, DTYPES_DENSE,
+        gather_shape, gather_kernel, gather_gradient, .saves = {SAVE_B}},
+    [OP_SCATTER_ADD] = {"accel_scatter_add", 3, DTYPES_NUMBER,
+        scatter_shape, scatter_add_kernel, scatter_add_gradient, .saves = {0, 0, SAVE_B}},
+};
+/* clang-format on */
