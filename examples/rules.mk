@@ -1,0 +1,26 @@
+# The examples use the library as any program would: public headers and the shared library.
+
+EXAMPLES := $(BUILD)/examples/demo $(BUILD)/examples/handoff
+
+.PHONY: demo examples
+
+demo:
+	@scripts/install-packages.sh build demo
+	@$(MAKE) --no-print-directory examples
+	$(BUILD)/examples/demo $(DEMO_FLAGS)
+
+examples: $(EXAMPLES)
+
+test-programs: examples
+
+$(BUILD)/obj/examples/%.o: examples/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PUBLIC_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/examples/demo: $(call objects,examples/demo/*.c)
+$(BUILD)/examples/demo: EXAMPLE_LIBS = $(shell $(PKG_CONFIG) --libs zlib) -lm
+$(BUILD)/examples/handoff: $(BUILD)/obj/examples/handoff.o
+
+$(EXAMPLES): $(SHARED_LIBRARY) | $(PROGRAMS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) $(EXAMPLE_LIBS) -o $@
