@@ -60,9 +60,17 @@ expect_daemon() {
     diff <(echo "daemon: $1") <(head -n 1 output)
 }
 
+# Takes grep's arguments.
+expect_no_match() {
+    local status=0
+    grep "$@" || status=$?
+    ((status == 1))
+}
+
 declared_functions() {
     "${cc[@]}" -E -P -I"$prefix/include" -x c <(cat "$prefix"/include/accel/*.h) |
-        grep -oE '\baccel_[a-z0-9_]+ *\(([^*]|$)' | grep -oE '^[a-z0-9_]+' | sort -u
+        grep -v '^typedef' | grep -oE '\baccel_[a-z0-9_]+ *\(([^*]|$)' |
+        grep -oE '^[a-z0-9_]+' | sort -u
 }
 
 test_prefix_has_every_file() {
@@ -138,7 +146,7 @@ test_cxx_links_every_function() {
 test_shared_library_exports_what_is_declared_with_versions() {
     # Each version is itself a symbol, of type A.
     nm -D --defined-only "$prefix/lib/libaccel.so" | awk '$2 != "A" { print $3 }' >exported
-    diff /dev/null <(grep -vE '^accel_[a-z0-9_]+@@ACCEL_[0-9.]+$' exported)
+    expect_no_match -vE '^accel_[a-z0-9_]+@@ACCEL_[0-9.]+$' exported
     grep -q '^accel_context_open@' exported
     diff <(declared_functions) <(cut -d @ -f 1 exported | sort)
 }
@@ -161,14 +169,14 @@ test_handoff_loads_no_matrix_library() {
     build_handoff handoff shared
     ./handoff >output
     grep -q libhwloc output
-    diff /dev/null <(grep -E '/lib[a-z_]*(dnnl|blas|blis|mkl|omp)[^/]*$' output)
+    expect_no_match -E '/lib[a-z_]*(dnnl|blas|blis|mkl|omp)[^/]*$' output
 }
 
 test_static_program_uses_the_daemon_on_the_path() {
     skip_if_sanitized
     build_handoff handoff static
     expect_daemon "$prefix/bin/acceld" env PATH="$prefix/bin" ./handoff
-    diff /dev/null <(grep libaccel output)
+    expect_no_match libaccel output
 }
 
 test_static_program_prefers_the_daemon_beside_it() {
@@ -205,7 +213,7 @@ test_missing_daemon_is_named() {
 # Each test runs in a folder and a shell of its own, and fails with its first failing command.
 run_test() (
     set -eE
-    trap 'echo "line $LINENO: $BASH_COMMAND"' ERR
+    trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
     mkdir -p "$work/tests/$1"
     cd "$work/tests/$1"
     "$1"
