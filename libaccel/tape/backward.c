@@ -156,9 +156,10 @@ static void run_steps(struct plan *plan, const accel_tensor *target, struct erro
     for (size_t i = 0; i < plan->step_count && error->status == ACCEL_OK; i++) {
         struct step *step = &plan->steps[i];
         run_step(step, plan, error);
+        graph_lock();
         closure_drop(step->closure);
         step->closure = NULL;
-        closure_delete_due();
+        graph_unlock();
     }
 }
 

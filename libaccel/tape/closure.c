@@ -46,18 +46,13 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
     closure->deleter = NULL;
     closure->input_count = input_count;
     closure->output_count = output_count;
-    atomic_init(&closure->references, 1);
+    closure->references = 1;
     return closure;
-}
-
-void closure_retain(struct closure *closure)
-{
-    atomic_fetch_add_explicit(&closure->references, 1, memory_order_relaxed);
 }
 
 void closure_drop(struct closure *closure)
 {
-    if (atomic_fetch_sub_explicit(&closure->references, 1, memory_order_acq_rel) == 1) {
+    if (--closure->references == 0) {
         closure->next_due = due;
         due = closure;
     }

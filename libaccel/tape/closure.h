@@ -19,9 +19,7 @@ struct closure {
     void *state;
     void (*deleter)(void *state); /* may be NULL */
     size_t input_count, output_count;
-    /* Each drop is acquire and release, and pairs with the other drops, so that the deleter follows
-     * every use. Retaining needs no order. */
-    _Atomic size_t references;
+    size_t references; /* under the graph's lock, once a tape has one */
     struct closure *next_due;
     struct form forms[]; /* the inputs, then the outputs */
 };
@@ -32,10 +30,12 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
                             size_t output_count, accel_tensor *const *outputs,
                             accel_backward_fn *backward, size_t state_bytes);
 
-void closure_retain(struct closure *closure);
+static inline void closure_retain(struct closure *closure)
+{
+    closure->references++;
+}
 
-/* Safe under a lock, since it only queues the deleter for this thread's next closure_delete_due().
- */
+/* Only queues the deleter, for this thread's next closure_delete_due(), so a lock may be held. */
 void closure_drop(struct closure *closure);
 
 /* Runs the queued deleters outside any scope, the latest first, and frees their closures. Inside a

@@ -130,9 +130,10 @@ void plan_free(struct plan *plan)
 {
     for (size_t i = 0; i < plan->slot_count; i++)
         accel_tensor_release(plan->slots[i].gradient);
+    graph_lock();
     for (size_t i = 0; i < plan->step_count; i++)
         if (plan->steps[i].closure)
             closure_drop(plan->steps[i].closure);
-    closure_delete_due();
+    graph_unlock();
     free(plan);
 }
