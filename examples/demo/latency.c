@@ -1,4 +1,5 @@
-/* Times handoffs by playing ping-pong with a child, on whichever cores the kernel picks. */
+/* Times handoffs by playing ping-pong with a child. */
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -8,6 +9,19 @@ enum { TRIPS_PER_SAMPLE = 20, MAX_SAMPLES = 2000 };
 
 #define BUDGET_NS 2e8
 #define PATIENCE_NS ((int64_t)30e9)
+
+/* Takes the nth CPU that this thread may use, if there is one. Two players on one CPU would be
+ * timing the scheduler. */
+static void pin_to_cpu(int nth)
+{
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
+        return;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus) && nth-- != 0)
+            CPU_CLR(cpu, &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus); /* an empty set changes nothing */
+}
 
 static void give_word(const struct demo *demo, accel_channel *channel, int32_t word)
 {
@@ -33,6 +47,7 @@ static void run_echo(const struct demo *demo)
     accel_channel *ping = accel_channel_open(demo->context, "ping", ACCEL_RECV, NULL);
     accel_channel *pong = accel_channel_open(demo->context, "pong", ACCEL_SEND, NULL);
     check(ping && pong);
+    pin_to_cpu(1);
     for (;;)
         give_word(demo, pong, take_word(ping));
 }
@@ -55,6 +70,7 @@ double time_handoff(const struct demo *demo)
     accel_channel *ping = accel_channel_open(demo->context, "ping", ACCEL_SEND, NULL);
     accel_channel *pong = accel_channel_open(demo->context, "pong", ACCEL_RECV, NULL);
     check(ping && pong);
+    pin_to_cpu(0);
     give_word(demo, ping, 0); /* untimed, since it waits for the child to start */
     take_word(pong);
 
