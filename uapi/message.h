@@ -32,7 +32,8 @@ enum accel_msg_type {
     ACCEL_MSG_RESERVE, /* memory: add a segment to that pool -> range */
     ACCEL_MSG_OPEN,    /* open -> index */
     ACCEL_MSG_CLOSE,   /* open.handle */
-    ACCEL_MSG_FIFO,    /* open.handle: make that channel's FIFOs, and ring those that are armed */
+    ACCEL_MSG_FIFO,    /* open.handle: make that channel's FIFOs */
+    ACCEL_MSG_RING,    /* open.handle: ring its bells, for a member that cannot */
     /* For anyone. */
     ACCEL_MSG_STATS,  /* -> stats */
     ACCEL_MSG_LIST,   /* list -> entry, or NOT_FOUND after the last */

@@ -5,6 +5,7 @@
 
 #define SMALLEST_BATCH (64 * KIB)
 #define LARGEST_BATCH (8 * MIB)
+#define LARGEST_SPARE (64 * MIB)
 #define DISPLACED_LATELY (2 * SECOND)
 #define ALWAYS_INDULGED (32 * MIB)
 
@@ -139,6 +140,23 @@ static accel_status carve(struct growth *growth, struct block_class class, uint6
     return ACCEL_OK;
 }
 
+/* A segment holds an eighth of what its size has already, so that there are few segments, and
+ * little is left over at their ends. Near a limit, it is no larger than it must be. */
+static uint64_t segment_bytes(const struct growth *growth, struct block_class class)
+{
+    uint64_t blocks =
+        min_u64(slabs_population(growth->slabs, class.bucket) / 8, LARGEST_SPARE / class.bytes);
+    /* Up to as many as fill whole huge pages: two of 3 MiB, say. That is eight at most. */
+    uint64_t grain = min_u64(class.bytes & -class.bytes, ACCEL_SHM_HUGE_PAGE);
+    if (class.bytes >= ACCEL_SHM_HUGE_PAGE / 2 && blocks > 0)
+        blocks = align_up(blocks, ACCEL_SHM_HUGE_PAGE / grain);
+    uint64_t ample = blocks * class.bytes;
+    if (blocks <= 1 || (class.bucket & ACCEL_SHM_POOL_MUST_LOCK) ||
+        heap_check_room(heap_of(growth), pool_of(class), 2 * ample, 0) != ACCEL_OK)
+        return class.bytes;
+    return ample;
+}
+
 accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t bytes,
                                uint32_t *segment)
 {
@@ -164,11 +182,7 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
     if (displace_for(growth, pool_of(class), class.bytes))
         return carve(growth, class, blocks, &carved);
     heap_trim(heap_of(growth), pool_of(class)); /* what was freed is of no use here */
-    if (heap_check_room(heap_of(growth), pool_of(class), slab_bytes + ACCEL_SHM_HUGE_PAGE, 0) !=
-            ACCEL_OK ||
-        (pool & ACCEL_SHM_POOL_MUST_LOCK))
-        slab_bytes = class.bytes;
-    return begin_segment(growth, pool_of(class), slab_bytes, 0, segment);
+    return begin_segment(growth, pool_of(class), segment_bytes(growth, class), 0, segment);
 }
 
 accel_status growth_take_control(struct growth *growth, uint64_t bytes, struct heap_range *range,

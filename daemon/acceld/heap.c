@@ -6,7 +6,6 @@
 #include "memory/headroom.h"
 
 #define FILL_STEP (8 * MIB)
-#define LARGEST_SPARE (64 * MIB)
 
 enum {
     ALL_GRANTS = ACCEL_SHM_SEGMENT_BOUND | ACCEL_SHM_SEGMENT_LOCKED | ACCEL_SHM_SEGMENT_HUGE,
@@ -150,14 +149,6 @@ accel_status heap_check_room(const struct heap *heap, uint32_t pool, uint64_t by
     return ACCEL_OK;
 }
 
-uint64_t heap_pool_bytes(const struct heap *heap, uint32_t pool)
-{
-    uint64_t bytes = 0;
-    FOR_EACH_ID (id, &heap->ids)
-        bytes += heap->segments[id].pool == pool ? heap->segments[id].bytes : 0;
-    return bytes;
-}
-
 uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag)
 {
     uint64_t bytes = 0;
@@ -166,21 +157,11 @@ uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag)
     return bytes;
 }
 
-/* Small needs grow a pool by an eighth, so that there are few segments. A large block, or one that
- * must fit under the limit on locking, gets what it needs and no more. */
-static uint64_t choose_size(const struct heap *heap, uint32_t pool, uint64_t least, uint32_t keeper)
-{
-    if (keeper || least > 8 * MIB || (pool & ACCEL_SHM_POOL_MUST_LOCK))
-        return least;
-    uint64_t ample = min_u64(heap_pool_bytes(heap, pool) / 8, LARGEST_SPARE) / least * least;
-    return ample > least && heap_check_room(heap, pool, ample, 0) == ACCEL_OK ? ample : least;
-}
-
 accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
                                 uint32_t *segment)
 {
     struct segment added = {.pool = pool, .flags = ALL_GRANTS, .keeper = keeper};
-    added.bytes = choose_size(heap, pool, align_up(bytes, ACCEL_SHM_HUGE_PAGE), keeper);
+    added.bytes = align_up(bytes, ACCEL_SHM_HUGE_PAGE);
     accel_status status = heap_check_room(heap, pool, added.bytes, 0);
     if (status != ACCEL_OK)
         return status;

@@ -60,7 +60,7 @@ accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes
                                 uint32_t *segment);
 
 /* Fills a little more of it, so that a large one holds up nobody else. A failure removes it. */
-accel_status heap_fill_segment(struct heap *heap, uint32_t segment, bool *is_ready);
+accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready);
 
 void heap_remove_segment(struct heap *heap, uint32_t segment);
 
@@ -70,8 +70,6 @@ void heap_trim(struct heap *heap, uint32_t pool);
 void heap_sweep(struct heap *heap);
 
 void heap_forget_keeper(struct heap *heap, uint32_t member);
-
-uint64_t heap_pool_bytes(const struct heap *heap, uint32_t pool);
 
 /* The bytes in segments that have an ACCEL_SHM_SEGMENT_* flag. */
 uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag);

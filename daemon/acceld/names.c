@@ -266,9 +266,7 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
 accel_status names_make_fifos(struct names *names, struct name *name)
 {
     name->has_fifos = true;
-    accel_status status = home_make_fifos(names->home, name->index);
-    names_ring(names, name);
-    return status;
+    return home_make_fifos(names->home, name->index);
 }
 
 accel_status names_describe(const struct names *names, uint32_t from, struct accel_msg_reply *reply)

@@ -170,6 +170,15 @@ static accel_status make_fifos(struct service *service, struct session *session)
     return names_make_fifos(&service->domain->names, endpoint->name);
 }
 
+static accel_status ring(struct service *service, struct session *session)
+{
+    struct endpoint *endpoint = endpoint_of(service, session);
+    if (!endpoint)
+        return fail(ACCEL_NOT_FOUND, "the member has no such name open");
+    names_ring(&service->domain->names, endpoint->name);
+    return ACCEL_OK;
+}
+
 static accel_status stats(struct service *service, struct session *session)
 {
     domain_stats(service->domain, &session->reply.stats);
@@ -215,6 +224,7 @@ static const struct request_kind {
     [ACCEL_MSG_OPEN] = {open_name, MEMBER, true},
     [ACCEL_MSG_CLOSE] = {close_name, MEMBER, false},
     [ACCEL_MSG_FIFO] = {make_fifos, MEMBER, false},
+    [ACCEL_MSG_RING] = {ring, MEMBER, false},
     [ACCEL_MSG_STATS] = {stats, ANYONE, false},
     [ACCEL_MSG_LIST] = {list, ANYONE, false},
     [ACCEL_MSG_CHECK] = {check, ANYONE, false},
@@ -261,6 +271,9 @@ void service_answer(struct service *service, struct session *session, size_t len
     session->reply = (struct accel_msg_reply){.preamble = ACCEL_MSG_PREAMBLE};
     if (check_form(&session->request, length) != ACCEL_OK || dispatch(service, session) != ACCEL_OK)
         session_refuse(session);
+    /* A small segment is then ready before the next request, which would begin another. */
+    else if (session->segment != NO_SEGMENT)
+        service_continue(service, session);
 }
 
 void service_continue(struct service *service, struct session *session)

@@ -31,7 +31,7 @@ void channel_ring_pollers(accel_channel *channel, enum accel_shm_side side)
     if (fifo >= 0)
         bell_ring_fifo(&channel->endpoint.name->bell[side], fifo);
     else /* out of descriptors, perhaps: let the daemon ring */
-        endpoint_call(&channel->endpoint, ACCEL_MSG_FIFO);
+        endpoint_call(&channel->endpoint, ACCEL_MSG_RING);
 }
 
 void channel_rearm_pollers(accel_channel *channel, enum accel_shm_side side)

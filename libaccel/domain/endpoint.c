@@ -35,8 +35,8 @@ void endpoint_close(struct endpoint *endpoint)
 {
     struct error_trap last;
     error_save(&last);
-    /* If no daemon can be told now, the end of the membership closes it. */
-    endpoint_call(endpoint, ACCEL_MSG_CLOSE);
+    if (!endpoint->context->orphaned_because)
+        link_close_name(&endpoint->context->link, endpoint->handle);
     error_restore(&last);
     context_drop(endpoint->context);
 }

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -18,6 +19,11 @@
 #define LEAVE_PATIENCE SECOND
 #define LONGEST_RETRY_PAUSE (20 * MILLISECOND)
 #define KEEPER_PAUSE (100 * MILLISECOND)
+
+struct unsent_close {
+    struct unsent_close *next;
+    uint32_t handle;
+};
 
 /* In a process that has closed its standard streams, a later printf must not land in the domain. */
 static int above_stdio(int fd)
@@ -143,8 +149,33 @@ static bool await_hangup(int socket, int timeout_ms)
     return poll(&hangup, 1, timeout_ms) > 0;
 }
 
+static struct wire_call close_call(uint32_t handle)
+{
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_CLOSE);
+    call.request.open.handle = handle;
+    return call;
+}
+
+static void forget_first_unsent(struct link *link)
+{
+    struct unsent_close *first = link->unsent;
+    link->unsent = first->next;
+    free(first);
+}
+
+static void send_unsent(struct link *link)
+{
+    while (link->unsent) {
+        struct wire_call call = close_call(link->unsent->handle);
+        if (wire_call(link->self.socket, &call, NEVER) != ACCEL_OK)
+            return;
+        forget_first_unsent(link);
+    }
+}
+
 /* If the daemon has gone, hands the domain's memory to the next one. */
-static accel_status recover(const struct link *link, const struct membership *membership)
+static accel_status recover(struct link *link, const struct membership *membership)
 {
     if (!await_hangup(membership->socket, 0))
         return ACCEL_OK;
@@ -163,6 +194,7 @@ static accel_status recover(const struct link *link, const struct membership *me
     if (dup3(socket, membership->socket, O_CLOEXEC) < 0)
         status = fail_errno("cannot replace the daemon's socket");
     close(socket);
+    send_unsent(link);
     return status;
 }
 
@@ -182,15 +214,41 @@ accel_status link_call_as(struct link *link, struct membership *as, struct wire_
     return fail(ACCEL_UNAVAILABLE, "%d daemons in a row died on this request", MOST_DAEMONS);
 }
 
-accel_status link_call(struct link *link, struct wire_call *call)
+/* A thread that was cancelled in a call would leave the lock held. */
+static int lock_link(struct link *link)
 {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&link->lock);
-    accel_status status = link_call_as(link, &link->self, call);
+    return cancel_state;
+}
+
+static void unlock_link(struct link *link, int cancel_state)
+{
     pthread_mutex_unlock(&link->lock);
     pthread_setcancelstate(cancel_state, NULL);
+}
+
+accel_status link_call(struct link *link, struct wire_call *call)
+{
+    int cancel_state = lock_link(link);
+    accel_status status = link_call_as(link, &link->self, call);
+    unlock_link(link, cancel_state);
     return status;
+}
+
+void link_close_name(struct link *link, uint32_t handle)
+{
+    struct wire_call call = close_call(handle);
+    int cancel_state = lock_link(link);
+    struct unsent_close *unsent = NULL;
+    if (link_call_as(link, &link->self, &call) != ACCEL_OK)
+        unsent = malloc(sizeof *unsent); /* without it, the end of the membership closes the name */
+    if (unsent) {
+        *unsent = (struct unsent_close){link->unsent, handle};
+        link->unsent = unsent;
+    }
+    unlock_link(link, cancel_state);
 }
 
 accel_status link_join_child(struct link *link, struct membership *child)
@@ -266,5 +324,7 @@ void link_leave(struct link *link)
     if (link->has_keeper)
         pthread_join(link->keeper, NULL);
     membership_close(&link->self);
+    while (link->unsent)
+        forget_first_unsent(link);
     pthread_mutex_destroy(&link->lock);
 }

@@ -24,6 +24,7 @@ struct link {
     const struct accel_shm_header *header; /* set by the owner, once it has mapped the memory */
     pthread_mutex_t lock;                  /* one call at a time; guards the fields below */
     struct membership self;
+    struct unsent_close *unsent; /* for the next daemon */
     bool leaving;
     bool has_keeper;
     pthread_t keeper;
@@ -38,6 +39,9 @@ accel_status link_start_keeper(struct link *link);
 
 /* Makes the call, repeating it to a new daemon if this one dies. */
 accel_status link_call(struct link *link, struct wire_call *call);
+
+/* Closes an open name. If there is no daemon now, the next one is told. */
+void link_close_name(struct link *link, uint32_t handle);
 
 /* Ends the membership and frees everything. */
 void link_leave(struct link *link);

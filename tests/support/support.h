@@ -22,6 +22,15 @@ TCase *test_case_bare(Suite *suite, const char *name);
 extern accel_context *context;
 extern const accel_device *cpu;
 
+/* Whether AddressSanitizer or ThreadSanitizer is built in. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED true
+#elif defined(__has_feature)
+#define IS_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define IS_SANITIZED false
+#endif
+
 /* Ends the test, which is counted as skipped. */
 _Noreturn void skip_test(const char *reason);
 

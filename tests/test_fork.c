@@ -1,0 +1,371 @@
+/* fork, exec and threads. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/members.h"
+
+/* What a child inherits. */
+static struct {
+    accel_tensor *tensor;
+    accel_channel *channel;
+    accel_variable *named;
+    accel_variable *private;
+} held;
+
+static void hold_everything(void)
+{
+    held.tensor = patterned(1, 1000);
+    held.channel = channel_named("c", ACCEL_SEND | ACCEL_RECV);
+    held.named = accel_variable_open(context, "v");
+    held.private = accel_variable_open(context, NULL);
+    assign_number(held.private, 5);
+}
+
+static void let_everything_go(void)
+{
+    accel_tensor_release(held.tensor);
+    accel_channel_close(held.channel);
+    accel_variable_close(held.named);
+    accel_variable_close(held.private);
+}
+
+static void use_and_release(void *parent_address_space)
+{
+    require(strcmp(accel_context_address_space(context), parent_address_space) != 0);
+    require(has_pattern(held.tensor) && read_number(held.private) == 5);
+    memset(accel_tensor_mutable_data(held.tensor), 0xff, 8000);
+    assign_number(held.private, 6);
+    assign_number(held.named, 7);
+    give_number(held.channel, 8);
+    let_everything_go();
+    accel_context_close(context);
+}
+
+START_TEST(parent_and_child_each_keep_their_own_handles)
+{
+    hold_everything();
+    char *address_space = strdup(accel_context_address_space(context));
+    child_join(child_start(use_and_release, address_space));
+    free(address_space);
+    ck_assert_uint_eq(stats_of(context).members, 1);
+    ck_assert(has_pattern(held.tensor) && number_in(held.tensor) == 1);
+    ck_assert_int_eq(read_number(held.private), 5);
+    ck_assert_int_eq(read_number(held.named), 7);
+    ck_assert_int_eq(receive_number(held.channel), 8);
+    let_everything_go();
+    ck_assert_int_eq(run_program("accelctl", "rm", TEST_DOMAIN, "v", NULL), 0);
+}
+END_TEST
+
+static void read_when_told(void *unused)
+{
+    (void)unused;
+    receive_number(held.channel);
+    require(has_pattern(held.tensor) && number_in(held.tensor) == 1);
+}
+
+START_TEST(the_parent_may_release_and_reuse_at_once)
+{
+    hold_everything();
+    pid_t child = child_start(read_when_told, NULL);
+    accel_tensor_release(held.tensor);
+    held.tensor = patterned(2, 1000);
+    give_number(held.channel, 0);
+    child_join(child);
+    let_everything_go();
+}
+END_TEST
+
+static void fork_and_wait_for_death(void *unused)
+{
+    (void)unused;
+    accel_tensor *inherited = patterned(3, 1000);
+    if (fork() == 0) {
+        accel_channel *replies = channel_named("replies", ACCEL_SEND);
+        receive_number(channel_named("go", ACCEL_RECV));
+        give_number(replies, has_pattern(inherited));
+        _exit(0);
+    }
+    patterned(4, 1000);
+    give_number(channel_named("parent", ACCEL_SEND), 0);
+    sleep_until_killed();
+}
+
+START_TEST(a_dead_parent_is_noticed_while_its_child_lives)
+{
+    pid_t parent = child_start(fork_and_wait_for_death, NULL);
+    accel_channel *from_parent = channel_named("parent", ACCEL_RECV);
+    accel_channel *go = channel_named("go", ACCEL_SEND);
+    accel_channel *replies = channel_named("replies", ACCEL_RECV);
+    receive_number(from_parent);
+    child_kill(parent);
+    assert_null(accel_channel_recv(from_parent, PATIENCE), ACCEL_PEER_DIED, "sender");
+    ck_assert(stats_of(context).members == 2 && stats_of(context).tensors == 1);
+    give_number(go, 0);
+    ck_assert_int_eq(receive_number(replies), true);
+    accel_channel_close(replies);
+    accel_channel_close(go);
+    accel_channel_close(from_parent);
+}
+END_TEST
+
+static void hold_and_exec(void *unused)
+{
+    (void)unused;
+    patterned(1, 1000);
+    accel_channel *channel = channel_named("c", ACCEL_SEND);
+    require(accel_channel_fd(channel, ACCEL_SEND) >= 0);
+    execlp("sleep", "sleep", "600", NULL);
+    require(false);
+}
+
+START_TEST(exec_leaks_nothing)
+{
+    pid_t child = child_start(hold_and_exec, NULL);
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    assert_eventually(stats_of(context).members == 1);
+    ck_assert(!process_has_ended(child));
+    ck_assert_uint_eq(stats_of(context).tensors, 0);
+    child_kill(child);
+    accel_channel_close(channel);
+}
+END_TEST
+
+static void close_every_descriptor(void *ready)
+{
+    accel_tensor *tensor = patterned(1, 1000);
+    closefrom(STDERR_FILENO + 1);
+    raise(SIGSTOP);
+    *(bool *)ready = has_pattern(tensor) && number_in(tensor) == 1;
+}
+
+START_TEST(a_process_that_closes_its_descriptors_keeps_its_tensors)
+{
+    int status = 0;
+    bool *intact = shared_bytes(sizeof *intact);
+    pid_t child = child_start(close_every_descriptor, intact);
+    ck_assert(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    ck_assert_int_eq(run_program("accelctl", "check", TEST_DOMAIN, NULL), 0);
+    accel_tensor_release(patterned(2, 1000));
+    ck_assert_uint_eq(stats_of(context).tensors, 1);
+    ck_assert_int_eq(kill(child, SIGCONT), 0);
+    child_join(child);
+    ck_assert(*intact);
+}
+END_TEST
+
+static void find_handles_refused(void *unused)
+{
+    (void)unused;
+    const accel_status refused = ACCEL_FAILED_PRECONDITION;
+    require(!accel_tensor_data(held.tensor) && accel_last_status() == refused);
+    require(strstr(accel_last_error(), "could not join") &&
+            strstr(accel_last_error(), "open files"));
+    require(!accel_tensor_mutable_data(held.tensor) && accel_last_status() == refused);
+    require(!number(cpu, 1) && accel_last_status() == refused);
+    require(accel_channel_send(held.channel, held.tensor, 0) == refused);
+    require(!accel_channel_recv(held.channel, 0) && accel_last_status() == refused);
+    require(!accel_variable_read(held.named, NULL) && accel_last_status() == refused);
+    require(!accel_variable_read(held.private, NULL) && accel_last_status() == refused);
+    require(!accel_cast(held.tensor, ACCEL_FLOAT32) && accel_last_status() == refused);
+    accel_channel_interrupt(held.channel);
+    let_everything_go();
+    accel_context_close(context);
+}
+
+START_TEST(a_child_that_cannot_join_gets_errors_and_harms_nobody)
+{
+    struct rlimit before;
+    hold_everything();
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, before.rlim_max});
+    pid_t child = child_start(find_handles_refused, NULL);
+    setrlimit(RLIMIT_NOFILE, &before);
+    child_join(child);
+    ck_assert(has_pattern(held.tensor) && read_number(held.private) == 5);
+    let_everything_go();
+}
+END_TEST
+
+/* These order nothing: the mailbox's own exchanges publish what is in it. */
+static atomic_bool stop;
+static _Atomic(accel_tensor *) mailbox;
+
+/* Keeps every kind of call in flight, and passes handles to other threads. */
+static void *churn(void *first_seed)
+{
+    uint64_t seed = *(uint64_t *)first_seed;
+    accel_tensor *one = number(cpu, 1);
+    for (int i = 0; i < 50 || !stop; i++) {
+        accel_tensor *tensor =
+            patterned(random_next(&seed), 1 + (int64_t)random_below(&seed, 2000));
+        accel_tensor *list = accel_variant_list(context, 1, &tensor);
+        require(accel_channel_give(held.channel, list, PATIENCE) == ACCEL_OK);
+        accel_tensor_release(accel_channel_recv(held.channel, PATIENCE));
+        require(accel_variable_assign_add(held.private, one) == ACCEL_OK);
+        accel_tensor_release(atomic_exchange(&mailbox, tensor));
+        if (i % 64 == 0)
+            accel_channel_close(channel_named("scratch", ACCEL_SEND));
+    }
+    accel_tensor_release(one);
+    return NULL;
+}
+
+static void use_what_threads_left(void *unused)
+{
+    (void)unused;
+    accel_tensor *latest = atomic_load(&mailbox);
+    usleep(2000); /* time for the parent to reuse it, if it could */
+    require(!latest || has_pattern(latest));
+    accel_tensor_release(latest);
+    require(read_number(held.private) >= 5);
+    accel_channel_close(channel_named("child", ACCEL_SEND));
+    require(has_pattern(patterned(1, 77777)));
+}
+
+START_TEST(forking_is_safe_while_other_threads_are_mid_call)
+{
+    enum { THREADS = 3 };
+    pthread_t threads[THREADS];
+    uint64_t seeds[THREADS] = {1, 2, 3};
+    if (IS_SANITIZED)
+        skip_test("a sanitizer's own locks do not survive a fork among busy threads");
+    hold_everything();
+    for (int i = 0; i < THREADS; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, churn, &seeds[i]), 0);
+    for (int i = 0; i < 100; i++)
+        child_join(child_start(use_what_threads_left, NULL));
+    stop = true;
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    accel_tensor_release(mailbox);
+    let_everything_go();
+}
+END_TEST
+
+START_TEST(threads_come_and_go_without_growth)
+{
+    enum { THREADS = 40 };
+    pthread_t threads[THREADS];
+    uint64_t seeds[THREADS];
+    hold_everything();
+    stop = true;
+    for (uint64_t round = 0; round < 20; round++) {
+        for (int i = 0; i < THREADS; i++) {
+            seeds[i] = round * THREADS + (uint64_t)i;
+            ck_assert_int_eq(pthread_create(&threads[i], NULL, churn, &seeds[i]), 0);
+        }
+        for (int i = 0; i < THREADS; i++)
+            pthread_join(threads[i], NULL);
+    }
+    ck_assert_int_eq(read_number(held.private), 5 + 20 * THREADS * 50);
+    ck_assert_uint_le(stats_of(context).bytes_control, 2 << 20);
+    accel_tensor_release(mailbox);
+    let_everything_go();
+}
+END_TEST
+
+enum { CROWD = 1100 }; /* more than can have a seat of their own */
+static pthread_barrier_t everyone;
+
+static void *hold_until_all_do(void *unused)
+{
+    (void)unused;
+    accel_tensor *tensor = patterned(6, 4);
+    pthread_barrier_wait(&everyone);
+    require(has_pattern(tensor));
+    accel_tensor_release(tensor);
+    return NULL;
+}
+
+START_TEST(any_number_of_threads_may_hold_tensors)
+{
+    static pthread_t threads[CROWD];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 256 << 10);
+    pthread_barrier_init(&everyone, NULL, CROWD + 1);
+    for (int i = 0; i < CROWD; i++)
+        if (pthread_create(&threads[i], &small, hold_until_all_do, NULL) != 0)
+            skip_test("this process may not have so many threads");
+    assert_eventually(stats_of(context).tensors == CROWD);
+    pthread_barrier_wait(&everyone);
+    for (int i = 0; i < CROWD; i++)
+        pthread_join(threads[i], NULL);
+    pthread_attr_destroy(&small);
+}
+END_TEST
+
+enum { RELEASERS = 4, EACH = 500 };
+
+static void *release_all(void *tensors)
+{
+    for (int i = 0; i < EACH; i++)
+        accel_tensor_release(((accel_tensor **)tensors)[i]);
+    return NULL;
+}
+
+START_TEST(closing_races_safely_with_the_last_releases)
+{
+    static accel_tensor *tensors[RELEASERS][EACH];
+    pthread_t threads[RELEASERS];
+    for (int round = 0; round < 30; round++) {
+        accel_context *member = accel_context_open(TEST_DOMAIN, NULL);
+        for (int i = 0; i < EACH; i++)
+            for (int t = 0; t < RELEASERS; t++)
+                tensors[t][i] = t % 2 ? accel_tensor_share(tensors[t - 1][i])
+                                      : number(accel_device_current(member), i);
+        for (int t = 0; t < RELEASERS; t++)
+            ck_assert_int_eq(pthread_create(&threads[t], NULL, release_all, tensors[t]), 0);
+        accel_context_close(member);
+        for (int t = 0; t < RELEASERS; t++)
+            pthread_join(threads[t], NULL);
+        assert_eventually(stats_of(context).members == 1);
+    }
+}
+END_TEST
+
+static void lock_all_memory(void *was_allowed)
+{
+    *(bool *)was_allowed = mlockall(MCL_CURRENT | MCL_FUTURE) == 0;
+    if (*(bool *)was_allowed) {
+        join_domain();
+        require(has_pattern(patterned(1, 1 << 20)));
+    }
+}
+
+START_TEST(mlockall_does_not_fill_the_sparse_file)
+{
+    if (IS_SANITIZED)
+        skip_test("a sanitizer ignores mlockall");
+    bool *was_allowed = shared_bytes(sizeof *was_allowed);
+    child_join(child_start(lock_all_memory, was_allowed));
+    if (!*was_allowed)
+        skip_test("mlockall is past this user's limit");
+    ck_assert_uint_le(stats_of(context).bytes_control, 4 << 20);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("fork");
+    TCase *tests = test_case(suite, "fork");
+    tcase_add_test(tests, parent_and_child_each_keep_their_own_handles);
+    tcase_add_test(tests, the_parent_may_release_and_reuse_at_once);
+    tcase_add_test(tests, a_dead_parent_is_noticed_while_its_child_lives);
+    tcase_add_test(tests, exec_leaks_nothing);
+    tcase_add_test(tests, a_process_that_closes_its_descriptors_keeps_its_tensors);
+    tcase_add_test(tests, a_child_that_cannot_join_gets_errors_and_harms_nobody);
+    tcase_add_test(tests, forking_is_safe_while_other_threads_are_mid_call);
+    tcase_add_test(tests, threads_come_and_go_without_growth);
+    tcase_add_test(tests, any_number_of_threads_may_hold_tensors);
+    tcase_add_test(tests, closing_races_safely_with_the_last_releases);
+    tcase_add_test(tests, mlockall_does_not_fill_the_sparse_file);
+    return suite;
+}
