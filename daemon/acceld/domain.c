@@ -154,7 +154,7 @@ int64_t domain_tick(struct domain *domain)
 
 void domain_stop(struct domain *domain)
 {
-    atomic_store(&domain->store.region.header->stopped, 1); /* pairs with link_check_running() */
+    atomic_store(&domain->store.region.header->stopped, 1); /* pairs with link_is_stopped() */
     FOR_EACH_ID (index, &domain->names.ids)
         names_ring(&domain->names, domain->names.by_index[index]);
 }

@@ -7,6 +7,7 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))

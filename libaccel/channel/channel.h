@@ -43,7 +43,7 @@ static inline accel_status channel_check(const accel_channel *channel, enum acce
  * which follow all that the departed side did, and come before it rings. */
 static inline accel_status channel_ending(const accel_channel *channel, enum accel_shm_side side)
 {
-    if (unlikely(atomic_load(&channel->endpoint.context->region.header->stopped)))
+    if (link_is_stopped(&channel->endpoint.context->link))
         return ACCEL_UNAVAILABLE;
     return channel->keeps_open ? ACCEL_OK
                                : atomic_load(&channel->endpoint.name->gone[other_side(side)]);

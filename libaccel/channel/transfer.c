@@ -23,12 +23,12 @@ static COLD accel_status explain(accel_channel *channel, enum accel_shm_side sid
     }
 }
 
-static inline bool can_send(void *channel)
+static bool can_send(void *channel)
 {
     return channel_is_ready(channel, ACCEL_SHM_SENDERS);
 }
 
-static inline bool can_receive(void *channel)
+static bool can_receive(void *channel)
 {
     return channel_is_ready(channel, ACCEL_SHM_RECEIVERS);
 }
@@ -39,18 +39,29 @@ static inline struct wait begin_wait(accel_channel *channel, enum accel_shm_side
     return wait_begin(&channel->endpoint.name->bell[side], &channel->waiter, timeout_ns);
 }
 
+/* Finds this side's place in the ring, watching its slot for a moment if need be. */
+static ALWAYS_INLINE bool find_soon(accel_channel *channel, enum accel_shm_side side,
+                                    int64_t timeout_ns, struct ring_place *place)
+{
+    if (ring_find(&channel->ring, side, place))
+        return true;
+    place->slot = waiter_spin(&channel->waiter, timeout_ns,
+                              ring_slot(&channel->ring, place->cursor), place->slot);
+    return ring_is_ready(side, *place);
+}
+
 /* Waits until this side has a place in the ring. */
 static ALWAYS_INLINE accel_status await_place(accel_channel *channel, enum accel_shm_side side,
                                               struct wait *wait, struct ring_place *place)
 {
     for (;;) {
-        /* Read first: what a peer did before it left is then in the ring. */
+        /* Read first, since what a peer did before it left is then in the ring. */
         accel_status status = channel_ending(channel, side);
-        if (likely(ring_find(&channel->ring, side, place)))
+        if (find_soon(channel, side, status == ACCEL_OK ? wait->timeout_ns : 0, place))
             return ACCEL_OK;
-        if (likely(status == ACCEL_OK))
-            status = wait_until(wait, side == ACCEL_SHM_SENDERS ? can_send : can_receive, channel);
-        if (unlikely(status != ACCEL_OK))
+        if (status == ACCEL_OK)
+            status = wait_pause(wait, side == ACCEL_SHM_SENDERS ? can_send : can_receive, channel);
+        if (status != ACCEL_OK)
             return explain(channel, side, status, wait->timeout_ns);
     }
 }
@@ -93,25 +104,33 @@ static ALWAYS_INLINE bool try_push(accel_channel *channel, struct hold *hold, bo
     return pushed;
 }
 
+static NOINLINE accel_status push_when_room(accel_channel *channel, struct hold *hold, bool moves,
+                                            int64_t timeout_ns)
+{
+    struct wait wait = begin_wait(channel, ACCEL_SHM_SENDERS, timeout_ns);
+    struct ring_place place;
+    accel_status status;
+    do
+        status = channel->drops_oldest ? drop_oldest(channel)
+                                       : await_place(channel, ACCEL_SHM_SENDERS, &wait, &place);
+    while (status == ACCEL_OK && !try_push(channel, hold, moves));
+    return status;
+}
+
 /* Queues the hold's record. If it `moves`, the hold has one handle, and success frees it. */
 static ALWAYS_INLINE accel_status push(accel_channel *channel, struct hold *hold, bool moves,
                                        int64_t timeout_ns)
 {
-    struct wait wait = begin_wait(channel, ACCEL_SHM_SENDERS, timeout_ns);
-    while (unlikely(!try_push(channel, hold, moves))) {
-        struct ring_place place;
-        accel_status status = channel->drops_oldest
-                                  ? drop_oldest(channel)
-                                  : await_place(channel, ACCEL_SHM_SENDERS, &wait, &place);
-        if (status != ACCEL_OK)
-            return status;
-    }
-    wake(channel, ACCEL_SHM_RECEIVERS);
-    return ACCEL_OK;
+    accel_status status = likely(try_push(channel, hold, moves))
+                              ? ACCEL_OK
+                              : push_when_room(channel, hold, moves, timeout_ns);
+    if (likely(status == ACCEL_OK))
+        wake(channel, ACCEL_SHM_RECEIVERS);
+    return status;
 }
 
-static accel_status send_shared(accel_channel *channel, const accel_tensor *tensor,
-                                int64_t timeout_ns)
+static NOINLINE accel_status send_shared(accel_channel *channel, const accel_tensor *tensor,
+                                         int64_t timeout_ns)
 {
     accel_context *context = channel->endpoint.context;
     struct hold *hold =
@@ -127,7 +146,8 @@ static accel_status send_shared(accel_channel *channel, const accel_tensor *tens
 
 /* Moves the reference of a tensor's only handle, so that none is left here when the receiver looks.
  */
-static accel_status give_view(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
+static NOINLINE accel_status give_view(accel_channel *channel, accel_tensor *tensor,
+                                       int64_t timeout_ns)
 {
     accel_context *context = channel->endpoint.context;
     uint32_t storage = tensor->hold->record;
@@ -179,42 +199,74 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
     return report(__func__, status);
 }
 
-/* Takes the record at that place into *hold, unless another receiver is first. */
-static inline accel_status try_pop(accel_channel *channel, struct ring_place place,
-                                   struct hold **hold)
+/* The slot, the record and the data are each in the sender's cache. This fetches them side by side,
+ * ready for writing, since a receiver that is the only holder frees the block and then reuses it.
+ */
+static ALWAYS_INLINE void prefetch_message(const accel_channel *channel, struct ring_place place)
 {
-    accel_context *context = channel->endpoint.context;
-    uint32_t index = slot_record(place.slot);
-    accel_status status = region_sync(&context->region);
-    if (unlikely(status != ACCEL_OK))
-        return status;
-    /* The slot, the record and the data are each in the sender's cache. Fetch them side by side. */
+    const struct region *region = &channel->endpoint.context->region;
+    prefetch_for_write(record_at(region, slot_record(place.slot)));
+    prefetch_for_write(record_block(region, slot_record(place.slot)));
     prefetch_for_write(ring_slot(&channel->ring, place.cursor));
-    prefetch_for_write(record_at(&context->region, index));
-    __builtin_prefetch(record_block(&context->region, index));
-
-    struct seat *seat = seat_enter_with_hold(context);
-    if (unlikely(!seat))
-        return error_status();
-    if (likely(ring_pop(&seat->actor, &channel->ring, place, seat_free_cell(seat))))
-        *hold = seat_take_hold(seat, index);
-    seat_leave(context, seat);
-    return ACCEL_OK;
 }
 
-static inline accel_tensor *receive(accel_channel *channel, int64_t timeout_ns)
+/* A hold on the record at that place, or NULL if another receiver was first. */
+static ALWAYS_INLINE struct hold *pop(accel_channel *channel, struct seat *seat,
+                                      struct ring_place place)
 {
-    if (unlikely(check_call(channel, ACCEL_SHM_RECEIVERS, timeout_ns) != ACCEL_OK ||
-                 handle_reserve() != ACCEL_OK))
+    if (unlikely(!ring_pop(&seat->actor, &channel->ring, place, seat_free_cell(seat))))
         return NULL;
+    return seat_take_hold(seat, slot_record(place.slot));
+}
+
+/* NULL on failure. */
+static NOINLINE struct hold *pop_when_sent(accel_channel *channel, int64_t timeout_ns)
+{
+    accel_context *context = channel->endpoint.context;
     struct wait wait = begin_wait(channel, ACCEL_SHM_RECEIVERS, timeout_ns);
     struct hold *hold = NULL;
     while (!hold) {
         struct ring_place place;
-        if (unlikely(await_place(channel, ACCEL_SHM_RECEIVERS, &wait, &place) != ACCEL_OK ||
-                     try_pop(channel, place, &hold) != ACCEL_OK))
+        if (await_place(channel, ACCEL_SHM_RECEIVERS, &wait, &place) != ACCEL_OK ||
+            region_sync(&context->region) != ACCEL_OK)
             return NULL;
+        prefetch_message(channel, place);
+        struct seat *seat = seat_enter_with_hold(context);
+        if (!seat)
+            return NULL;
+        hold = pop(channel, seat, place);
+        seat_leave(context, seat);
     }
+    return hold;
+}
+
+/* As above when nothing is in the way, and otherwise NULL with nothing done. */
+static ALWAYS_INLINE struct hold *pop_soon(accel_channel *channel, int64_t timeout_ns)
+{
+    accel_context *context = channel->endpoint.context;
+    struct ring_place place;
+    if (unlikely(!find_soon(channel, ACCEL_SHM_RECEIVERS, timeout_ns, &place) ||
+                 !region_is_synced(&context->region)))
+        return NULL;
+    prefetch_message(channel, place);
+    struct seat *seat = seat_enter_own_with_hold(context);
+    if (unlikely(!seat))
+        return NULL;
+    struct hold *hold = pop(channel, seat, place);
+    seat_leave_own(seat);
+    return hold;
+}
+
+static ALWAYS_INLINE accel_tensor *receive(accel_channel *channel, int64_t timeout_ns)
+{
+    if (unlikely(check_call(channel, ACCEL_SHM_RECEIVERS, timeout_ns) != ACCEL_OK ||
+                 handle_reserve() != ACCEL_OK))
+        return NULL;
+    struct hold *hold = pop_soon(channel, timeout_ns);
+    if (unlikely(!hold))
+        hold = pop_when_sent(channel, timeout_ns);
+    if (unlikely(!hold))
+        return NULL;
     wake(channel, ACCEL_SHM_SENDERS);
     return tensor_unpack(channel->endpoint.context, hold);
 }

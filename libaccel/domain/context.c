@@ -72,8 +72,7 @@ static accel_context *open_context(const char *domain, const accel_context_optio
     }
     pthread_mutex_init(&context->lock, NULL);
     context->child = NO_MEMBERSHIP;
-    context->shared_seat =
-        (struct seat){.is_shared = true, .uses = 1, .actor.region = &context->region};
+    context->shared_seat = (struct seat){.charge = 1, .actor.region = &context->region};
     if (join(context, domain, options, policy) == ACCEL_OK) {
         fork_add_context(context);
         return context;
@@ -115,21 +114,21 @@ void accel_context_close(accel_context *context)
     seats_pause(context);
     seats_merge(context);
     context->closed = true;
-    context->shared_seat.uses--;
+    context->shared_seat.charge--;
     seat_leave(context, &context->shared_seat);
 }
 
 void context_retain(accel_context *context)
 {
     struct seat *seat = seat_enter_now(context);
-    seat->uses++;
+    seat->charge++;
     seat_leave(context, seat);
 }
 
 void context_drop(accel_context *context)
 {
     struct seat *seat = seat_enter_now(context);
-    seat->uses--;
+    seat->charge--;
     seat_leave(context, seat);
 }
 

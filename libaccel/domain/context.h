@@ -33,10 +33,9 @@ struct hold_page {
 /* What one thread needs in order to change references; see domain/seat.h. */
 struct seat {
     atomic_bool busy;
-    bool is_shared;
-    uint32_t free_count;
+    int64_t free_count;
     struct hold *free_holds;
-    int64_t uses; /* holds and other uses of the context, begun less ended on this seat */
+    int64_t charge; /* the holds given to this seat, and other uses begun less ended on it */
     struct actor actor;
 };
 
@@ -46,6 +45,7 @@ struct accel_context {
     char *orphaned_because; /* in a child that could not become a member; else NULL */
     size_t device_count;
     accel_device *devices;
+    uint16_t device_of_node[ACCEL_SHM_MAX_NODES];
     /* By thread number. Each is set under the lock, by its own thread. */
     struct seat *seats[THREAD_NUMBERS];
 
@@ -54,7 +54,7 @@ struct accel_context {
     struct hold_page *hold_pages;
     struct accel_shm_intents *spare_stacks;
     uint32_t spare_stack_count;
-    bool closed; /* and then shared_seat.uses is the total */
+    bool closed; /* and then the shared seat has every use */
 
     _Atomic uint32_t
         last_handle; /* numbers the open names; relaxed, since only uniqueness counts */
@@ -88,16 +88,10 @@ accel_status context_call(accel_context *context, struct wire_call *call);
 /* Creates the devices, whose pools have the ACCEL_SHM_POOL_* bits in `policy`. */
 accel_status devices_create(accel_context *context, uint32_t policy);
 
-const accel_device *device_search(const accel_context *context, uint32_t node);
-
 /* The device that a block of this bucket is on. Control blocks count as being on the first. */
 static inline const accel_device *device_of_bucket(const accel_context *context, uint32_t bucket)
 {
-    uint32_t node = bucket & ACCEL_SHM_POOL_NODE_MASK;
-    if (likely(node < context->device_count &&
-               (context->devices[node].pool & ACCEL_SHM_POOL_NODE_MASK) == node))
-        return &context->devices[node];
-    return device_search(context, node);
+    return &context->devices[context->device_of_node[bucket % ACCEL_SHM_MAX_NODES]];
 }
 
 #endif

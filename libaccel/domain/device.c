@@ -17,20 +17,13 @@ accel_status devices_create(accel_context *context, uint32_t policy)
         return fail_no_memory();
     for (size_t i = 0; i < context->device_count; i++) {
         accel_device *device = &context->devices[i];
-        unsigned node = topology_node_number(i) & ACCEL_SHM_POOL_NODE_MASK;
+        unsigned node = topology_node_number(i) % ACCEL_SHM_MAX_NODES;
+        context->device_of_node[node] = (uint16_t)i;
         device->context = context;
         device->pool = ACCEL_SHM_POOL_HOST | policy | node;
         snprintf(device->name, sizeof device->name, "CPU:%u", node);
     }
     return ACCEL_OK;
-}
-
-const accel_device *device_search(const accel_context *context, uint32_t node)
-{
-    for (size_t i = 0; i < context->device_count; i++)
-        if ((context->devices[i].pool & ACCEL_SHM_POOL_NODE_MASK) == node)
-            return &context->devices[i];
-    return &context->devices[0];
 }
 
 static bool has_form(const char *name, const char *type)

@@ -16,43 +16,47 @@ static inline bool hold_has_one_handle(const struct hold *hold)
     return atomic_load_explicit(&hold->handles, memory_order_acquire) == 1;
 }
 
-/* Gives up one handle's count. Safe without context_check(). */
-static inline void hold_release(accel_context *context, struct hold *hold)
+COLD void hold_release_shared(accel_context *context, struct hold *hold);
+
+/* Gives up one handle's count. Safe without context_check(), since an orphan has no seat of its
+ * own. */
+static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold)
 {
     if (!hold_has_one_handle(hold) &&
         atomic_fetch_sub_explicit(&hold->handles, 1, memory_order_acq_rel) != 1)
         return;
-    struct seat *seat = seat_enter_now(context);
-    if (likely(!context->orphaned_because))
-        cell_release(&seat->actor, 0, hold->cell, hold->record);
+    struct seat *seat = seat_enter_own(context);
+    if (unlikely(!seat)) {
+        hold_release_shared(context, hold);
+        return;
+    }
+    cell_release(&seat->actor, 0, hold->cell, hold->record);
     seat_put_hold(seat, hold);
     seat_leave(context, seat);
 }
 
-/* Asks the daemon for more blocks of `bytes` in a pool. */
-COLD accel_status hold_grow(accel_context *context, uint32_t pool, uint64_t bytes);
+/* hold_allocate() after a first try, which may have got `hold`, but in memory that is not yet
+ * mapped. */
+struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64_t bytes,
+                                   struct hold *hold);
 
 /* A free block of at least `bytes`, in a pool that may have ACCEL_SHM_BUCKET_CELLS added. The
- * caller fills in its record with hold_describe(). */
-static inline struct hold *hold_allocate(accel_context *context, uint32_t pool, uint64_t bytes)
+ * caller fills in its record with hold_describe(). Safe without context_check(), as above. */
+static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t pool,
+                                                uint64_t bytes)
 {
-    struct block_class wanted = block_class_of(pool, min_u64(bytes, BLOCK_MAX_BYTES));
+    struct block_class wanted = block_class_of(pool, bytes);
     struct hold *hold = NULL;
-    do {
-        struct seat *seat = seat_enter_with_hold(context);
-        if (unlikely(!seat))
-            return NULL;
-        uint32_t index = block_take(&seat->actor, wanted, seat_free_cell(seat));
+    struct seat *seat = seat_enter_own_with_hold(context);
+    if (likely(seat)) {
+        uint32_t index = block_take_hinted(&seat->actor, wanted, seat_free_cell(seat));
         if (likely(index))
             hold = seat_take_hold(seat, index);
-        seat_leave(context, seat);
-    } while (unlikely(!hold) && hold_grow(context, pool, bytes) == ACCEL_OK);
-
-    if (likely(hold) && unlikely(region_sync(&context->region) != ACCEL_OK)) {
-        hold_release(context, hold);
-        return NULL;
+        seat_leave_own(seat);
     }
-    return hold;
+    if (likely(hold && region_is_synced(&context->region)))
+        return hold;
+    return hold_allocate_further(context, pool, bytes, hold);
 }
 
 /* Resets the plain fields of a newly allocated record, and returns it. */

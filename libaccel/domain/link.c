@@ -137,8 +137,7 @@ accel_status link_join(struct link *link, const char *domain, bool autostart, ui
 
 accel_status link_check_running(const struct link *link)
 {
-    /* Pairs with the daemon's store, which comes before it rings the bells and hangs up. */
-    if (atomic_load(&link->header->stopped))
+    if (link_is_stopped(link))
         return fail(ACCEL_UNAVAILABLE, "the domain \"%s\" has been stopped", link->domain);
     return ACCEL_OK;
 }
@@ -278,7 +277,7 @@ static void *keep_daemon(void *argument)
     for (bool is_over = false; !is_over;) {
         await_hangup(link->self.socket, -1);
         pthread_mutex_lock(&link->lock);
-        is_over = link->leaving || link_check_running(link) != ACCEL_OK;
+        is_over = link->leaving || link_is_stopped(link);
         bool failed = !is_over && recover(link, &link->self) != ACCEL_OK;
         pthread_mutex_unlock(&link->lock);
         if (failed)

@@ -46,6 +46,12 @@ void link_close_name(struct link *link, uint32_t handle);
 /* Ends the membership and frees everything. */
 void link_leave(struct link *link);
 
+static inline bool link_is_stopped(const struct link *link)
+{
+    /* Pairs with the daemon's store, which comes before it rings the bells and hangs up. */
+    return atomic_load(&link->header->stopped);
+}
+
 /* UNAVAILABLE if the domain has been stopped. */
 accel_status link_check_running(const struct link *link);
 

@@ -4,15 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void move_holds(struct seat *to, struct seat *from, uint32_t count)
+static void move_holds(struct seat *to, struct seat *from, int64_t count)
 {
     for (; count > 0 && from->free_holds; count--) {
         struct hold *hold = from->free_holds;
         from->free_holds = hold->next_free;
         from->free_count--;
+        from->charge--;
         hold->next_free = to->free_holds;
         to->free_holds = hold;
         to->free_count++;
+        to->charge++;
     }
 }
 
@@ -56,6 +58,7 @@ static accel_status stock_holds(accel_context *context)
         shared->free_holds = &page->holds[i];
     }
     shared->free_count += ACCEL_SHM_PAGE_CELLS;
+    shared->charge += ACCEL_SHM_PAGE_CELLS;
     return ACCEL_OK;
 }
 
@@ -81,7 +84,7 @@ struct seat *seat_enter_shared(accel_context *context, bool may_call_daemon)
 {
     uint32_t number = thread_number_claim();
     pthread_mutex_lock(&context->lock);
-    if (number && !context->seats[number] && !context->closed)
+    if (number && !context->seats[number] && !context->closed && !context->orphaned_because)
         create_own_seat(context, may_call_daemon);
     return &context->shared_seat;
 }
@@ -95,13 +98,15 @@ struct seat *seat_enter_shared_with_hold(accel_context *context)
     }
     struct seat *own = context->seats[thread_number];
     if (own && !own->free_holds && !context->closed)
-        move_holds(own, shared, (uint32_t)min_u64(SEAT_STOCK, shared->free_count - 1));
+        move_holds(own, shared,
+                   shared->free_count > SEAT_STOCK ? SEAT_STOCK : shared->free_count - 1);
     return shared;
 }
 
 void seat_leave_shared(accel_context *context)
 {
-    bool is_over = context->closed && context->shared_seat.uses == 0;
+    bool is_over =
+        context->closed && context->shared_seat.charge == context->shared_seat.free_count;
     pthread_mutex_unlock(&context->lock);
     if (is_over)
         context_destroy(context);
@@ -113,10 +118,10 @@ void seat_return_stock(accel_context *context, struct seat *seat)
     /* Only a try, from inside the seat: whoever has the lock may be waiting for this seat, and once
      * it is left, the context may be gone. */
     if (pthread_mutex_trylock(&context->lock) == 0) {
-        move_holds(&context->shared_seat, seat, seat->free_count - 2 * SEAT_STOCK);
+        move_holds(&context->shared_seat, seat, seat->free_count - 2 * (int64_t)SEAT_STOCK);
         pthread_mutex_unlock(&context->lock);
     }
-    atomic_store_explicit(&seat->busy, false, memory_order_release);
+    seat_leave_own(seat);
 }
 
 void seats_pause(accel_context *context)
@@ -141,8 +146,8 @@ void seats_merge(accel_context *context)
         if (!seat)
             continue;
         move_holds(&context->shared_seat, seat, seat->free_count);
-        context->shared_seat.uses += seat->uses;
-        seat->uses = 0;
+        context->shared_seat.charge += seat->charge;
+        seat->charge = 0;
     }
 }
 

@@ -44,26 +44,38 @@ static inline struct seat *seat_enter_now(accel_context *context)
     return likely(seat) ? seat : seat_enter_shared(context, false);
 }
 
+/* For a seat from seat_enter_own() that has gained no free hold. */
+static inline void seat_leave_own(struct seat *seat)
+{
+    atomic_store_explicit(&seat->busy, false, memory_order_release); /* pairs with seats_pause() */
+}
+
 /* Leaving after the last use of a closed context destroys it. */
 static inline void seat_leave(accel_context *context, struct seat *seat)
 {
-    if (unlikely(seat->is_shared))
+    if (unlikely(seat == &context->shared_seat))
         seat_leave_shared(context);
-    else if (unlikely(seat->free_count > 4 * SEAT_STOCK))
+    else if (unlikely(seat->free_count > 4 * (int64_t)SEAT_STOCK))
         seat_return_stock(context, seat);
-    else /* pairs with the load in seats_pause() */
-        atomic_store_explicit(&seat->busy, false, memory_order_release);
+    else
+        seat_leave_own(seat);
+}
+
+/* Enters this thread's own seat if that has a free hold; else NULL. */
+static inline struct seat *seat_enter_own_with_hold(accel_context *context)
+{
+    struct seat *seat = seat_enter_own(context);
+    if (likely(!seat || seat->free_holds))
+        return seat;
+    seat_leave_own(seat);
+    return NULL;
 }
 
 /* Enters a seat that has a free hold. NULL, with the error set, if none can be had. */
 static inline struct seat *seat_enter_with_hold(accel_context *context)
 {
-    struct seat *seat = seat_enter_own(context);
-    if (likely(seat && seat->free_holds))
-        return seat;
-    if (seat)
-        seat_leave(context, seat);
-    return seat_enter_shared_with_hold(context);
+    struct seat *seat = seat_enter_own_with_hold(context);
+    return likely(seat) ? seat : seat_enter_shared_with_hold(context);
 }
 
 /* The empty cell of the hold that seat_take_hold() takes next. */
@@ -78,7 +90,6 @@ static inline struct hold *seat_take_hold(struct seat *seat, uint32_t record)
     struct hold *hold = seat->free_holds;
     seat->free_holds = hold->next_free;
     seat->free_count--;
-    seat->uses++;
     hold->record = record;
     atomic_store_explicit(&hold->handles, 1, memory_order_relaxed);
     return hold;
@@ -90,14 +101,13 @@ static inline void seat_put_hold(struct seat *seat, struct hold *hold)
     hold->next_free = seat->free_holds;
     seat->free_holds = hold;
     seat->free_count++;
-    seat->uses--;
 }
 
 /* Takes the lock, and waits until no thread is in a seat. */
 void seats_pause(accel_context *context);
 void seats_resume(accel_context *context);
 
-/* While paused: moves every seat's uses and free holds to the shared one. */
+/* While paused: moves every seat's charge and free holds to the shared one. */
 void seats_merge(accel_context *context);
 
 /* While this is the context's only thread: discards the threads' seats, and starts over with a new

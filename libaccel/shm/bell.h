@@ -46,7 +46,7 @@ void waiter_init_fixed(struct waiter *waiter, int64_t spin_ns);
 /* Ends the waiter's waits on these bells. Safe in a signal handler. */
 void waiter_interrupt(struct waiter *waiter, struct accel_shm_bell *bells, size_t count);
 
-/* One call's wait, which may take several wait_until(). */
+/* One call's wait, in turns of waiter_spin() and wait_pause(). */
 struct wait {
     struct accel_shm_bell *bell;
     struct waiter *waiter;
@@ -72,27 +72,24 @@ static inline accel_status wait_check_timeout(int64_t timeout_ns)
 
 typedef bool wait_condition(void *argument);
 
-/* What follows a burst of spinning: ACCEL_OK to carry on, after a sleep if it is time for one. */
-accel_status wait_pause(struct wait *wait, wait_condition *is_ready, void *argument);
-
-/* Returns ACCEL_OK once the condition has held, or else TIMED_OUT or INTERRUPTED, for which the
- * caller sets the error. Always inlined, so that the condition is too. */
-static ALWAYS_INLINE accel_status wait_until(struct wait *wait, wait_condition *is_ready,
-                                             void *argument)
+/* Watches a word for a moment, if such a wait spins at all, and returns its value once that is not
+ * `seen`, or at the end. There is no pause in the loop, since one takes as long as a good part of a
+ * handoff. */
+static inline uint64_t waiter_spin(const struct waiter *waiter, int64_t timeout_ns,
+                                   const _Atomic uint64_t *word, uint64_t seen)
 {
-    enum { BURST = 32 };
-    accel_status status = ACCEL_OK;
-    while (status == ACCEL_OK) {
-        bool spins = wait->timeout_ns != 0 &&
-                     atomic_load_explicit(&wait->waiter->spin_ns, memory_order_relaxed) != 0;
-        for (int left = spins ? BURST : 1; left > 0; left--) {
-            if (is_ready(argument))
-                return ACCEL_OK;
-            cpu_relax();
-        }
-        status = wait_pause(wait, is_ready, argument);
-    }
-    return status;
+    enum { BURST = 2048 };
+    if (timeout_ns == 0 || atomic_load_explicit(&waiter->spin_ns, memory_order_relaxed) == 0)
+        return seen;
+    uint64_t now = seen;
+    for (int left = BURST; left > 0 && now == seen; left--)
+        now = atomic_load(word);
+    return now;
 }
+
+/* Follows a spin that saw nothing. Returns ACCEL_OK to look again, after a sleep if it is time for
+ * one, or else TIMED_OUT or INTERRUPTED, for which the caller sets the error. It sleeps only if the
+ * condition is still false once the bell is armed. */
+accel_status wait_pause(struct wait *wait, wait_condition *is_ready, void *argument);
 
 #endif

@@ -5,6 +5,13 @@ static bool is_free(const struct region *region, uint32_t index)
     return atomic_load(&record_at(region, index)->state) == 0;
 }
 
+void block_put_back(struct actor *actor, uint32_t index)
+{
+    if (region_sync(actor->region) == ACCEL_OK)
+        record_decrement(actor, 0, index);
+    intent_retract(actor, 0);
+}
+
 void block_reopen_slab(const struct region *region, uint32_t first)
 {
     uint32_t blocks = slab_field(record_slab(region, first), blocks);
@@ -33,10 +40,13 @@ static uint32_t search_slab(struct actor *actor, uint32_t start, struct block_cl
         return 0;
     uint32_t blocks = slab_field(slab, blocks);
     uint32_t first = start - start % ACCEL_SHM_SLAB_RECORDS;
-    for (uint32_t i = 0; i < blocks; i++) {
-        uint32_t index = first + (start - first + i) % blocks;
-        if (is_free(actor->region, index) && block_try(actor, index, wanted, cell))
+    for (uint32_t i = 0, index = start; i < ACCEL_SHM_SLAB_RECORDS;
+         i++, index = block_after(index)) {
+        if (index - first < blocks && is_free(actor->region, index) &&
+            block_try(actor, index, wanted, cell)) {
+            *actor_hint(actor, wanted.bucket) = block_after(index);
             return index;
+        }
     }
     block_close_slab(actor->region, first);
     return 0;

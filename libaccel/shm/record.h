@@ -24,10 +24,9 @@ struct actor {
 
 static inline uint32_t *actor_hint(struct actor *actor, uint32_t bucket)
 {
-    /* An odd multiple of each part, so that one pool's classes never collide. */
-    uint32_t mixed =
-        (bucket >> ACCEL_SHM_BUCKET_CLASS_SHIFT) + (bucket >> 16 & 0xff) * 67 + bucket * 37;
-    return &actor->hints[mixed % ACTOR_HINTS];
+    /* The class is the top byte and the factor is odd, so one pool's classes never collide. */
+    static_assert(ACTOR_HINTS == 1 << (32 - ACCEL_SHM_BUCKET_CLASS_SHIFT), "one for each class");
+    return &actor->hints[bucket * 0x9e3779b1U >> ACCEL_SHM_BUCKET_CLASS_SHIFT];
 }
 
 static inline struct accel_shm_record *record_at(const struct region *region, uint32_t index)
@@ -67,6 +66,11 @@ static inline struct accel_shm_shelf *record_shelf(const struct region *region, 
 static inline uint64_t record_shelf_bit(uint32_t index)
 {
     return (uint64_t)1 << (index / ACCEL_SHM_SLAB_RECORDS % ACCEL_SHM_SHELF_SLABS);
+}
+
+static inline bool record_has_shelf_bit(uint32_t index, uint64_t bits)
+{
+    return bits >> (index / ACCEL_SHM_SLAB_RECORDS % ACCEL_SHM_SHELF_SLABS) & 1;
 }
 
 static inline uint32_t slot_record(uint64_t slot)
@@ -109,7 +113,7 @@ static inline void record_increment(struct actor *actor, uint32_t index)
 static inline void record_freed(struct actor *actor, uint32_t index, uint32_t bucket)
 {
     _Atomic uint64_t *open = &record_shelf(actor->region, index)->open;
-    if (unlikely(!(atomic_load(open) & record_shelf_bit(index))))
+    if (unlikely(!record_has_shelf_bit(index, atomic_load(open))))
         atomic_fetch_or(open, record_shelf_bit(index));
     *actor_hint(actor, bucket) = index;
 }
@@ -127,7 +131,7 @@ static inline void record_decrement(struct actor *actor, unsigned level, uint32_
     uint64_t only_mine = ACCEL_SHM_USED | 1;
     bool is_last_of_leaf = atomic_load(&record->state) == only_mine &&
                            !(bucket & ACCEL_SHM_BUCKET_CELLS) && cell_load(&record->link) == 0;
-    if (is_last_of_leaf && atomic_compare_exchange_strong(&record->state, &only_mine, 0))
+    if (likely(is_last_of_leaf && atomic_compare_exchange_strong(&record->state, &only_mine, 0)))
         record_freed(actor, index, bucket);
     else if ((atomic_fetch_sub(&record->state, 1) & ACCEL_SHM_COUNT_MASK) == 1)
         record_tear_down(actor, level, index);

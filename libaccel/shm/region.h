@@ -51,15 +51,18 @@ static inline struct accel_shm_name *region_name(const struct region *region, ui
 
 COLD accel_status region_extend(struct region *region);
 
+static inline bool region_is_synced(const struct region *region)
+{
+    /* Pairs with the daemon's increment, which follows its stores to the extents. */
+    uint32_t growth = atomic_load_explicit(&region->header->growth, memory_order_acquire);
+    return growth == atomic_load_explicit(&region->growth, memory_order_acquire);
+}
+
 /* Makes accessible whatever the daemon had added when this thread learnt of it. Call it between
  * reading an index that another process wrote and using that index. */
 static inline accel_status region_sync(struct region *region)
 {
-    /* Pairs with the daemon's increment, which follows its stores to the extents. */
-    uint32_t growth = atomic_load_explicit(&region->header->growth, memory_order_acquire);
-    if (likely(growth == atomic_load_explicit(&region->growth, memory_order_acquire)))
-        return ACCEL_OK;
-    return region_extend(region);
+    return likely(region_is_synced(region)) ? ACCEL_OK : region_extend(region);
 }
 
 #endif

@@ -1,16 +1,28 @@
 #include "shm/ring.h"
 
-void ring_catch_up(const struct ring *ring, enum accel_shm_side side, struct ring_place *place)
+struct ring_place ring_catch_up(const struct ring *ring, enum accel_shm_side side,
+                                struct ring_place from)
 {
     /* One lap is enough unless others keep overtaking. The limit is for the daemon, which must get
      * through a damaged ring too. */
     uint64_t steps_left = 2 * (uint64_t)ring->capacity + (1 << 20);
+    struct ring_place place = from;
     do {
-        bool is_filled = side == ACCEL_SHM_SENDERS && slot_record(place->slot) != 0;
-        uint64_t passed_lap = ring_lap(place->slot) - (is_filled ? 0 : ACCEL_SHM_SLOT_STEP);
-        place->cursor = ring_after(ring, passed_lap + slot_record(place->cursor));
-        place->slot = atomic_load(ring_slot(ring, place->cursor));
+        bool is_filled = side == ACCEL_SHM_SENDERS && slot_record(place.slot) != 0;
+        uint64_t passed_lap = ring_lap(place.slot) - (is_filled ? 0 : ACCEL_SHM_SLOT_STEP);
+        place.cursor = ring_after(ring, passed_lap + slot_record(place.cursor));
+        place.slot = atomic_load(ring_slot(ring, place.cursor));
     } while (ring_is_passed(side, place) && --steps_left > 0);
+    return place;
+}
+
+bool ring_push_further(const struct ring *ring, uint32_t index)
+{
+    struct ring_place place;
+    while (ring_find(ring, ACCEL_SHM_SENDERS, &place))
+        if (ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index))
+            return true;
+    return false;
 }
 
 bool ring_discard(struct actor *actor, const struct ring *ring, struct ring_place place)

@@ -38,21 +38,29 @@ static inline uint64_t ring_after(const struct ring *ring, uint64_t cursor)
                                                     : ring_lap(cursor) + ACCEL_SHM_SLOT_STEP;
 }
 
-/* Moves a place from a slot that this side has already passed to the side's next one. */
-void ring_catch_up(const struct ring *ring, enum accel_shm_side side, struct ring_place *place);
+/* From a slot that this side has already passed, the side's next one. */
+struct ring_place ring_catch_up(const struct ring *ring, enum accel_shm_side side,
+                                struct ring_place from);
 
-/* Whether the slot is the one that this side is to change next. */
-static inline bool ring_is_ready(enum accel_shm_side side, const struct ring_place *place)
+/* Whether the slot is the one that this side is to change next: of its lap, and empty or not. */
+static inline bool ring_is_ready(enum accel_shm_side side, struct ring_place place)
 {
-    return ring_lap(place->slot) == ring_lap(place->cursor) &&
-           (slot_record(place->slot) != 0) == (side == ACCEL_SHM_RECEIVERS);
+    uint64_t above_lap = place.slot - ring_lap(place.cursor);
+    return side == ACCEL_SHM_SENDERS ? above_lap == 0 : above_lap - 1 < ACCEL_SHM_SLOT_STEP - 1;
 }
 
 /* Whether this side has already changed the slot. Laps wrap, so their difference decides. */
-static inline bool ring_is_passed(enum accel_shm_side side, const struct ring_place *place)
+static inline bool ring_is_passed(enum accel_shm_side side, struct ring_place place)
 {
-    int64_t ahead = (int64_t)(ring_lap(place->slot) - ring_lap(place->cursor));
-    return ahead > 0 || (ahead == 0 && side == ACCEL_SHM_SENDERS && slot_record(place->slot) != 0);
+    int64_t ahead = (int64_t)(ring_lap(place.slot) - ring_lap(place.cursor));
+    return ahead > 0 || (ahead == 0 && side == ACCEL_SHM_SENDERS && slot_record(place.slot) != 0);
+}
+
+static inline uint64_t ring_cursor(const struct ring *ring, enum accel_shm_side side)
+{
+    uint64_t cursor = atomic_load_explicit(&ring->cursor[side].word, memory_order_acquire);
+    /* The daemon must not follow one that a member has damaged. */
+    return likely(slot_record(cursor) < ring->capacity) ? cursor : ring_lap(cursor);
 }
 
 /* Finds this side's next place, and says whether it has room for a sender, or a record for a
@@ -60,13 +68,11 @@ static inline bool ring_is_passed(enum accel_shm_side side, const struct ring_pl
 static inline bool ring_find(const struct ring *ring, enum accel_shm_side side,
                              struct ring_place *place)
 {
-    place->cursor = atomic_load_explicit(&ring->cursor[side].word, memory_order_acquire);
-    if (unlikely(slot_record(place->cursor) >= ring->capacity))
-        place->cursor = ring_lap(place->cursor); /* damaged, and the daemon must not follow it */
+    place->cursor = ring_cursor(ring, side);
     place->slot = atomic_load(ring_slot(ring, place->cursor));
-    if (unlikely(ring_is_passed(side, place)))
-        ring_catch_up(ring, side, place);
-    return ring_is_ready(side, place);
+    if (!ring_is_ready(side, *place) && unlikely(ring_is_passed(side, *place)))
+        *place = ring_catch_up(ring, side, *place);
+    return ring_is_ready(side, *place);
 }
 
 static inline bool ring_commit(const struct ring *ring, enum accel_shm_side side,
@@ -79,25 +85,26 @@ static inline bool ring_commit(const struct ring *ring, enum accel_shm_side side
     return true;
 }
 
+/* ring_push() for an announced and counted record, when the cursor's slot was not free. */
+bool ring_push_further(const struct ring *ring, uint32_t index);
+
 /* Queues a record that the caller holds. With `from`, that cell's reference moves into the ring;
  * with NULL, the ring gets a new one. False if the ring is full, and then nothing has changed. */
-static inline bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
-                             accel_shm_cell *from)
+static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
+                                    accel_shm_cell *from)
 {
-    struct ring_place place;
-    if (!ring_find(ring, ACCEL_SHM_SENDERS, &place))
-        return false;
+    /* The first try assumes that the slot is empty. Looking would fetch its line twice: once to
+     * read, and once more to write. */
+    uint64_t cursor = ring_cursor(ring, ACCEL_SHM_SENDERS);
+    struct ring_place place = {cursor, ring_lap(cursor)};
     intent_announce(actor, 0, index);
     if (from)
         cell_store(from, 0);
     else
         record_increment(actor, index);
 
-    bool pushed;
-    do
-        pushed = ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index);
-    while (unlikely(!pushed) && ring_find(ring, ACCEL_SHM_SENDERS, &place));
-
+    bool pushed = likely(ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index)) ||
+                  ring_push_further(ring, index);
     if (unlikely(!pushed) && from)
         cell_store(from, index);
     else if (unlikely(!pushed))
@@ -108,8 +115,8 @@ static inline bool ring_push(struct actor *actor, const struct ring *ring, uint3
 
 /* Moves the record at a place that ring_find() gave into an empty cell. False if another receiver
  * was first. The caller has synced its region since. */
-static inline bool ring_pop(struct actor *actor, const struct ring *ring, struct ring_place place,
-                            accel_shm_cell *into)
+static ALWAYS_INLINE bool ring_pop(struct actor *actor, const struct ring *ring,
+                                   struct ring_place place, accel_shm_cell *into)
 {
     uint32_t index = slot_record(place.slot);
     intent_announce(actor, 0, index);

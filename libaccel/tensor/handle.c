@@ -28,26 +28,47 @@ static void create_exit_key(void)
     have_exit_key = pthread_key_create(&exit_key, empty_cache) == 0;
 }
 
-accel_status handle_refill(void)
+static bool add_spare_dims(void)
 {
-    if (!handle_cache.spare_dims) {
-        pthread_once(&exit_key_once, create_exit_key);
-        if (have_exit_key)
-            pthread_setspecific(exit_key, &handle_cache);
-        handle_cache.spare_dims = malloc(sizeof(int64_t[2][ACCEL_MAX_RANK]));
-    }
-    if (!handle_cache.first) {
-        handle_cache.first = malloc(sizeof *handle_cache.first);
-        if (handle_cache.first)
-            handle_cache.first->data = NULL;
-        handle_cache.room = MOST_CACHED - 1;
-    }
-    return handle_cache.first && handle_cache.spare_dims ? ACCEL_OK : fail_no_memory();
+    pthread_once(&exit_key_once, create_exit_key);
+    if (have_exit_key)
+        pthread_setspecific(exit_key, &handle_cache);
+    handle_cache.spare_dims = malloc(sizeof(int64_t[2][ACCEL_MAX_RANK]));
+    return handle_cache.spare_dims != NULL;
 }
 
-void handle_free_uncached(accel_tensor *tensor)
+accel_status handle_refill(void)
 {
-    if (tensor->ndim > TENSOR_INLINE_RANK)
+    accel_tensor *tensor =
+        handle_cache.spare_dims || add_spare_dims() ? malloc(sizeof *tensor) : NULL;
+    if (!tensor)
+        return fail_no_memory();
+    *tensor = (accel_tensor){0};
+    handle_use_inline_dims(tensor);
+    handle_cache.room = MOST_CACHED;
+    handle_recycle(tensor);
+    return ACCEL_OK;
+}
+
+void handle_widen(accel_tensor *tensor)
+{
+    tensor->shape = handle_cache.spare_dims;
+    tensor->strides = tensor->shape + ACCEL_MAX_RANK;
+    handle_cache.spare_dims = NULL;
+    if (!add_spare_dims())
+        empty_cache(NULL);
+}
+
+void handle_free_slowly(accel_tensor *tensor)
+{
+    handle_detach_identity(tensor);
+    accel_scope_keep(tensor);
+    if (tensor->ndim > TENSOR_INLINE_RANK) {
         free(tensor->shape);
-    free(tensor);
+        handle_use_inline_dims(tensor);
+    }
+    if (HANDLES_RECYCLE && handle_cache.room > 0)
+        handle_recycle(tensor);
+    else
+        free(tensor);
 }

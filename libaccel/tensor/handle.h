@@ -13,22 +13,25 @@
 #define HANDLES_RECYCLE true
 #endif
 
+/* Its handles have no identity and no scope, and point at their inline dims. It has none unless it
+ * has spare dims too. */
 struct handle_cache {
     accel_tensor *first; /* linked through their data fields */
     int64_t *spare_dims; /* room for a shape and strides of the highest rank */
-    unsigned room;       /* how many more it may keep; 0 until the thread's first reserve */
+    unsigned room;       /* how many more it may keep; 0 while it has no spare dims */
 };
 
 extern THREAD_LOCAL struct handle_cache handle_cache;
 
 COLD accel_status handle_refill(void);
-void handle_free_uncached(accel_tensor *tensor);
+COLD void handle_widen(accel_tensor *tensor);
+void handle_free_slowly(accel_tensor *tensor);
 
 /* Makes sure that this thread's next handle_take() can succeed. Done before a step that cannot be
  * undone, such as taking a message. */
 static inline accel_status handle_reserve(void)
 {
-    return likely(handle_cache.first && handle_cache.spare_dims) ? ACCEL_OK : handle_refill();
+    return likely(handle_cache.first) ? ACCEL_OK : handle_refill();
 }
 
 /* A handle with room for that rank, no identity and no scope. The caller sets the other fields. */
@@ -37,17 +40,16 @@ static inline accel_tensor *handle_take(int ndim)
     accel_tensor *tensor = handle_cache.first;
     handle_cache.first = tensor->data;
     handle_cache.room++;
-    tensor->shape = tensor->inline_dims;
-    if (unlikely(ndim > TENSOR_INLINE_RANK)) {
-        tensor->shape = handle_cache.spare_dims;
-        handle_cache.spare_dims = NULL;
-    }
-    tensor->strides = tensor->shape + ndim;
     tensor->ndim = (uint8_t)ndim;
-    atomic_init(&tensor->identity, NULL);
-    tensor->identity_is_weak = false;
-    tensor->adopted = NULL;
+    if (unlikely(ndim > TENSOR_INLINE_RANK))
+        handle_widen(tensor);
     return tensor;
+}
+
+static inline void handle_use_inline_dims(accel_tensor *tensor)
+{
+    tensor->shape = tensor->inline_dims;
+    tensor->strides = tensor->inline_dims + TENSOR_INLINE_RANK;
 }
 
 static inline void handle_detach_identity(accel_tensor *tensor)
@@ -62,19 +64,21 @@ static inline void handle_detach_identity(accel_tensor *tensor)
     identity->detach(identity, weak);
 }
 
-/* Frees a handle whose hold the caller has dealt with. */
-static inline void handle_free(accel_tensor *tensor)
+static inline void handle_recycle(accel_tensor *tensor)
 {
-    handle_detach_identity(tensor);
-    if (tensor->adopted)
-        atomic_store_explicit(tensor->adopted, NULL, memory_order_release);
-    if (unlikely(!HANDLES_RECYCLE || tensor->ndim > TENSOR_INLINE_RANK || handle_cache.room == 0)) {
-        handle_free_uncached(tensor);
-        return;
-    }
     tensor->data = handle_cache.first;
     handle_cache.first = tensor;
     handle_cache.room--;
+}
+
+/* Frees a handle whose hold the caller has dealt with. */
+static inline void handle_free(accel_tensor *tensor)
+{
+    if (likely(HANDLES_RECYCLE && !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
+               !tensor->adopted && tensor->ndim <= TENSOR_INLINE_RANK && handle_cache.room > 0))
+        handle_recycle(tensor);
+    else
+        handle_free_slowly(tensor);
 }
 
 #endif

@@ -19,15 +19,16 @@ accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *c
 
 static struct hold *pack_view(const accel_tensor *tensor, accel_context *context)
 {
-    size_t geometry_bytes = 2 * sizeof(int64_t) * tensor->ndim;
+    size_t shape_bytes = sizeof(int64_t) * tensor->ndim;
     struct hold *hold = hold_allocate(context, ACCEL_SHM_CONTROL_POOL,
-                                      sizeof(struct accel_shm_view) + geometry_bytes);
+                                      sizeof(struct accel_shm_view) + 2 * shape_bytes);
     if (!hold)
         return NULL;
     const char *base = record_block(&tensor_context(tensor)->region, tensor->hold->record);
     struct accel_shm_view *view = record_block(&context->region, hold->record);
     view->offset = ((const char *)tensor->data - base) / (int64_t)dtype_size(tensor->dtype);
-    memcpy(view->geometry, tensor->shape, geometry_bytes);
+    memcpy(view->geometry, tensor->shape, shape_bytes);
+    memcpy(view->geometry + tensor->ndim, tensor->strides, shape_bytes);
     struct accel_shm_record *record = hold_describe(context, hold, ACCEL_SHM_VIEW, tensor->dtype);
     record->ndim = tensor->ndim;
     hold_fill_cell(context, &record->link, tensor->hold->record);
@@ -53,7 +54,8 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
     uint32_t base = cell_load(&record->link);
 
     accel_tensor *tensor = handle_take(record->ndim);
-    memcpy(tensor->shape, view->geometry, 2 * sizeof(int64_t) * tensor->ndim);
+    memcpy(tensor->shape, view->geometry, sizeof(int64_t) * tensor->ndim);
+    memcpy(tensor->strides, view->geometry + tensor->ndim, sizeof(int64_t) * tensor->ndim);
     tensor->hold = hold;
     tensor->dtype = record->dtype;
     tensor->data =

@@ -47,29 +47,32 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold);
 
 /* Makes a handle that takes over a hold with one handle's count. It needs handle_reserve() first,
  * and cannot fail. */
-static inline accel_tensor *tensor_unpack(accel_context *context, struct hold *hold)
+static ALWAYS_INLINE accel_tensor *tensor_unpack(accel_context *context, struct hold *hold)
 {
     const struct region *region = &context->region;
-    const struct accel_shm_record *record = record_at(region, hold->record);
+    uint32_t index = hold->record;
+    const struct accel_shm_record *record = record_at(region, index);
     if (unlikely(record->kind == ACCEL_SHM_VIEW))
         return tensor_unpack_view(context, hold);
 
-    int ndim = record->ndim;
-    accel_tensor *tensor = handle_take(ndim);
+    size_t ndim = record->ndim;
+    accel_tensor *tensor = handle_take((int)ndim);
     tensor->hold = hold;
-    tensor->data = record_block(region, hold->record);
-    tensor->device =
-        device_of_bucket(context, slab_field(record_slab(region, hold->record), bucket));
+    tensor->data = record_block(region, index);
+    tensor->device = device_of_bucket(context, slab_field(record_slab(region, index), bucket));
     tensor->dtype = record->dtype;
     tensor->contiguous = true;
     tensor->whole = true;
     int64_t elements = 1;
-    for (int axis = 0; axis < ndim; axis++) {
-        tensor->shape[axis] = record->dims[axis];
-        elements *= record->dims[axis];
+    int64_t stride = 1;
+    for (size_t axis = ndim; axis-- > 0;) {
+        int64_t extent = record->dims[axis];
+        tensor->shape[axis] = extent;
+        tensor->strides[axis] = stride;
+        stride *= extent + (extent == 0);
+        elements *= extent;
     }
     tensor->elements = elements;
-    shape_dense_strides(ndim, tensor->shape, tensor->strides);
     return tensor;
 }
 

@@ -3,9 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/error.h"
-#include "tensor/dtype.h"
-
 struct shape_text shape_text(int ndim, const int64_t *shape)
 {
     struct shape_text result = {"["};
@@ -17,43 +14,27 @@ struct shape_text shape_text(int ndim, const int64_t *shape)
     return result;
 }
 
-static COLD accel_status bad_dtype_or_rank(accel_dtype dtype, int ndim)
+void shape_fail_dtype_or_rank(accel_dtype dtype, int ndim)
 {
+    const accel_status bad = ACCEL_INVALID_ARGUMENT;
     if (dtype == ACCEL_VARIANT)
-        return fail(ACCEL_INVALID_ARGUMENT,
-                    "a variant has no elements; make one with accel_variant_list or _dict");
-    if (dtype_size(dtype) == 0)
-        return fail(ACCEL_INVALID_ARGUMENT, "unknown dtype %d", (int)dtype);
-    if (ndim < 0 || ndim > ACCEL_MAX_RANK)
-        return fail(ACCEL_INVALID_ARGUMENT, "the rank is %d, and must be 0 to %d", ndim,
-                    ACCEL_MAX_RANK);
-    return fail(ACCEL_INVALID_ARGUMENT, "shape is NULL, but the rank is %d", ndim);
+        error_set(bad, "a variant has no elements; make one with accel_variant_list or _dict");
+    else if (dtype_size(dtype) == 0)
+        error_set(bad, "unknown dtype %d", (int)dtype);
+    else if (ndim < 0 || ndim > ACCEL_MAX_RANK)
+        error_set(bad, "the rank is %d, and must be 0 to %d", ndim, ACCEL_MAX_RANK);
+    else
+        error_set(bad, "shape is NULL, but the rank is %d", ndim);
 }
 
-static COLD accel_status bad_dimension(accel_dtype dtype, int ndim, const int64_t *shape, int axis)
+void shape_fail_dimension(accel_dtype dtype, int ndim, const int64_t *shape, int axis)
 {
     if (shape[axis] < 0)
-        return fail(ACCEL_INVALID_ARGUMENT, "dimension %d of the shape %s is negative", axis,
-                    shape_text(ndim, shape).text);
-    return fail(ACCEL_INVALID_ARGUMENT, "the size of a %s tensor of shape %s overflows 63 bits",
-                accel_dtype_name(dtype), shape_text(ndim, shape).text);
-}
-
-accel_status shape_check(accel_dtype dtype, int ndim, const int64_t *shape, int64_t *elements)
-{
-    int64_t bytes = (int64_t)dtype_size(dtype);
-    if (unlikely(bytes == 0 || (unsigned)ndim > ACCEL_MAX_RANK || (ndim > 0 && !shape)))
-        return bad_dtype_or_rank(dtype, ndim);
-    int64_t count = 1;
-    for (int axis = 0; axis < ndim; axis++) {
-        /* An empty dimension counts as 1 here, since strides are computed that way. */
-        int64_t extent = shape[axis];
-        if (unlikely(extent < 0 || __builtin_mul_overflow(bytes, extent ? extent : 1, &bytes)))
-            return bad_dimension(dtype, ndim, shape, axis);
-        count *= extent;
-    }
-    *elements = count;
-    return ACCEL_OK;
+        error_set(ACCEL_INVALID_ARGUMENT, "dimension %d of the shape %s is negative", axis,
+                  shape_text(ndim, shape).text);
+    else
+        error_set(ACCEL_INVALID_ARGUMENT, "the size of a %s tensor of shape %s overflows 63 bits",
+                  accel_dtype_name(dtype), shape_text(ndim, shape).text);
 }
 
 bool shape_equal(int a_ndim, const int64_t *a, int b_ndim, const int64_t *b)

@@ -2,7 +2,8 @@
 #ifndef ACCEL_TENSOR_SHAPE_H
 #define ACCEL_TENSOR_SHAPE_H
 
-#include <accel/tensor.h>
+#include "base/error.h"
+#include "tensor/dtype.h"
 
 /* A shape as "[2, 3]", returned by value so that it can go straight into a message. */
 struct shape_text {
@@ -10,9 +11,31 @@ struct shape_text {
 };
 struct shape_text shape_text(int ndim, const int64_t *shape);
 
+COLD void shape_fail_dtype_or_rank(accel_dtype dtype, int ndim);
+COLD void shape_fail_dimension(accel_dtype dtype, int ndim, const int64_t *shape, int axis);
+
 /* Checks a caller's dtype, rank and shape, and gives the number of elements. Their size in bytes
  * then fits in int64_t, and so does every row-major stride. */
-accel_status shape_check(accel_dtype dtype, int ndim, const int64_t *shape, int64_t *elements);
+static ALWAYS_INLINE accel_status shape_check(accel_dtype dtype, int ndim, const int64_t *shape,
+                                              int64_t *elements)
+{
+    int64_t bytes = (int64_t)dtype_size(dtype);
+    *elements = 1;
+    if (unlikely(bytes == 0 || (unsigned)ndim > ACCEL_MAX_RANK || (!shape && ndim > 0))) {
+        shape_fail_dtype_or_rank(dtype, ndim);
+        return ACCEL_INVALID_ARGUMENT;
+    }
+    for (int axis = 0; axis < ndim; axis++) {
+        /* An empty dimension leaves `bytes` alone, since strides are computed that way. */
+        int64_t extent = shape[axis];
+        if (unlikely(extent > 0 ? __builtin_mul_overflow(bytes, extent, &bytes) : extent < 0)) {
+            shape_fail_dimension(dtype, ndim, shape, axis);
+            return ACCEL_INVALID_ARGUMENT;
+        }
+        *elements *= extent;
+    }
+    return ACCEL_OK;
+}
 
 bool shape_equal(int a_ndim, const int64_t *a, int b_ndim, const int64_t *b);
 

@@ -9,28 +9,35 @@
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
 
-/* Puts the shape in the record, if it fits; a tensor of any other shape travels as a view. */
-static ALWAYS_INLINE bool record_shape(struct accel_shm_record *record, int ndim,
-                                       const int64_t *shape)
+/* Gives the handle a row-major layout, and puts it in the record too. A shape that does not fit
+ * there travels as a view. */
+static ALWAYS_INLINE void lay_out(accel_tensor *tensor, struct accel_shm_record *record, int ndim,
+                                  const int64_t *shape)
 {
-    if (unlikely(ndim > ACCEL_SHM_RECORD_DIMS))
-        return false;
-    for (int axis = 0; axis < ndim; axis++) {
-        if (unlikely(shape[axis] > UINT32_MAX))
-            return false;
-        record->dims[axis] = (uint32_t)shape[axis];
+    uint64_t too_large = (uint64_t)ndim > ACCEL_SHM_RECORD_DIMS;
+    int64_t *own_shape = tensor->shape;
+    int64_t *strides = tensor->strides;
+    int64_t stride = 1;
+    for (size_t axis = (size_t)ndim; axis-- > 0;) {
+        int64_t extent = shape[axis];
+        own_shape[axis] = extent;
+        strides[axis] = stride;
+        record->dims[axis % ACCEL_SHM_RECORD_DIMS] = (uint32_t)extent;
+        too_large |= (uint64_t)extent >> 32;
+        stride *= extent + (extent == 0);
     }
     record->ndim = (uint8_t)ndim;
-    return true;
+    tensor->contiguous = true;
+    tensor->whole = !too_large;
 }
 
-accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
-                         const int64_t *shape)
+static ALWAYS_INLINE accel_tensor *allocate(const accel_device *device, accel_dtype dtype, int ndim,
+                                            const int64_t *shape)
 {
     accel_context *context = device->context;
     int64_t elements;
     if (unlikely(shape_check(dtype, ndim, shape, &elements) != ACCEL_OK ||
-                 context_check(context) != ACCEL_OK || handle_reserve() != ACCEL_OK))
+                 handle_reserve() != ACCEL_OK))
         return NULL;
     struct hold *hold =
         hold_allocate(context, device->pool, (uint64_t)elements * dtype_size(dtype));
@@ -43,12 +50,14 @@ accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim
     tensor->device = device;
     tensor->elements = elements;
     tensor->dtype = dtype;
-    tensor->contiguous = true;
-    tensor->whole = record_shape(hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
-    for (int axis = 0; axis < ndim; axis++)
-        tensor->shape[axis] = shape[axis];
-    shape_dense_strides(ndim, shape, tensor->strides);
+    lay_out(tensor, hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
     return tensor;
+}
+
+accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
+                         const int64_t *shape)
+{
+    return allocate(device, dtype, ndim, shape);
 }
 
 static size_t dense_bytes(const accel_tensor *tensor)
@@ -61,7 +70,7 @@ accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, in
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, tensor_new(device, dtype, ndim, shape));
+    return tensor_return(__func__, allocate(device, dtype, ndim, shape));
 }
 
 accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
@@ -122,7 +131,7 @@ accel_tensor *tensor_share(const accel_tensor *tensor)
     accel_tensor *copy = handle_take(tensor->ndim);
     assign_layout(copy, tensor);
     if (unlikely(tensor->ndim > TENSOR_INLINE_RANK))
-        memcpy(copy->shape, tensor->shape, 2 * sizeof(int64_t) * tensor->ndim);
+        memcpy(copy->shape, tensor->shape, sizeof(int64_t[2][ACCEL_MAX_RANK]));
     hold_retain(copy->hold);
     return copy;
 }
@@ -151,9 +160,13 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value)
         free(tensor->shape);
     assign_layout(tensor, value);
     tensor->ndim = value->ndim;
-    tensor->shape = value->ndim > TENSOR_INLINE_RANK ? value->shape : tensor->inline_dims;
-    tensor->strides = tensor->shape + tensor->ndim;
-    value->ndim = 0; /* its dims have moved */
+    handle_use_inline_dims(tensor);
+    if (value->ndim > TENSOR_INLINE_RANK) {
+        tensor->shape = value->shape;
+        tensor->strides = value->strides;
+        value->ndim = 0;
+        handle_use_inline_dims(value);
+    }
     handle_free(value);
     hold_release(old_context, old_hold);
 }
@@ -175,11 +188,16 @@ accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device
     return REPORT_IF_NULL(tensor) ? NULL : tensor_return(__func__, tensor_copy(tensor, device));
 }
 
+/* For a context that has passed context_check(). */
+static inline bool has_one_holder(const accel_tensor *tensor)
+{
+    return hold_has_one_handle(tensor->hold) &&
+           record_has_one_holder(&tensor_context(tensor)->region, tensor->hold->record);
+}
+
 bool tensor_is_exclusive(const accel_tensor *tensor)
 {
-    const accel_context *context = tensor_context(tensor);
-    return hold_has_one_handle(tensor->hold) && likely(!context->orphaned_because) &&
-           record_has_one_holder(&context->region, tensor->hold->record) &&
+    return !tensor_context(tensor)->orphaned_because && has_one_holder(tensor) &&
            (tensor->contiguous || !shape_may_overlap(tensor->ndim, tensor->shape, tensor->strides));
 }
 
@@ -191,22 +209,34 @@ bool tensor_is_aliased(const accel_tensor *tensor)
 
 const void *accel_tensor_data(const accel_tensor *tensor)
 {
-    if (REPORT_IF_NULL(tensor) || report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+    if (REPORT_IF_NULL(tensor))
         return NULL;
+    if (unlikely(tensor_check_dense(tensor) != ACCEL_OK))
+        return report_pointer(__func__, NULL);
     return tensor->data;
 }
 
-void *accel_tensor_mutable_data(accel_tensor *tensor)
+static NOINLINE void *make_writable(accel_tensor *tensor)
 {
-    if (REPORT_IF_NULL(tensor) || report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+    if (tensor_check_dense(tensor) != ACCEL_OK)
         return NULL;
-    if (likely(tensor_is_exclusive(tensor)) || tensor_is_aliased(tensor)) {
+    if (tensor_is_exclusive(tensor) || tensor_is_aliased(tensor)) {
         handle_detach_identity(tensor);
         return tensor->data;
     }
     accel_tensor *copy = tensor_copy(tensor, NULL);
     if (!copy)
-        return report_pointer(__func__, NULL);
+        return NULL;
     tensor_become(tensor, copy);
     return tensor->data;
+}
+
+void *accel_tensor_mutable_data(accel_tensor *tensor)
+{
+    if (REPORT_IF_NULL(tensor))
+        return NULL;
+    bool is_fresh = tensor->dtype != ACCEL_VARIANT && tensor->contiguous &&
+                    !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
+                    !tensor_context(tensor)->orphaned_because && has_one_holder(tensor);
+    return likely(is_fresh) ? tensor->data : report_pointer(__func__, make_writable(tensor));
 }

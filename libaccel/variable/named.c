@@ -11,11 +11,6 @@ struct named_variable {
     struct endpoint endpoint;
 };
 
-static accel_shm_slot *slot_of(accel_variable *variable)
-{
-    return &((struct named_variable *)variable)->endpoint.name->value.word;
-}
-
 /* The slot's word, and a hold on its record, which is NULL if it has none. */
 static inline accel_status snapshot(accel_variable *variable, uint64_t *seen, struct hold **hold)
 {
@@ -25,10 +20,10 @@ static inline accel_status snapshot(accel_variable *variable, uint64_t *seen, st
         return error_status();
     accel_status status;
     do {
-        *seen = atomic_load(slot_of(variable));
+        *seen = atomic_load(variable->slot);
         status = region_sync(&context->region);
     } while (status == ACCEL_OK && slot_record(*seen) &&
-             !value_read(&seat->actor, slot_of(variable), *seen, seat_free_cell(seat)));
+             !value_read(&seat->actor, variable->slot, *seen, seat_free_cell(seat)));
     *hold =
         status == ACCEL_OK && slot_record(*seen) ? seat_take_hold(seat, slot_record(*seen)) : NULL;
     seat_leave(context, seat);
@@ -57,7 +52,7 @@ static accel_tensor *read_named(accel_variable *variable, uint64_t *version)
 static bool try_write(accel_variable *variable, uint64_t seen, const struct hold *value)
 {
     struct seat *seat = seat_enter(variable->context);
-    bool written = value_write(&seat->actor, slot_of(variable), seen, value->record);
+    bool written = value_write(&seat->actor, variable->slot, seen, value->record);
     seat_leave(variable->context, seat);
     return written;
 }
@@ -114,12 +109,6 @@ static accel_status add_named(accel_variable *variable, const accel_tensor *delt
     return ACCEL_OK;
 }
 
-static uint64_t version_named(accel_variable *variable)
-{
-    uint64_t word = atomic_load(slot_of(variable));
-    return slot_record(word) ? value_version(word) : 0;
-}
-
 static void close_named(accel_variable *variable)
 {
     endpoint_close(&((struct named_variable *)variable)->endpoint);
@@ -128,8 +117,7 @@ static void close_named(accel_variable *variable)
 
 accel_variable *named_variable_open(accel_context *context, const char *name)
 {
-    static const struct variable_kind kind = {read_named, assign_named, add_named, version_named,
-                                              close_named};
+    static const struct variable_kind kind = {read_named, assign_named, add_named, close_named};
     static const struct accel_msg_open request = {.kind = ACCEL_SHM_VARIABLE,
                                                   .roles = 1 << ACCEL_SHM_RECEIVERS};
     struct named_variable *variable = malloc(sizeof *variable);
@@ -142,6 +130,7 @@ accel_variable *named_variable_open(accel_context *context, const char *name)
         return NULL;
     }
     variable->base.kind = &kind;
+    variable->base.slot = &variable->endpoint.name->value.word;
     variable->base.bell = &variable->endpoint.name->bell[ACCEL_SHM_RECEIVERS];
     variable->base.label = quoted(name);
     return &variable->base;

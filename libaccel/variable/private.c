@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "kernels/accumulate.h"
+#include "shm/value.h"
 #include "tensor/pack.h"
 #include "variable/variable.h"
 
@@ -11,7 +12,7 @@ struct private_variable {
     accel_variable base;
     pthread_mutex_t lock;
     accel_tensor *value;
-    _Atomic uint64_t version; /* changed under the lock; the seq_cst increment pairs with waiters */
+    accel_shm_slot slot; /* only for waiters, so it is no reference */
     struct accel_shm_bell bell;
     LIST_ENTRY(private_variable) in_process;
 };
@@ -57,9 +58,16 @@ static accel_tensor *read_private(accel_variable *variable, uint64_t *version)
         value = tensor_share(self->value);
     else
         variable_fail_unassigned(variable);
-    *version = atomic_load(&self->version);
+    *version = value_version(atomic_load(&self->slot));
     pthread_mutex_unlock(&self->lock);
     return value;
+}
+
+/* With the lock held. The seq_cst store pairs with waiters, as a named variable's CAS does. */
+static void count_write(struct private_variable *self)
+{
+    uint64_t version = value_version(atomic_load(&self->slot)) + 1;
+    atomic_store(&self->slot, version * ACCEL_SHM_SLOT_STEP + self->value->hold->record);
 }
 
 /* Takes over `value`. NULL stands for a failure to make it. */
@@ -69,7 +77,7 @@ static accel_status replace(struct private_variable *self, accel_tensor *value)
         return error_status();
     accel_tensor_release(self->value);
     self->value = value;
-    atomic_fetch_add(&self->version, 1);
+    count_write(self);
     return ACCEL_OK;
 }
 
@@ -92,17 +100,12 @@ static accel_status add_private(accel_variable *variable, const accel_tensor *de
                                       : variable_fail_unassigned(variable);
     if (status == ACCEL_OK && tensor_is_exclusive(self->value)) {
         accumulate(self->value, self->value, delta);
-        atomic_fetch_add(&self->version, 1);
+        count_write(self);
     } else if (status == ACCEL_OK) {
         status = replace(self, variable_sum(self->value, delta));
     }
     pthread_mutex_unlock(&self->lock);
     return status;
-}
-
-static uint64_t version_private(accel_variable *variable)
-{
-    return atomic_load(&((struct private_variable *)variable)->version);
 }
 
 static void close_private(accel_variable *variable)
@@ -120,7 +123,7 @@ static void close_private(accel_variable *variable)
 accel_variable *private_variable_open(accel_context *context)
 {
     static const struct variable_kind kind = {read_private, assign_private, add_private,
-                                              version_private, close_private};
+                                              close_private};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_fork_handlers);
     struct private_variable *self = install_error ? NULL : malloc(sizeof *self);
@@ -129,7 +132,7 @@ accel_variable *private_variable_open(accel_context *context)
         return NULL;
     }
     *self = (struct private_variable){
-        .base = {.kind = &kind, .bell = &self->bell, .label = {"(private)"}},
+        .base = {.kind = &kind, .slot = &self->slot, .bell = &self->bell, .label = {"(private)"}},
         .lock = PTHREAD_MUTEX_INITIALIZER};
     context_retain(context);
     pthread_mutex_lock(&all_lock);

@@ -2,6 +2,7 @@
 #include "variable/variable.h"
 
 #include "kernels/accumulate.h"
+#include "shm/value.h"
 #include "tensor/pack.h"
 
 accel_status variable_fail_unassigned(const accel_variable *variable)
@@ -102,29 +103,40 @@ struct awaited {
     uint64_t newer_than;
 };
 
-static bool is_newer(const struct awaited *awaited)
+static bool is_newer(uint64_t slot, uint64_t than)
 {
-    return awaited->variable->kind->version(awaited->variable) > awaited->newer_than;
+    return slot_record(slot) != 0 && value_version(slot) > than;
 }
 
 static bool is_newer_or_stopped(void *argument)
 {
     const struct awaited *awaited = argument;
-    /* Pairs with the daemon's store, which comes before it rings. */
-    return is_newer(awaited) || atomic_load(&awaited->variable->context->region.header->stopped);
+    const accel_variable *variable = awaited->variable;
+    return is_newer(atomic_load(variable->slot), awaited->newer_than) ||
+           link_is_stopped(&variable->context->link);
 }
 
 static accel_status await_version(accel_variable *variable, uint64_t newer_than, int64_t timeout_ns)
 {
     struct awaited awaited = {variable, newer_than};
     struct wait wait = wait_begin(variable->bell, &variable->waiter, timeout_ns);
-    accel_status status = wait_until(&wait, is_newer_or_stopped, &awaited);
+    accel_status status = ACCEL_OK;
+    while (status == ACCEL_OK) {
+        uint64_t seen = atomic_load(variable->slot);
+        if (is_newer(seen, newer_than))
+            return ACCEL_OK;
+        if (link_is_stopped(&variable->context->link))
+            return link_check_running(&variable->context->link);
+        waiter_spin(&variable->waiter, timeout_ns, variable->slot, seen);
+        /* After any change too, or a stream of versions that are still too old would defeat the
+         * timeout. */
+        if (!is_newer_or_stopped(&awaited))
+            status = wait_pause(&wait, is_newer_or_stopped, &awaited);
+    }
     if (status == ACCEL_TIMED_OUT)
         return fail(status, "the variable %s has no version above %llu after %lld ns",
                     variable->label.text, (unsigned long long)newer_than, (long long)timeout_ns);
-    if (status == ACCEL_INTERRUPTED)
-        return fail(status, "the wait on the variable %s was interrupted", variable->label.text);
-    return is_newer(&awaited) ? ACCEL_OK : link_check_running(&variable->context->link);
+    return fail(status, "the wait on the variable %s was interrupted", variable->label.text);
 }
 
 accel_status accel_variable_wait(accel_variable *variable, uint64_t newer_than, int64_t timeout_ns)

@@ -13,20 +13,20 @@ struct variable_kind {
     accel_tensor *(*read)(accel_variable *variable, uint64_t *version);
     accel_status (*assign)(accel_variable *variable, const accel_tensor *value);
     accel_status (*add)(accel_variable *variable, const accel_tensor *delta);
-    uint64_t (*version)(accel_variable *variable); /* 0 while it has no value; seq_cst */
-    void (*close)(accel_variable *variable);       /* frees the handle too */
+    void (*close)(accel_variable *variable); /* frees the handle too */
 };
 
 /* The first member of each kind's own struct. */
 struct accel_variable {
     const struct variable_kind *kind;
     accel_context *context;
+    accel_shm_slot *slot; /* its version, and a record unless it is unassigned */
     struct accel_shm_bell *bell;
     struct waiter waiter;
     struct short_text label; /* for messages */
 };
 
-/* Each sets kind, bell and label. NULL on failure. */
+/* Each sets kind, slot, bell and label. NULL on failure. */
 accel_variable *named_variable_open(accel_context *context, const char *name);
 accel_variable *private_variable_open(accel_context *context);
 
