@@ -128,8 +128,10 @@ START_TEST(a_member_that_dies_with_the_daemon_is_reaped_by_the_next)
     ck_assert_int_eq(kill(daemon, SIGSTOP), 0);
     child_kill(holder);
     kill_daemon(daemon);
-    ck_assert_int_eq(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 60000), 1);
-    assert_null(accel_channel_recv(channel, 0), ACCEL_PEER_DIED, "sender");
+    do
+        ck_assert_int_eq(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 60000), 1);
+    while (!accel_channel_recv(channel, 0) && accel_last_status() == ACCEL_TIMED_OUT);
+    assert_error(ACCEL_PEER_DIED, "sender");
     ck_assert_uint_eq(stats_of(context).tensors, 0);
     accel_channel_close(channel);
 }

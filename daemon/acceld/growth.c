@@ -91,6 +91,22 @@ static bool displace_for(struct growth *growth, uint32_t pool, uint64_t bytes)
     return fits;
 }
 
+static bool retire_empty_slabs(struct growth *growth)
+{
+    bool any = false;
+    FOR_EACH_ID (slab, &growth->slabs->ids)
+        any |= slabs_retire(growth->slabs, slab);
+    return any;
+}
+
+bool growth_release_idle(struct growth *growth)
+{
+    uint64_t before = heap_of(growth)->reserved_bytes;
+    retire_empty_slabs(growth);
+    heap_trim(heap_of(growth), 0);
+    return heap_of(growth)->reserved_bytes < before;
+}
+
 /* If there is no room for the segment, gives back all that is empty in every pool, and tries again.
  */
 static accel_status begin_segment(struct growth *growth, uint32_t pool, uint64_t bytes,
@@ -98,9 +114,7 @@ static accel_status begin_segment(struct growth *growth, uint32_t pool, uint64_t
 {
     if (heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment) == ACCEL_OK)
         return ACCEL_OK;
-    FOR_EACH_ID (slab, &growth->slabs->ids)
-        slabs_retire(growth->slabs, slab);
-    heap_trim(heap_of(growth), 0);
+    growth_release_idle(growth);
     accel_status status = heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment);
     if (status != ACCEL_OK)
         *segment = NO_SEGMENT;
@@ -169,6 +183,8 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
     uint64_t blocks = batch_blocks(growth, class);
     bool carved = false;
     status = carve(growth, class, blocks, &carved);
+    if (status != ACCEL_OK && retire_empty_slabs(growth)) /* other sizes may have every record */
+        status = carve(growth, class, blocks, &carved);
     if (status != ACCEL_OK || carved)
         return status;
 

@@ -33,6 +33,9 @@ accel_status growth_take_control(struct growth *growth, uint64_t bytes, struct h
 accel_status growth_reserve(struct growth *growth, uint32_t pool, uint64_t bytes, uint32_t member,
                             uint32_t *segment);
 
+/* Gives back at once all that is empty, in every pool, and says whether there was any. */
+bool growth_release_idle(struct growth *growth);
+
 /* Gives idle memory back. Called about once a second. */
 void growth_sweep(struct growth *growth);
 

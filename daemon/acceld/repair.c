@@ -143,8 +143,10 @@ static accel_status recount_records(struct repair_scope scope, uint64_t wanted,
     unmark_announced(&recount);
     tally_all(&recount);
     FOR_EACH_RECORD (index, scope.slabs) {
+        /* A daemon that died while checking has left marks on other records too. */
+        bool was_counted = (atomic_load(state_of(&recount, index)) & wanted) == wanted;
         if (settle(&recount, index))
-            unsettled -= unsettled > 0;
+            unsettled -= was_counted && unsettled > 0;
         else if (recount.checks_all)
             suspect_if_named(&recount, index);
     }

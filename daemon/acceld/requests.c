@@ -20,7 +20,12 @@ static accel_status install(struct service *service, struct domain *domain)
 /* New memory beside that of survivors would make two domains of one name. */
 static accel_status ensure_domain(struct service *service, uint64_t quota_bytes)
 {
-    if (service->domain)
+    struct domain *domain = service->domain;
+    /* If accelctl looked first, the quota is still the first member's to choose. */
+    if (domain && !service->has_had_member && domain->members.count == 0 &&
+        domain->store.quota_bytes == 0)
+        domain->store.region.header->quota_bytes = domain->store.quota_bytes = quota_bytes;
+    if (domain)
         return ACCEL_OK;
     if (home_has_survivors(service->home))
         return fail(ACCEL_INTERRUPTED,
@@ -232,12 +237,16 @@ static const struct request_kind {
     [ACCEL_MSG_STOP] = {stop, ANYONE, false},
 };
 
-static accel_status check_form(const struct accel_msg_request *request, size_t length)
+static accel_status check_form(struct service *service, const struct accel_msg_request *request,
+                               size_t length)
 {
     if (length < sizeof request->preamble)
         return fail(ACCEL_INVALID_ARGUMENT, "the request is too short to have a version");
     if (wire_check_versions(&request->preamble, "the library", "the daemon") != ACCEL_OK) {
-        log_line("refused a connection: %s", accel_last_error());
+        /* Only once: a client must not be able to fill the log, and so block the daemon. */
+        if (!service->has_logged_mismatch)
+            log_line("refused a request: %s", accel_last_error());
+        service->has_logged_mismatch = true;
         return error_status();
     }
     if (length != sizeof *request || request->reserved != 0 || request->type >= ACCEL_MSG_TYPES ||
@@ -256,7 +265,12 @@ static accel_status dispatch(struct service *service, struct session *session)
                     kind->caller == MEMBER ? "only" : "not");
     if (kind->caller == ANYONE && ensure_domain(service, 0) != ACCEL_OK)
         return error_status();
-    return kind->answer(service, session);
+    accel_status status = kind->answer(service, session);
+    /* Idle segments may have the memory that the tables need. */
+    if (status == ACCEL_RESOURCE_EXHAUSTED && service->domain &&
+        service->domain->store.is_starved && growth_release_idle(&service->domain->growth))
+        status = kind->answer(service, session);
+    return status;
 }
 
 void session_refuse(struct session *session)
@@ -269,7 +283,8 @@ void session_refuse(struct session *session)
 void service_answer(struct service *service, struct session *session, size_t length)
 {
     session->reply = (struct accel_msg_reply){.preamble = ACCEL_MSG_PREAMBLE};
-    if (check_form(&session->request, length) != ACCEL_OK || dispatch(service, session) != ACCEL_OK)
+    if (check_form(service, &session->request, length) != ACCEL_OK ||
+        dispatch(service, session) != ACCEL_OK)
         session_refuse(session);
     /* A small segment is then ready before the next request, which would begin another. */
     else if (session->segment != NO_SEGMENT)
@@ -279,12 +294,16 @@ void service_answer(struct service *service, struct session *session, size_t len
 void service_continue(struct service *service, struct session *session)
 {
     bool is_ready = false;
-    accel_status status = heap_fill_segment(&service->domain->heap, session->segment, &is_ready);
+    struct domain *domain = service->domain;
+    bool must_lock = domain->heap.segments[session->segment].pool & ACCEL_SHM_POOL_MUST_LOCK;
+    accel_status status = heap_fill_segment(&domain->heap, session->segment, &is_ready);
     if (status == ACCEL_OK && !is_ready)
         return;
     session->segment = NO_SEGMENT;
-    /* The segment was all that a reservation wanted; the others wanted room in it. */
-    if (status == ACCEL_OK && session->request.type != ACCEL_MSG_RESERVE)
+    /* The segment was all that a reservation wanted; the others wanted room in it. One that could
+     * not be locked is worth another try if idle memory was using up the limit. */
+    if (status == ACCEL_OK ? session->request.type != ACCEL_MSG_RESERVE
+                           : must_lock && growth_release_idle(&domain->growth))
         status = dispatch(service, session);
     if (status != ACCEL_OK)
         session_refuse(session);

@@ -10,6 +10,7 @@ struct service {
     struct domain *domain; /* NULL until the first request */
     uint64_t quota_bytes;  /* from the command line, or 0 */
     bool has_had_member;
+    bool has_logged_mismatch;
     bool is_stopping;
 };
 

@@ -100,7 +100,7 @@ static bool is_finished(const struct server *server)
         return true;
     if (!server->ends_when_idle || has_members(service))
         return false;
-    if (!service->has_had_member)
+    if (!service->domain || !service->has_had_member)
         return clock_now() - server->started >= FIRST_MEMBER_PATIENCE;
     const struct names *names = &service->domain->names;
     return service->home->domain[0] == ANONYMOUS_PREFIX || names->channels + names->variables == 0;

@@ -137,7 +137,8 @@ accel_status store_add_entry(struct store *store, enum accel_shm_table table, ui
 {
     if (store->unchecked_bytes >= MIB) {
         struct headroom headroom = headroom_for(ACCEL_SHM_POOL_CONTROL);
-        if (headroom.bytes < MIB)
+        store->is_starved = headroom.bytes < MIB;
+        if (store->is_starved)
             return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's tables cannot grow: %s is used up",
                         headroom.limit);
         store->unchecked_bytes = 0;

@@ -17,6 +17,7 @@ struct store {
     uint64_t quota_bytes;
     uint64_t extent[ACCEL_SHM_TABLES];
     uint64_t unchecked_bytes; /* of tables, allocated since headroom was last checked */
+    bool is_starved;          /* the latest check found none */
 };
 
 /* Each needs store_close() afterwards, whatever the result. */

@@ -98,6 +98,8 @@ static ALWAYS_INLINE bool try_push(accel_channel *channel, struct hold *hold, bo
     accel_context *context = channel->endpoint.context;
     struct seat *seat = seat_enter(context);
     bool pushed = ring_push(&seat->actor, &channel->ring, hold->record, moves ? hold->cell : NULL);
+    seat_expect_send(seat,
+                     ring_slot(&channel->ring, ring_cursor(&channel->ring, ACCEL_SHM_SENDERS)));
     if (likely(pushed) && moves)
         seat_put_hold(seat, hold);
     seat_leave(context, seat);

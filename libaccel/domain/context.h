@@ -35,7 +35,9 @@ struct seat {
     atomic_bool busy;
     int64_t free_count;
     struct hold *free_holds;
-    int64_t charge; /* the holds given to this seat, and other uses begun less ended on it */
+    int64_t charge;        /* the holds given to this seat, and other uses begun less ended on it */
+    const void *next_slot; /* see seat_expect_send() */
+    unsigned prefetches_left;
     struct actor actor;
 };
 

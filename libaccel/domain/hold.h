@@ -30,6 +30,7 @@ static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold
         hold_release_shared(context, hold);
         return;
     }
+    seat_prefetch_slot(seat);
     cell_release(&seat->actor, 0, hold->cell, hold->record);
     seat_put_hold(seat, hold);
     seat_leave(context, seat);
@@ -49,6 +50,7 @@ static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t
     struct hold *hold = NULL;
     struct seat *seat = seat_enter_own_with_hold(context);
     if (likely(seat)) {
+        seat_prefetch_slot(seat);
         uint32_t index = block_take_hinted(&seat->actor, wanted, seat_free_cell(seat));
         if (likely(index))
             hold = seat_take_hold(seat, index);

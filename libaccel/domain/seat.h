@@ -103,6 +103,23 @@ static inline void seat_put_hold(struct seat *seat, struct hold *hold)
     seat->free_count++;
 }
 
+/* A thread that has sent usually releases or allocates a tensor, and then sends on that channel
+ * again. The slot for that is in the receiver's cache, so its next two such calls start fetching
+ * it. By then the address may be of anything, which does a prefetch no harm. */
+static inline void seat_expect_send(struct seat *seat, const void *slot)
+{
+    seat->next_slot = slot;
+    seat->prefetches_left = 2;
+}
+
+static inline void seat_prefetch_slot(struct seat *seat)
+{
+    if (seat->prefetches_left > 0) {
+        seat->prefetches_left--;
+        prefetch_for_write(seat->next_slot);
+    }
+}
+
 /* Takes the lock, and waits until no thread is in a seat. */
 void seats_pause(accel_context *context);
 void seats_resume(accel_context *context);

@@ -112,7 +112,5 @@ accel_status wait_pause(struct wait *wait, wait_condition *is_ready, void *argum
     int64_t spin = atomic_load_explicit(&wait->waiter->spin_ns, memory_order_relaxed);
     if (now >= clock_after(wait->started, spin))
         sleep_on_bell(wait, deadline - now, is_ready, argument);
-    else
-        cpu_relax();
     return ACCEL_OK;
 }

@@ -73,18 +73,20 @@ static inline accel_status wait_check_timeout(int64_t timeout_ns)
 typedef bool wait_condition(void *argument);
 
 /* Watches a word for a moment, if such a wait spins at all, and returns its value once that is not
- * `seen`, or at the end. There is no pause in the loop, since one takes as long as a good part of a
- * handoff. */
+ * `seen`, or at the end. */
 static inline uint64_t waiter_spin(const struct waiter *waiter, int64_t timeout_ns,
                                    const _Atomic uint64_t *word, uint64_t seen)
 {
-    enum { BURST = 2048 };
+    enum { BURST = 32 };
     if (timeout_ns == 0 || atomic_load_explicit(&waiter->spin_ns, memory_order_relaxed) == 0)
         return seen;
-    uint64_t now = seen;
-    for (int left = BURST; left > 0 && now == seen; left--)
-        now = atomic_load(word);
-    return now;
+    for (int left = BURST; left > 0; left--) {
+        uint64_t now = atomic_load(word);
+        if (now != seen)
+            return now;
+        cpu_relax();
+    }
+    return seen;
 }
 
 /* Follows a spin that saw nothing. Returns ACCEL_OK to look again, after a sleep if it is time for

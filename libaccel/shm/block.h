@@ -78,6 +78,7 @@ static ALWAYS_INLINE uint32_t block_take_hinted(struct actor *actor, struct bloc
 {
     uint32_t *hint = actor_hint(actor, wanted.bucket);
     uint32_t index = *hint;
+    prefetch_for_write(record_block(actor->region, index)); /* alongside the record */
     if (unlikely(!block_try(actor, index, wanted, cell)))
         return 0;
     *hint = block_after(index);
