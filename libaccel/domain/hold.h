@@ -30,8 +30,8 @@ static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold
         hold_release_shared(context, hold);
         return;
     }
-    seat_prefetch_slot(seat);
     cell_release(&seat->actor, 0, hold->cell, hold->record);
+    seat_prefetch_slot(seat);
     seat_put_hold(seat, hold);
     seat_leave(context, seat);
 }
