@@ -9,14 +9,19 @@ struct figure {
     uint64_t value;
 };
 
+/* Jansson's integers are signed. Only a quota can be larger, and then it is as good as none. */
+static json_t *figure_json(uint64_t value)
+{
+    return json_integer((json_int_t)min_u64(value, INT64_MAX));
+}
+
 static accel_status print_figures(const struct invocation *invocation, const struct figure *figures,
                                   size_t count)
 {
     json_t *object = invocation->json ? json_object() : NULL;
     for (size_t i = 0; i < count; i++) {
         if (invocation->json)
-            json_object_set_new(object, figures[i].name,
-                                json_integer((json_int_t)figures[i].value));
+            json_object_set_new(object, figures[i].name, figure_json(figures[i].value));
         else if (strstr(figures[i].name, "bytes"))
             printf("%-15s %s\n", figures[i].name, bytes_text(figures[i].value).text);
         else

@@ -44,10 +44,29 @@ static size_t character_length(const char *text)
     return 0;
 }
 
+/* Names have no ASCII control characters, but terminals also obey U+0080 to U+009F, and some the
+ * bare bytes. */
+void ctl_print_name(const char *name, int width)
+{
+    while (*name) {
+        size_t length = character_length(name);
+        unsigned char first = (unsigned char)name[0];
+        if (length == 0 || (first == 0xc2 && (unsigned char)name[1] < 0xa0)) {
+            width -= printf("\\x%02x", first);
+            name++;
+        } else {
+            printf("%.*s", (int)length, name);
+            width--;
+            name += length;
+        }
+    }
+    printf("%*s", width > 0 ? width : 0, "");
+}
+
 json_t *ctl_json_text(const char *text)
 {
     static const char replacement[] = "\xef\xbf\xbd";
-    char clean[3 * ACCEL_SHM_NAME_BYTES];
+    char clean[3 * ERROR_TEXT_BYTES];
     size_t used = 0;
     while (*text && used + 4 <= sizeof clean) {
         size_t length = character_length(text);

@@ -16,7 +16,7 @@ struct invocation {
 
 /* Each prints its result, or fails with the last error set. */
 typedef accel_status command_fn(const struct invocation *invocation);
-command_fn command_ls, command_stat, command_check, command_rm, command_stop;
+command_fn command_ls, command_stat, command_check, command_rm, command_stop, command_doctor;
 
 /* Makes one call to a domain's daemon, without joining. If *socket is -1, it connects first. The
  * caller closes the socket. */
@@ -27,7 +27,10 @@ accel_status ctl_call(const struct invocation *invocation, const char *domain, i
 accel_status ctl_ask(const struct invocation *invocation, const char *domain,
                      struct wire_call *call);
 
-/* A JSON string of any bytes, with U+FFFD for those that are not UTF-8. */
+/* Prints a name so that no byte of it can command a terminal, and pads it to `width` characters. */
+void ctl_print_name(const char *name, int width);
+
+/* A JSON string of a name or a message, with U+FFFD for each byte that is not UTF-8. */
 json_t *ctl_json_text(const char *text);
 
 /* Prints a value as one line, and takes it over. NULL means that there was no memory for it. */

@@ -63,15 +63,15 @@ static json_t *entry_json(const struct accel_msg_entry *entry, const char *name)
                      (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
 }
 
-/* A name has no control characters, so it is safe for a terminal. */
 static void print_entry(const struct accel_msg_entry *entry, const char *name)
 {
+    ctl_print_name(name, 24);
     if (entry->kind == ACCEL_SHM_CHANNEL)
-        printf("%-24s %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", name,
-               "channel", entry->length, entry->capacity, (unsigned long long)entry->dropped,
+        printf(" %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", "channel",
+               entry->length, entry->capacity, (unsigned long long)entry->dropped,
                entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
     else
-        printf("%-24s %-9s %sversion %llu; handles: %u\n", name, "variable",
+        printf(" %-9s %sversion %llu; handles: %u\n", "variable",
                entry->length ? "" : "unassigned, ", (unsigned long long)entry->version,
                entry->open[ACCEL_SHM_RECEIVERS]);
 }

@@ -22,6 +22,7 @@ static const struct command {
      "discard a variable's value or a channel's queue"},
     {"stop", "DOMAIN", 1, 1, command_stop,
      "end the domain; members keep the tensors that they hold"},
+    {"doctor", "", 0, 0, command_doctor, "show what this machine allows, and how to lift limits"},
 };
 
 static void print_usage(FILE *stream)
@@ -50,11 +51,12 @@ static int run(const char *name, const struct invocation *invocation)
         if (strcmp(each->name, name) != 0)
             continue;
         if (invocation->argument_count < each->fewest || invocation->argument_count > each->most) {
-            error_set(ACCEL_INVALID_ARGUMENT, "usage: accelctl %s %s", each->name, each->arguments);
+            error_set(ACCEL_INVALID_ARGUMENT, "usage: accelctl %s%s%s", each->name,
+                      *each->arguments ? " " : "", each->arguments);
             return complain(EXIT_USAGE);
         }
         accel_status status = each->run(invocation);
-        if (fflush(stdout) != 0)
+        if (fflush(stdout) != 0 || ferror(stdout))
             status = fail_errno("cannot write the output");
         return status == ACCEL_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE);
     }
