@@ -104,4 +104,5 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard */rules.mk)
+include tests/fuzz/rules.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
