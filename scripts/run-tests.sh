@@ -27,7 +27,8 @@ log="log_path=$work/reports/report:log_exe_name=1"
 # Beside ASan, gcc's UBSan ignores log_path. So it aborts, and ASan logs that with the stack.
 export ASAN_OPTIONS="${ASAN_OPTIONS:-}:$log:handle_abort=1:allocator_may_return_null=1"
 export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:$log:abort_on_error=1:print_stacktrace=1"
-export TSAN_OPTIONS="${TSAN_OPTIONS:-}:$log"
+# The child of a fork starts the thread that watches the daemon, which TSan forbids by default.
+export TSAN_OPTIONS="${TSAN_OPTIONS:-}:$log:die_after_fork=0:allocator_may_return_null=1"
 
 fail() {
     echo "FAILED: $1: $2"

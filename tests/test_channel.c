@@ -195,8 +195,8 @@ static accel_channel *interrupted;
 static void interrupt_on_signal(int number)
 {
     (void)number;
-    accel_channel_interrupt(
-        interrupted); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): that it is safe is the point */
+    accel_channel_interrupt(interrupted);
 }
 
 START_TEST(an_interrupt_ends_one_wait)

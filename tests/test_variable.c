@@ -90,7 +90,8 @@ START_TEST(the_shape_may_change_and_the_dtype_may_not)
     uint64_t version = 0;
     accel_tensor *sum = accel_variable_read(variable, &version);
     ck_assert_uint_eq(version, 3);
-    ck_assert_mem_eq(accel_tensor_data(sum), ((int64_t[]){7, 7}), 16);
+    const int64_t *sums = accel_tensor_data(sum);
+    ck_assert(sums[0] == 7 && sums[1] == 7);
     accel_tensor *all[] = {sum, list, floats, reversed, pair};
     for (size_t i = 0; i < 5; i++)
         accel_tensor_release(all[i]);

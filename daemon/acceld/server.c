@@ -68,15 +68,12 @@ static bool drop_oldest_stranger(struct server *server)
 
 static void accept_client(struct server *server)
 {
-    if (server->client_count >= server->client_limit)
-        drop_oldest_stranger(server);
     int socket = accept4(server->service->home->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0) {
-        if (errno != EAGAIN && !drop_oldest_stranger(server))
-            clock_sleep(
-                MILLISECOND); /* the whole system is short, and the listener stays readable */
+    bool is_short = socket < 0 ? errno != EAGAIN : server->client_count >= server->client_limit;
+    if (is_short && !drop_oldest_stranger(server) && socket < 0)
+        clock_sleep(MILLISECOND); /* the whole system is short, and the listener stays readable */
+    if (socket < 0)
         return;
-    }
     struct client *client = malloc(sizeof *client);
     if (!client || !watch(server, socket, client)) {
         free(client);
