@@ -43,18 +43,22 @@ SHARED_LIBRARY := $(BUILD)/lib/libaccel.so
 STATIC_LIBRARY := $(BUILD)/lib/libaccel.a
 PROGRAMS := $(BUILD)/bin/acceld $(BUILD)/bin/accelctl
 
-.PHONY: all install uninstall clean
+.PHONY: all dependencies install uninstall clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(SHARED_LIBRARY) $(STATIC_LIBRARY) $(PROGRAMS)
 
-$(BUILD)/obj/libaccel/%.o: libaccel/%.c
+dependencies:
+	@$(PKG_CONFIG) --exists 'hwloc >= 2.5' numa jansson || { echo 'accel needs pkg-config, hwloc,' \
+		'libnuma and Jansson; scripts/install-packages.sh build installs or lists them.' >&2; exit 1; }
+
+$(BUILD)/obj/libaccel/%.o: libaccel/%.c | dependencies
 	@mkdir -p $(@D)
 	$(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition \
 		-MMD -MP -c $< -o $@
 
-$(BUILD)/obj/daemon/%.o: daemon/%.c
+$(BUILD)/obj/daemon/%.o: daemon/%.c | dependencies
 	@mkdir -p $(@D)
 	$(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 

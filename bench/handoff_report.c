@@ -95,6 +95,42 @@ static void print_ratio(const char *name, const struct summary *top, const struc
     free(ratios);
 }
 
+/* The median of a series' blocks, in the passes whose cache line took from `low` to below `high`.
+ */
+static double median_where(const struct summary *summary, const struct summary *line, double low,
+                           double high, size_t *passes)
+{
+    double *chosen = calloc(summary->blocks, sizeof *chosen);
+    require(chosen);
+    *passes = 0;
+    for (size_t i = 0; i < summary->blocks; i++)
+        if (line->block_medians[i] >= low && line->block_medians[i] < high)
+            chosen[(*passes)++] = summary->block_medians[i];
+    double result = *passes > 0 ? median(chosen, *passes) : NAN;
+    free(chosen);
+    return result;
+}
+
+/* The library's own instructions weigh more the quicker a line moves, and a host may move the cores
+ * in mid-run. So the passes are also grouped by that time, in steps of a factor of four. */
+static void print_by_distance(const struct summary *line, const struct summary *bare,
+                              const struct summary *accel)
+{
+    static const double bounds[] = {0, 25, 100, 400, INFINITY};
+    if (!line || !bare || !accel)
+        return;
+    printf("\n  %6s %10s %10s %10s %14s\n", "passes", "line", "bare", "accel", "accel / bare");
+    for (size_t i = 0; i + 1 < ARRAY_LENGTH(bounds); i++) {
+        size_t passes;
+        double line_ns = median_where(line, line, bounds[i], bounds[i + 1], &passes);
+        double bare_ns = median_where(bare, line, bounds[i], bounds[i + 1], &passes);
+        double accel_ns = median_where(accel, line, bounds[i], bounds[i + 1], &passes);
+        if (passes * 20 >= line->blocks)
+            printf("  %6zu %10s %10s %10s %14.2f\n", passes, format_ns(line_ns).text,
+                   format_ns(bare_ns).text, format_ns(accel_ns).text, accel_ns / bare_ns);
+    }
+}
+
 static void print_ratios(const struct summary *summaries, size_t count)
 {
     size_t smallest = settings.sizes[0], largest = settings.sizes[settings.size_count - 1];
@@ -110,6 +146,7 @@ static void print_ratios(const struct summary *summaries, size_t count)
     print_ratio("accel / iceoryx", accel, find(summaries, count, &iceoryx_transport, smallest), 0,
                 0.25);
     print_ratio(sizes, find(summaries, count, &accel_transport, largest), accel, 0.9, 1.1);
+    print_by_distance(find(summaries, count, &line_transport, 0), bare, accel);
 }
 
 void handoff_report(struct series *all, size_t count)

@@ -196,12 +196,27 @@ static void publish(struct heap *heap, uint32_t id)
     gaps_give(&segment->gaps, segment->offset, segment->bytes);
 }
 
+/* Others under the same limit, such as another domain, may have grown since the last step. */
+static accel_status check_rest_fits(const struct segment *segment)
+{
+    if (segment->filled == 0)
+        return ACCEL_OK;
+    struct headroom headroom = headroom_for(segment->pool);
+    if (segment->bytes - segment->filled <= headroom.bytes)
+        return ACCEL_OK;
+    return fail(ACCEL_RESOURCE_EXHAUSTED,
+                "%s has only %s to spare, since others took some meanwhile", headroom.limit,
+                bytes_text(segment->filled + headroom.bytes).text);
+}
+
 accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
 {
     struct segment *segment = &heap->segments[id];
     uint64_t step = min_u64(FILL_STEP, segment->bytes - segment->filled);
-    accel_status status = host_commit(memory_of(heap, segment->offset + segment->filled, step),
-                                      segment->pool, &segment->flags);
+    accel_status status = check_rest_fits(segment);
+    if (status == ACCEL_OK)
+        status = host_commit(memory_of(heap, segment->offset + segment->filled, step),
+                             segment->pool, &segment->flags);
     if (status != ACCEL_OK) {
         status = fail(status, "cannot reserve %s: %s", bytes_text(segment->bytes).text,
                       accel_last_error());
