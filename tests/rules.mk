@@ -21,3 +21,5 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_SUPPORT) $(SHARED_LIBR
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) \
 		$(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
+
+include tests/crash/rules.mk
