@@ -215,7 +215,7 @@ void scene_save_seeds(enum scene_action other)
     for (size_t target = 0; target < scene.target_count; target++) {
         for (int action = 0; action < SCENE_SCRIBBLES; action++) {
             const struct scene_step seed[] = {
-                {(uint8_t)action, (uint8_t)target, (uint16_t)(2 * action), 1},
+                {(uint8_t)action, (uint8_t)target, (uint16_t)action, 15},
                 {(uint8_t)other, (uint8_t)action, 0, 0},
                 {(uint8_t)action, (uint8_t)target, (uint16_t)(8 + action), UINT32_MAX},
             };
