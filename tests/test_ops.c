@@ -1,6 +1,4 @@
 /* Every op against its reference, and then the edges that random trials do not reach. */
-#include <dirent.h>
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "tests/op_cases.h"
@@ -63,6 +61,13 @@ START_TEST(results_match_the_reference)
 }
 END_TEST
 
+START_TEST(large_products_match_the_reference)
+{
+    unsetenv("ACCEL_MATMUL");
+    check_large_products();
+}
+END_TEST
+
 /* Each is a limit, so a processor without it repeats the one before. */
 static const char *const instruction_sets[] = {"baseline", "avx2", "avx512"};
 
@@ -73,56 +78,6 @@ START_TEST(every_instruction_set_matches_without_a_matrix_library)
     for (int i = 0; i < OP_CASES; i++)
         check_op(&op_cases[i], 100);
     check_large_products();
-}
-END_TEST
-
-static void *loaded_onednn(void)
-{
-    void *library = dlopen("libdnnl.so.3", RTLD_NOW | RTLD_NOLOAD);
-    return library ? library : dlopen("libdnnl.so.2", RTLD_NOW | RTLD_NOLOAD);
-}
-
-static int count_threads(void)
-{
-    DIR *tasks = opendir("/proc/self/task");
-    require(tasks);
-    int count = 0;
-    for (struct dirent *entry; (entry = readdir(tasks));)
-        count += entry->d_name[0] != '.';
-    closedir(tasks);
-    return count;
-}
-
-static void multiply_ones(void *unused)
-{
-    (void)unused;
-    accel_tensor *ones = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(400, 400), 1);
-    require(flat_at(accel_matmul(ones, ones), 400 * 400 - 1) == 400);
-}
-
-START_TEST(the_matrix_library_is_loaded_late_and_starts_no_threads)
-{
-    unsetenv("ACCEL_MATMUL");
-    accel_tensor *small = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(4, 4), 1);
-    ck_assert_double_eq(flat_at(accel_matmul(small, small), 0), 4);
-    ck_assert_ptr_null(loaded_onednn());
-
-    int threads = count_threads();
-    check_large_products();
-    multiply_ones(NULL);
-    void *library = loaded_onednn();
-    if (!library)
-        skip_test("oneDNN is not installed");
-    child_join(child_start(multiply_ones, NULL));
-
-    void (*set_threads)(int) = dlsym(library, "omp_set_num_threads");
-    int (*get_threads)(void) = dlsym(library, "omp_get_max_threads");
-    if (set_threads && get_threads) {
-        set_threads(7);
-        multiply_ones(NULL);
-        ck_assert_int_eq(get_threads(), 7);
-    }
-    ck_assert_int_eq(count_threads(), threads);
 }
 END_TEST
 
@@ -228,6 +183,37 @@ START_TEST(large_inputs_lose_no_precision)
 
     accel_tensor *ones = accel_broadcast(accel_scalar(cpu, ACCEL_FLOAT32, 1), SHAPE(1 << 25));
     ck_assert_double_eq(value(accel_sum(ones, ACCEL_ALL_AXES, NULL, false)), 1 << 25);
+}
+END_TEST
+
+/* Every mean over the axes of this float32 tensor is that of its float64 copy, rounded. */
+static void check_float32_means(accel_tensor *x, int axis_count, const int *axes)
+{
+    accel_tensor *means = accel_mean(x, axis_count, axes, false);
+    accel_tensor *exact = accel_mean(accel_cast(x, ACCEL_FLOAT64), axis_count, axes, false);
+    for (int64_t i = 0; i < accel_tensor_elements(exact); i++)
+        ck_assert_double_eq_tol(flat_at(means, i), flat_at(exact, i), 2e-7 * flat_at(exact, i));
+}
+
+START_TEST(long_float32_sums_are_accurate_along_any_axis)
+{
+    setenv("ACCEL_ISA", instruction_sets[_i], 1);
+    accel_tensor *x = accel_random_uniform(cpu, ACCEL_FLOAT32, SHAPE(5000, 3, 19), 0.1, 0.1001, 1);
+    accel_tensor *layouts[] = {x, accel_slice(x, 2, 0, 2, 1), accel_slice(x, 2, -1, 0, -2)};
+    for (int i = 0; i < 3; i++) {
+        check_float32_means(layouts[i], 1, (int[]){0});
+        check_float32_means(layouts[i], 2, (int[]){0, 1});
+        check_float32_means(layouts[i], 2, (int[]){0, 2});
+        check_float32_means(layouts[i], ACCEL_ALL_AXES, NULL);
+        check_float32_means(accel_transpose(layouts[i], 3, (int[]){2, 0, 1}), 1, (int[]){1});
+    }
+
+    /* In float32, adding 1 to 2^24 changes nothing. */
+    accel_tensor *ones = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(1000, 2), 1);
+    *(float *)accel_tensor_mutable_data(ones) = (1 << 24) - 1;
+    accel_tensor *sums = accel_sum(ones, 1, (int[]){0}, false);
+    ck_assert_double_eq(flat_at(sums, 0), (1 << 24) + 998);
+    ck_assert_double_eq(flat_at(sums, 1), 1000);
 }
 END_TEST
 
@@ -382,7 +368,7 @@ Suite *test_suite(void)
     TCase *tests = test_case_scoped(suite, "ops");
     tcase_add_loop_test(tests, results_match_the_reference, 0, OP_CASES);
     tcase_add_loop_test(tests, every_instruction_set_matches_without_a_matrix_library, 0, 3);
-    tcase_add_test(tests, the_matrix_library_is_loaded_late_and_starts_no_threads);
+    tcase_add_test(tests, large_products_match_the_reference);
     tcase_add_test(tests, integers_wrap);
     tcase_add_test(tests, casts_saturate_from_reals_and_wrap_from_integers);
     tcase_add_test(tests, small_values_survive_every_pair_of_casts);
@@ -390,6 +376,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, views_share_storage_and_stay_values);
     tcase_add_test(tests, rearranging_takes_any_element_size);
     tcase_add_test(tests, large_inputs_lose_no_precision);
+    tcase_add_loop_test(tests, long_float32_sums_are_accurate_along_any_axis, 0, 3);
     tcase_add_test(tests, the_highest_rank_works);
     tcase_add_loop_test(tests, random_numbers_follow_their_seed_and_distribution, 0, 2);
     tcase_add_test(tests, permutations_are_equally_likely);

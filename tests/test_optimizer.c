@@ -53,6 +53,25 @@ END_TEST
 #define assert_moved(parameter, steps)                                                             \
     ck_assert_double_eq_tol(value(parameter), -1e-3 * (steps), 1e-9)
 
+START_TEST(an_option_can_be_zero)
+{
+    accel_adam_options options = {.size = sizeof options,
+                                  .learning_rate = ACCEL_ADAM_ZERO,
+                                  .beta1 = ACCEL_ADAM_ZERO,
+                                  .beta2 = ACCEL_ADAM_ZERO,
+                                  .epsilon = ACCEL_ADAM_ZERO};
+    accel_optimizer *adam = accel_optimizer_new_adam(1, &options);
+    accel_tensor *parameter = real(0), *first = real(100), *second = real(-2);
+    assert_ok(accel_optimizer_step(adam, 1, &parameter, &first));
+    ck_assert_double_eq(value(parameter), 0);
+    /* With no memory, a step follows the sign of the latest gradient alone. */
+    assert_ok(accel_optimizer_set_learning_rate(adam, 0.5));
+    assert_ok(accel_optimizer_step(adam, 1, &parameter, &second));
+    ck_assert_double_eq(value(parameter), 0.5);
+    accel_optimizer_free(adam);
+}
+END_TEST
+
 START_TEST(a_step_writes_in_place_unless_the_parameter_is_shared)
 {
     accel_optimizer *adam = accel_optimizer_new_adam(1, NULL);
@@ -182,6 +201,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("optimizer");
     TCase *tests = test_case_scoped(suite, "optimizer");
     tcase_add_loop_test(tests, steps_match_the_textbook, 0, 16);
+    tcase_add_test(tests, an_option_can_be_zero);
     tcase_add_test(tests, a_step_writes_in_place_unless_the_parameter_is_shared);
     tcase_add_test(tests, an_aliased_parameter_changes_for_all_its_holders);
     tcase_add_test(tests, a_forked_child_has_moments_of_its_own);

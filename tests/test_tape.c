@@ -1,68 +1,5 @@
-/* What a tape records, what it answers, and when it lets go. */
-#include <pthread.h>
-
-#include "tests/values.h"
-
-#define LIST(...) ((accel_tensor *[]){__VA_ARGS__})
-
-static accel_tape *watching(accel_tensor *x, unsigned flags)
-{
-    accel_tape *tape = accel_tape_begin(context, flags);
-    assert_ok(accel_tape_watch(tape, x));
-    return tape;
-}
-
-static accel_tensor *gradient(accel_tape *tape, accel_tensor *target, accel_tensor *source)
-{
-    accel_tensor *result;
-    assert_ok(accel_tape_gradient(tape, target, 1, &source, &result));
-    return result;
-}
-
-#define assert_value(tensor, expected) ck_assert_double_eq(value(tensor), expected)
-
-/* A probe is a custom identity op with a one-letter name. It logs that letter when its backward
- * function runs, and the capital when its deleter does. Backward, `f` fails and `n` answers none.
- */
-static char events[64];
-static char letters[] = "abcdefghijklmnopqrstuvwxyz";
-
-static void log_event(int letter)
-{
-    events[strlen(events)] = (char)letter;
-}
-
-static accel_status probe_backward(void *state, accel_tensor *const *output_gradients,
-                                   const bool *needed, accel_tensor **input_gradients)
-{
-    char letter = *(char *)state;
-    log_event(letter);
-    require(needed[0]);
-    input_gradients[0] = letter == 'n' ? NULL : accel_identity(output_gradients[0]);
-    return letter == 'f' ? ACCEL_DATA_LOSS : ACCEL_OK;
-}
-
-static void probe_deleter(void *state)
-{
-    log_event(*(char *)state - 'a' + 'A');
-    accel_relu(NULL); /* which must neither reach a scope nor replace the caller's error */
-}
-
-static accel_status record_probe(char letter, accel_tensor *x, accel_tensor *y)
-{
-    char name[] = {letter, '\0'};
-    return accel_tape_record(name, 1, &x, 1, &y, probe_backward, &letters[letter - 'a'],
-                             probe_deleter);
-}
-
-static accel_tensor *probe(char letter, accel_tensor *x)
-{
-    accel_tensor *y = accel_tensor_share(x);
-    assert_ok(record_probe(letter, x, y));
-    return y;
-}
-
-#define assert_events(expected) ck_assert_str_eq(events, expected)
+/* What a tape records, and what it answers. */
+#include "tests/tape_probes.h"
 
 /* Recording. */
 
@@ -114,6 +51,18 @@ START_TEST(identity_belongs_to_the_handle)
     ck_assert_ptr_null(results[2]);
     assert_value(results[3], 5);
     ck_assert_ptr_ne(results[1], results[3]);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(the_items_of_a_watched_variant_need_watching_themselves)
+{
+    accel_tensor *model = accel_variant_list(context, 1, LIST(real(3)));
+    accel_tape *tape = watching(model, ACCEL_TAPE_PERSISTENT);
+    accel_tensor *item = accel_variant_at(model, 0);
+    ck_assert_ptr_null(gradient(tape, accel_mul(item, item), model));
+    assert_ok(accel_tape_watch(tape, item));
+    assert_value(gradient(tape, accel_mul(item, item), item), 6);
     accel_tape_free(tape);
 }
 END_TEST
@@ -236,9 +185,12 @@ static accel_status faulty_backward(void *state, accel_tensor *const *output_gra
     case 1:
         input_gradients[0] = output_gradients[0];
         return ACCEL_OK;
-    default:
+    case 2:
         input_gradients[0] = accel_neg(accel_softmax(output_gradients[0], 4));
         return accel_last_status();
+    default:
+        input_gradients[0] = accel_neg(accel_softmax(output_gradients[0], 5));
+        return ACCEL_OK;
     }
 }
 
@@ -247,11 +199,32 @@ START_TEST(a_faulty_backward_function_is_named)
     static const char *const causes[] = {
         "\"faulty\" gave float64 [2] for input 0, which is float64 []",
         "\"faulty\" stored a handle that was not a new one",
-        "\"faulty\" failed: accel_softmax: shape [] has no axis 4"};
+        "\"faulty\" failed: accel_softmax: shape [] has no axis 4",
+        "\"faulty\" failed: accel_softmax: shape [] has no axis 5"};
     accel_tensor *x = real(1), *y = real(1), *result;
     accel_tape *tape = watching(x, 0);
     assert_ok(accel_tape_record("faulty", 1, &x, 1, &y, faulty_backward, &_i, NULL));
     assert_fails(accel_tape_gradient(tape, y, 1, &x, &result), ACCEL_INVALID_ARGUMENT, causes[_i]);
+    accel_tape_free(tape);
+}
+END_TEST
+
+static accel_status recovering_backward(void *state, accel_tensor *const *output_gradients,
+                                        const bool *needed, accel_tensor **input_gradients)
+{
+    (void)state;
+    require(needed[0] && !needed[1] && !accel_softmax(output_gradients[0], 4));
+    input_gradients[0] = accel_neg(output_gradients[0]);
+    return ACCEL_OK;
+}
+
+START_TEST(a_backward_function_may_recover_from_a_failure)
+{
+    accel_tensor *x = real(1), *y = real(-1);
+    accel_tape *tape = watching(x, 0);
+    assert_ok(
+        accel_tape_record("neg", 2, LIST(x, real(0)), 1, &y, recovering_backward, NULL, NULL));
+    assert_value(gradient(tape, y, x), -1);
     accel_tape_free(tape);
 }
 END_TEST
@@ -288,26 +261,6 @@ START_TEST(an_outer_tape_records_only_what_it_tracks)
 }
 END_TEST
 
-/* Recomputes x * x on a tape of its own, from a saved x. */
-static accel_status recompute_backward(void *saved, accel_tensor *const *output_gradients,
-                                       const bool *needed, accel_tensor **input_gradients)
-{
-    (void)needed;
-    accel_tape *tape = watching(saved, 0);
-    accel_tensor_release(accel_neg(saved));
-    accel_tensor *y = accel_mul(saved, saved), *slope = gradient(tape, y, saved);
-    input_gradients[0] = accel_mul(output_gradients[0], slope);
-    accel_tensor_release(slope);
-    accel_tensor_release(y);
-    accel_tape_free(tape);
-    return ACCEL_OK;
-}
-
-static void release_state(void *tensor)
-{
-    accel_tensor_release(tensor);
-}
-
 START_TEST(a_saved_handle_outlives_scopes_and_keeps_higher_derivatives_connected)
 {
     accel_tensor *x = real(3);
@@ -322,178 +275,6 @@ START_TEST(a_saved_handle_outlives_scopes_and_keeps_higher_derivatives_connected
     assert_value(gradient(outer, first, x), 8);
     accel_tape_free(outer);
     accel_tape_free(inner);
-}
-END_TEST
-
-/* Lifetime. */
-
-START_TEST(entries_go_when_nothing_can_reach_them)
-{
-    accel_tensor *x = real(1);
-    accel_tape *tape = watching(x, _i ? ACCEL_TAPE_PERSISTENT : 0);
-    accel_scope *scope = accel_scope_begin();
-    accel_tensor *a = probe('a', x), *b = probe('b', a), *c = probe('c', b), *d = probe('d', a);
-    accel_tensor_release(a);
-    accel_tensor_release(b);
-    assert_events("");
-    accel_tensor_release(c);
-    assert_events("BC");
-    assert_value(gradient(tape, d, x), 1);
-    assert_ok(accel_scope_end(scope));
-    assert_events(_i ? "BCdaAD" : "BCdDaA");
-    accel_tape_free(tape);
-}
-END_TEST
-
-START_TEST(saved_values_go_with_their_entry)
-{
-    accel_tensor *x = real(0);
-    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
-    uint64_t before = stats_of(context).tensors;
-    accel_tensor *y = accel_exp(x), *z = accel_exp(y), *slope = gradient(tape, z, x);
-    accel_tensor_release(y);
-    accel_tensor_release(z);
-    ck_assert_uint_gt(stats_of(context).tensors, before + 1);
-    accel_tensor_release(slope);
-    ck_assert_uint_eq(stats_of(context).tensors, before);
-    accel_tape_free(tape);
-}
-END_TEST
-
-START_TEST(a_closure_lasts_until_no_tape_can_call_it)
-{
-    accel_tensor *x = real(1);
-    accel_tape *first = watching(x, 0), *second = watching(x, 0);
-    accel_tensor *y = probe('a', x);
-    assert_ok(accel_tape_end(first));
-    gradient(second, y, x);
-    accel_tape_free(second);
-    assert_events("a");
-    accel_tape_free(first);
-    assert_events("aA");
-}
-END_TEST
-
-enum { CHAIN = 1000000 };
-
-/* Differentiated, dropped, or freed with the tape. */
-START_TEST(a_million_ops_need_no_stack)
-{
-    accel_tensor *x = real(0), *one = real(1);
-    accel_tape *tape = watching(x, 0);
-    accel_tensor *y = probe('a', x);
-    for (int i = 0; i < CHAIN; i++) {
-        accel_tensor *next = accel_add(y, one);
-        accel_tensor_release(y);
-        y = next;
-    }
-    assert_value(y, CHAIN);
-    if (_i == 0)
-        assert_value(gradient(tape, y, x), 1);
-    if (_i == 1)
-        accel_tensor_release(y);
-    assert_events(((const char *[]){"aA", "A", ""})[_i]);
-    accel_tape_free(tape);
-    assert_events(_i == 0 ? "aA" : "A");
-}
-END_TEST
-
-START_TEST(a_chain_of_deleters_needs_no_stack)
-{
-    accel_tensor *x = real(0), *y = NULL;
-    accel_tape *tape = watching(x, 0);
-    for (int i = 0; i < CHAIN / 4; i++) {
-        /* Each entry owns the only handle that keeps the one before alive. */
-        accel_tensor *next = accel_scope_keep(y ? accel_tensor_share(x) : probe('a', x));
-        if (y)
-            require(accel_tape_record("link", 1, &x, 1, &next, recompute_backward, y,
-                                      release_state) == ACCEL_OK);
-        y = next;
-    }
-    assert_events("");
-    accel_tensor_release(y);
-    assert_events("A");
-    accel_tape_free(tape);
-}
-END_TEST
-
-/* Threads and processes. */
-
-enum { WORKERS = 4, SHARE = 500 };
-
-struct worker {
-    pthread_t thread;
-    accel_tape *tape;
-    accel_tensor *x, *results[SHARE];
-};
-
-static void *differentiate_and_release(void *argument)
-{
-    struct worker *worker = argument;
-    for (int i = 0; i < SHARE; i++) {
-        accel_scope *scope = accel_scope_begin();
-        accel_tape *own = accel_tape_begin(context, 0);
-        accel_tensor *slope, *x = worker->x;
-        accel_tape_watch(own, x);
-        accel_tape_gradient(own, accel_mul(x, x), 1, &x, &slope);
-        accel_tape_free(own);
-        require(value(slope) == 6);
-        accel_tape_gradient(worker->tape, worker->results[i], 1, &x, &slope);
-        require(value(slope) == 27);
-        accel_tape_gradient(worker->tape, accel_neg(x), 1, &x, &slope);
-        require(!slope); /* that tape records only the thread that began it */
-        accel_tensor_release(worker->results[i]);
-        require(accel_scope_end(scope) == ACCEL_OK);
-    }
-    return NULL;
-}
-
-static void use_a_tape(void *x)
-{
-    accel_tape *tape = accel_tape_begin(context, 0);
-    accel_tensor *slope, *source = x;
-    accel_tape_watch(tape, source);
-    accel_tape_gradient(tape, accel_mul(source, source), 1, &source, &slope);
-    require(value(slope) == 6);
-}
-
-START_TEST(threads_share_a_tape_while_the_process_forks)
-{
-    static struct worker workers[WORKERS];
-    accel_tensor *x = real(3);
-    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
-    accel_tensor *square = accel_mul(x, x);
-    for (struct worker *worker = workers; worker < workers + WORKERS; worker++) {
-        worker->tape = tape;
-        worker->x = x;
-        for (int i = 0; i < SHARE; i++)
-            worker->results[i] = accel_mul(square, x);
-        require(pthread_create(&worker->thread, NULL, differentiate_and_release, worker) == 0);
-    }
-    for (int i = 0; i < 5; i++)
-        child_join(child_start(use_a_tape, x));
-    for (int i = 0; i < WORKERS; i++)
-        ck_assert_int_eq(pthread_join(workers[i].thread, NULL), 0);
-    accel_tape_free(tape);
-}
-END_TEST
-
-static void *free_tape(void *tape)
-{
-    accel_tape_free(tape);
-    return NULL;
-}
-
-START_TEST(another_thread_can_free_a_recording_tape)
-{
-    accel_tensor *x = real(3);
-    accel_tape *tape = watching(x, 0);
-    probe('a', x);
-    pthread_t thread;
-    ck_assert_int_eq(pthread_create(&thread, NULL, free_tape, tape), 0);
-    ck_assert_int_eq(pthread_join(thread, NULL), 0);
-    probe('b', x);
-    assert_events("AB");
 }
 END_TEST
 
@@ -553,6 +334,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_ops_on_tracked_reals_are_recorded);
     tcase_add_test(tests, watching_is_idempotent_and_local_and_keeps_history);
     tcase_add_test(tests, identity_belongs_to_the_handle);
+    tcase_add_test(tests, the_items_of_a_watched_variant_need_watching_themselves);
     tcase_add_test(tests, later_writes_cannot_spoil_a_gradient);
     tcase_add_test(tests, intermediates_and_the_target_can_be_sources);
     tcase_add_test(tests, the_seed_is_ones_of_the_target_dtype);
@@ -560,17 +342,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, missing_gradients_are_zeros_and_unneeded_inputs_are_flagged);
     tcase_add_test(tests, a_custom_op_replaces_the_ops_that_made_its_output);
     tcase_add_test(tests, a_failing_backward_function_leaks_nothing);
-    tcase_add_loop_test(tests, a_faulty_backward_function_is_named, 0, 3);
+    tcase_add_loop_test(tests, a_faulty_backward_function_is_named, 0, 4);
+    tcase_add_test(tests, a_backward_function_may_recover_from_a_failure);
     tcase_add_test(tests, a_persistent_tape_records_its_own_backward_pass);
     tcase_add_test(tests, an_outer_tape_records_only_what_it_tracks);
     tcase_add_test(tests, a_saved_handle_outlives_scopes_and_keeps_higher_derivatives_connected);
-    tcase_add_loop_test(tests, entries_go_when_nothing_can_reach_them, 0, 2);
-    tcase_add_test(tests, saved_values_go_with_their_entry);
-    tcase_add_test(tests, a_closure_lasts_until_no_tape_can_call_it);
-    tcase_add_loop_test(tests, a_million_ops_need_no_stack, 0, 3);
-    tcase_add_test(tests, a_chain_of_deleters_needs_no_stack);
-    tcase_add_test(tests, threads_share_a_tape_while_the_process_forks);
-    tcase_add_test(tests, another_thread_can_free_a_recording_tape);
     tcase_add_test(tests, a_spent_tape_says_so);
     tcase_add_test(test_case(suite, "unscoped"), bad_arguments_are_named_and_deleters_still_run);
     return suite;

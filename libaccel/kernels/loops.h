@@ -46,7 +46,8 @@ struct number_loops {
     int64_t (*argmax)(const struct row *row); /* of data[0] */
 
     /* For DTYPES_REAL only. */
-    row_loop *softmax, *log_softmax;                             /* data[0] from data[1] */
+    row_loop *sum_wide;              /* as `sum`, but data[1] is float64 and its step 0 or 1 */
+    row_loop *softmax, *log_softmax; /* data[0] from data[1] */
     void (*cross_entropy)(const struct row *row, int64_t label); /* one loss from data[1] */
     void (*multiply)(const struct product *product);
     /* The arrays are the parameter, its two moments and its gradient. */

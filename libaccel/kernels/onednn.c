@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +25,44 @@ static struct onednn {
 } onednn;
 
 static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+/* oneDNN takes locks of its own, which a child must not inherit locked. So every thread inside it
+ * is a reader of `occupied`, and a fork shuts the gate and waits for them to leave. */
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t occupied = PTHREAD_RWLOCK_INITIALIZER;
+
+static void enter_library(void)
+{
+    pthread_mutex_lock(&gate);
+    pthread_rwlock_rdlock(&occupied);
+    pthread_mutex_unlock(&gate);
+}
+
+static void leave_library(void)
+{
+    pthread_rwlock_unlock(&occupied);
+}
+
+/* Only the gate is held across the fork: a child cannot unlock its parent's write lock. */
+static void shut_gate(void)
+{
+    pthread_mutex_lock(&gate);
+    pthread_rwlock_wrlock(&occupied);
+    pthread_rwlock_unlock(&occupied);
+}
+
+static void open_gate(void)
+{
+    pthread_mutex_unlock(&gate);
+}
+
+/* Not left to the first product, which a fork that had already begun would know nothing of. */
+static bool guards_forks;
+
+__attribute__((constructor)) static void guard_forks(void)
+{
+    guards_forks = pthread_atfork(shut_gate, open_gate, open_gate) == 0;
+}
 
 /* Looks where the loader looked on oneDNN's behalf: if the program has an OpenMP runtime of its
  * own, that is the one in use. */
@@ -52,6 +91,20 @@ static bool bind_functions(void *library)
     return true;
 }
 
+/* If OMP_PROC_BIND or the like is set, OpenMP pins whichever thread loads it. An affinity that has
+ * not changed is not set again, since a thread that never set one follows its cpuset's growth. */
+static void *open_keeping_affinity(const char *name)
+{
+    enum { MOST_CPUS = 8192 }; /* that Linux can be built for */
+    cpu_set_t before[MOST_CPUS / CPU_SETSIZE], after[MOST_CPUS / CPU_SETSIZE];
+    bool known = sched_getaffinity(0, sizeof before, before) == 0;
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (known && sched_getaffinity(0, sizeof after, after) == 0 &&
+        !CPU_EQUAL_S(sizeof before, before, after))
+        sched_setaffinity(0, sizeof before, before);
+    return library;
+}
+
 static void load(void)
 {
     static const char *const names[] = {"libdnnl.so.3", "libdnnl.so.2"};
@@ -59,7 +112,7 @@ static void load(void)
     if (choice && strcmp(choice, "builtin") == 0)
         return;
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-        void *library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
+        void *library = open_keeping_affinity(names[i]);
         if (library && bind_functions(library))
             return;
         if (library)
@@ -84,16 +137,9 @@ static bool find_layout(const struct matrix *matrix, int64_t rows, int64_t colum
     return (matrix->row_step == 1 || rows == 1) && layout->step >= rows;
 }
 
-bool onednn_multiply(const struct product *product)
+static bool multiply_on_this_thread(const struct product *product, struct blas_layout a,
+                                    struct blas_layout b)
 {
-    struct blas_layout a, b;
-    if (!find_layout(&product->a, product->rows, product->depth, &a) ||
-        !find_layout(&product->b, product->depth, product->columns, &b))
-        return false;
-    pthread_once(&load_once, load);
-    if (!onednn.sgemm)
-        return false;
-
     /* OpenMP keeps this setting for each thread, so no other sees it change. */
     int threads = onednn.get_threads ? onednn.get_threads() : 1;
     if (threads != 1)
@@ -104,4 +150,17 @@ bool onednn_multiply(const struct product *product)
     if (threads != 1)
         onednn.set_threads(threads);
     return status == ONEDNN_SUCCESS;
+}
+
+bool onednn_multiply(const struct product *product)
+{
+    struct blas_layout a, b;
+    if (!guards_forks || !find_layout(&product->a, product->rows, product->depth, &a) ||
+        !find_layout(&product->b, product->depth, product->columns, &b))
+        return false;
+    enter_library();
+    pthread_once(&load_once, load);
+    bool done = onednn.sgemm && multiply_on_this_thread(product, a, b);
+    leave_library();
+    return done;
 }

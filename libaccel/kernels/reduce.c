@@ -1,10 +1,16 @@
 #include "kernels/reduce.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "kernels/convert.h"
 #include "kernels/index.h"
 #include "kernels/loops.h"
 #include "tensor/shape.h"
+
+/* Every addition to a float32 total rounds it, and equal terms all round it the same way. Up to
+ * here that costs a few parts in a million, which is worth twice the speed. */
+enum { MOST_FLOAT32_TERMS = 256 };
 
 /* Describes `out` with the rank of `x`, so that it broadcasts along the reduced axes. */
 static void init_reduced(struct array *array, const accel_tensor *out, const accel_tensor *x,
@@ -17,13 +23,32 @@ static void init_reduced(struct array *array, const accel_tensor *out, const acc
     shape_dense_strides(array->ndim, array->shape, array->strides);
 }
 
-void reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes)
+/* `arrays` describes the input and `out`, whose place a float64 scratch array takes. */
+static accel_status sum_in_float64(accel_tensor *out, struct array *arrays)
 {
+    double *totals = calloc((size_t)out->elements, sizeof *totals);
+    if (!totals)
+        return fail_no_memory();
+    arrays[1].data = (char *)totals;
+    arrays[1].element_bytes = sizeof *totals;
+    walk_arrays(loops_for(out->dtype)->sum_wide, 2, arrays);
+    convert_store(out, 0, totals, out->elements);
+    free(totals);
+    return ACCEL_OK;
+}
+
+accel_status reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes)
+{
+    if (out->elements == 0)
+        return ACCEL_OK;
     struct array arrays[2];
     array_init(&arrays[0], x);
     init_reduced(&arrays[1], out, x, axes);
+    if (x->dtype == ACCEL_FLOAT32 && x->elements / out->elements > MOST_FLOAT32_TERMS)
+        return sum_in_float64(out, arrays);
     memset(out->data, 0, (size_t)(out->elements * arrays[1].element_bytes));
     walk_arrays(loops_for(x->dtype)->sum, 2, arrays);
+    return ACCEL_OK;
 }
 
 void reduce_divide(accel_tensor *sums, double terms)

@@ -5,8 +5,8 @@
 
 #include "kernels/walk.h"
 
-/* Sums over the axes whose bits are set. */
-void reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes);
+/* Sums over the axes whose bits are set. Fails only for want of memory. */
+accel_status reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes);
 
 /* Turns sums of DTYPES_REAL into means. */
 void reduce_divide(accel_tensor *sums, double terms);

@@ -159,6 +159,7 @@ static const struct number_loops TYPED(loops) = {
 #if IS_REAL
     .map[MAP_DIV] = TYPED(div),
     .map[MAP_EXP] = TYPED(exp),
+    .sum_wide = TYPED(sum_wide),
     .softmax = TYPED(softmax),
     .log_softmax = TYPED(log_softmax),
     .cross_entropy = TYPED(cross_entropy),

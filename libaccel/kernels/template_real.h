@@ -1,4 +1,20 @@
-/* Template: exponentials and the Adam update, for one floating-point type. */
+/* Template: wide sums, exponentials and the Adam update, for one floating-point type. */
+
+static void TYPED(sum_wide)(const struct row *row)
+{
+    const T *x = row->data[0];
+    double *totals = row->data[1];
+    const int64_t count = row->count, x_step = row->step[0];
+    if (row->step[1] == 0) {
+        *totals += TYPED(total)(x, x_step, count);
+    } else if (x_step == 1) {
+        simd_for (int64_t i = 0; i < count; i++)
+            totals[i] += x[i];
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += x[i * x_step];
+    }
+}
 
 #if defined(__x86_64__) && defined(__GLIBC__)
 VECTOR TYPED(vector_exp)(VECTOR x) __asm__(VECTOR_EXP);

@@ -7,6 +7,7 @@
 #include "base/sized.h"
 #include "ops/common.h"
 #include "tape/tape.h"
+#include "tensor/pack.h"
 
 /* What a step writes, in the order of the loop's arrays. */
 enum { PARAMETER, MEAN, SQUARE, WRITTEN };
@@ -34,6 +35,8 @@ static accel_status settle_option(const char *name, double *value, double usual,
 {
     if (*value == 0)
         *value = usual;
+    else if (*value == ACCEL_ADAM_ZERO)
+        *value = 0;
     return check_option(name, *value, limit);
 }
 
@@ -45,7 +48,7 @@ static accel_status read_options(accel_adam_options *options, const accel_adam_o
         settle_option("beta2", &options->beta2, 0.999, 1) != ACCEL_OK ||
         settle_option("epsilon", &options->epsilon, 1e-8, INFINITY) != ACCEL_OK)
         return error_status();
-    return check_option("weight_decay", options->weight_decay, INFINITY);
+    return settle_option("weight_decay", &options->weight_decay, 0, INFINITY);
 }
 
 static accel_optimizer *new_adam(size_t count, const accel_adam_options *given)
@@ -114,6 +117,8 @@ static accel_status check_step(const accel_optimizer *optimizer, size_t count,
         if (check_dtype("a parameter", parameters[i]->dtype, DTYPES_REAL) != ACCEL_OK ||
             check_like(i, parameters[i], "its gradient is", gradients[i]) != ACCEL_OK ||
             check_like(i, parameters[i], "it was", optimizer->states[i].mean) != ACCEL_OK)
+            return error_status();
+        if (gradients[i] && context_check(tensor_context(gradients[i])) != ACCEL_OK)
             return error_status();
     }
     return ACCEL_OK;

@@ -31,8 +31,7 @@ accel_status reduction_shape(const struct op_call *call, struct op_result *resul
 
 accel_status sum_kernel(const struct op_call *call, accel_tensor *out)
 {
-    reduce_sum(out, call->inputs[0], call->with->axes);
-    return ACCEL_OK;
+    return reduce_sum(out, call->inputs[0], call->with->axes);
 }
 
 accel_tensor *accel_sum(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
@@ -61,9 +60,10 @@ static double count_terms(int ndim, const int64_t *shape, unsigned axes)
 accel_status mean_kernel(const struct op_call *call, accel_tensor *out)
 {
     const accel_tensor *x = call->inputs[0];
-    reduce_sum(out, x, call->with->axes);
-    reduce_divide(out, count_terms(x->ndim, x->shape, call->with->axes));
-    return ACCEL_OK;
+    accel_status status = reduce_sum(out, x, call->with->axes);
+    if (status == ACCEL_OK)
+        reduce_divide(out, count_terms(x->ndim, x->shape, call->with->axes));
+    return status;
 }
 
 accel_tensor *accel_mean(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)

@@ -1,6 +1,7 @@
 /* The forward half of every op. */
 #include "ops/common.h"
 #include "tape/tape.h"
+#include "tensor/pack.h"
 
 static accel_tensor *compute(const struct op_call *call, const accel_device *device,
                              const struct op_result *result)
@@ -23,13 +24,23 @@ static accel_tensor *evaluate_source(const struct op_call *call)
     return compute(call, call->with->source.device, &result);
 }
 
+/* Inputs may belong to different contexts, any of which a fork may have orphaned. */
+static accel_status check_contexts(const struct op_call *call)
+{
+    for (int i = 0; i < call->op->input_count; i++)
+        if (unlikely(context_check(tensor_context(call->inputs[i])) != ACCEL_OK))
+            return error_status();
+    return ACCEL_OK;
+}
+
 static accel_tensor *evaluate(const struct op_call *call)
 {
     const accel_tensor *first = call->inputs[0];
     struct op_result result;
     result.kind = RESULT_FRESH;
     result.dtype = first->dtype;
-    if (check_dtype("the input", first->dtype, call->op->dtypes) != ACCEL_OK ||
+    if (check_contexts(call) != ACCEL_OK ||
+        check_dtype("the input", first->dtype, call->op->dtypes) != ACCEL_OK ||
         call->op->shape(call, &result) != ACCEL_OK)
         return NULL;
     if (result.kind == RESULT_FRESH)

@@ -3,6 +3,7 @@
 #include "kernels/accumulate.h"
 #include "kernels/convert.h"
 #include "tape/tape.h"
+#include "tensor/pack.h"
 
 accel_tensor *gradient_seed(const accel_tensor *target)
 {
@@ -69,6 +70,8 @@ static accel_status add_to(accel_tensor **sum, accel_tensor *term)
     if (!accumulate_supports(term->dtype))
         return fail(ACCEL_INVALID_ARGUMENT, "two gradients of dtype %s cannot be added",
                     accel_dtype_name(term->dtype));
+    if (context_check(tensor_context(term)) != ACCEL_OK)
+        return error_status();
     if (can_add_in_place(*sum, term)) {
         accumulate(*sum, *sum, term);
         return ACCEL_OK;

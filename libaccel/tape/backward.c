@@ -55,7 +55,16 @@ static void retire_output_gradients(const struct step *step, accel_tensor **grad
     release_all(step->closure->output_count, gradients);
 }
 
-/* A trap passes NULL results through the function's ops as a scope would, and keeps the cause. */
+static bool lacks_needed_result(const struct closure *closure, const struct plan *plan)
+{
+    for (size_t i = 0; i < closure->input_count; i++)
+        if (plan->needed[i] && !plan->input_gradients[i])
+            return true;
+    return false;
+}
+
+/* A trap passes NULL results through the function's ops as a scope would, and keeps the cause. So
+ * a NULL that a failed op left can be told from one that means "no gradient". */
 static accel_status call_backward(const struct closure *closure, const struct plan *plan)
 {
     struct error_trap trap;
@@ -64,6 +73,8 @@ static accel_status call_backward(const struct closure *closure, const struct pl
     accel_status status = closure->backward(closure->state, plan->output_gradients, plan->needed,
                                             plan->input_gradients);
     error_trap_swap(outer);
+    if (status == ACCEL_OK && lacks_needed_result(closure, plan))
+        status = trap.status;
     if (status == ACCEL_OK)
         return ACCEL_OK;
     return fail(status, "the backward function of \"%s\" failed: %s", closure->op,

@@ -74,3 +74,28 @@ void closure_delete_due(void)
     deleting = false;
     scope_resume(paused);
 }
+
+/* Queues a deleter on a closure of its own. False if there is no memory for one. */
+static bool postpone(void (*deleter)(void *state), void *state)
+{
+    struct closure *closure = closure_new("", 0, NULL, 0, NULL, NULL, 0);
+    if (!closure)
+        return false;
+    closure->deleter = deleter;
+    closure->state = state;
+    closure_drop(closure);
+    return true;
+}
+
+void closure_delete_state(void (*deleter)(void *state), void *state)
+{
+    bool nested = deleting;
+    if (nested && postpone(deleter, state))
+        return; /* without memory, nesting is better than never running it */
+    struct scope_pause paused = scope_pause();
+    deleting = true;
+    deleter(state);
+    deleting = nested;
+    scope_resume(paused);
+    closure_delete_due();
+}

@@ -43,4 +43,7 @@ void closure_drop(struct closure *closure);
  */
 void closure_delete_due(void);
 
+/* Runs, by the same rules, the deleter of an op that never got a closure. */
+void closure_delete_state(void (*deleter)(void *state), void *state);
+
 #endif

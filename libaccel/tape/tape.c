@@ -182,9 +182,7 @@ static accel_status decline(accel_status status, void *state, void (*deleter)(vo
     struct error_trap error;
     if (status != ACCEL_OK)
         error_save(&error);
-    struct scope_pause paused = scope_pause();
-    deleter(state);
-    scope_resume(paused);
+    closure_delete_state(deleter, state);
     if (status != ACCEL_OK)
         error_restore(&error);
     return status;

@@ -5,9 +5,9 @@
  * negative axis counts from the end. "Reals" are float32 and float64; "numbers" are those, int32
  * and int64, which wrap on overflow.
  *
- * Errors: INVALID_ARGUMENT for a dtype, shape, axis or index that does not fit, and otherwise as
- * accel_tensor_new(). A NULL input gives NULL; in a scope, the error that caused it stays the last.
- */
+ * Errors: INVALID_ARGUMENT for a dtype, shape, axis or index that does not fit; FAILED_PRECONDITION
+ * for an input that a fork could not bring along; otherwise as accel_tensor_new(). A NULL input
+ * gives NULL; in a scope, the error that caused it stays the last. */
 #ifndef ACCEL_OPS_H
 #define ACCEL_OPS_H
 
@@ -56,7 +56,8 @@ accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype);
 
 enum { ACCEL_ALL_AXES = -1 }; /* as axis_count, with axes NULL */
 
-/* Sums numbers, or averages reals, over the distinct axes listed. The mean of nothing is NaN. */
+/* Sums numbers, or averages reals, over the distinct axes listed. The mean of nothing is NaN. More
+ * than 256 float32 terms are added up in float64. */
 accel_tensor *accel_sum(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 accel_tensor *accel_mean(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 

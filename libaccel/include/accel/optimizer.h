@@ -4,10 +4,14 @@
 #define ACCEL_OPTIMIZER_H
 
 #include <accel/tensor.h>
+#include <float.h>
 
 ACCEL_BEGIN_DECLS
 
 typedef struct accel_optimizer accel_optimizer;
+
+/* In the options, where 0 asks for the default, this asks for 0. */
+#define ACCEL_ADAM_ZERO DBL_MIN
 
 typedef struct accel_adam_options {
     size_t size;
@@ -33,7 +37,8 @@ accel_status accel_optimizer_set_learning_rate(accel_optimizer *optimizer, doubl
  * step out.
  *
  * Errors: INVALID_ARGUMENT unless count is the optimizer's, the handles are distinct, and each is
- * float32 or float64 with the dtype and shape of its gradient and of its earlier steps. */
+ * float32 or float64 with the dtype and shape of its gradient and of its earlier steps;
+ * FAILED_PRECONDITION for a tensor that a fork could not bring along. */
 accel_status accel_optimizer_step(accel_optimizer *optimizer, size_t count,
                                   accel_tensor *const *parameters, accel_tensor *const *gradients);
 

@@ -9,7 +9,10 @@
  * A tape tracks handles, not storage: those it watches, and the results of ops on tracked ones.
  * Only floating-point, complex and variant tensors are tracked. A sharing copy is a stranger to it,
  * and so is a handle once mutated. It forgets an op as soon as no handle can lead to it. Any number
- * of tapes may record at once, and each records the others' backward passes. */
+ * of tapes may record at once, and each records the others' backward passes.
+ *
+ * A variant is tracked as a whole, through accel_identity() and custom ops. Building one and taking
+ * an item out are not recorded, so to differentiate a model kept in a variant, watch its items. */
 #ifndef ACCEL_TAPE_H
 #define ACCEL_TAPE_H
 
@@ -42,7 +45,7 @@ accel_status accel_tape_end(accel_tape *tape);
  *
  * Errors: FAILED_PRECONDITION if the tape is used up; INVALID_ARGUMENT for a variant target, for a
  * gradient of the wrong dtype or shape from a backward function, or if two must be added whose
- * dtype accel_add() does not take; whatever a backward function returns. */
+ * dtype accel_add() does not take; whatever a backward function fails with. */
 accel_status accel_tape_gradient(accel_tape *tape, accel_tensor *target, size_t count,
                                  accel_tensor *const *sources, accel_tensor **gradients);
 
@@ -57,7 +60,11 @@ accel_tensor *accel_tape_save(accel_tensor *tensor);
 
 /* A custom op's derivative. It borrows a gradient for each output: zeros where there was none, or
  * NULL for a variant. Where needed[i] is true it may store a new handle in input_gradients[i],
- * which starts as NULL. The tape takes over whatever it stores, even if it fails. */
+ * which starts as NULL. The tape takes over whatever it stores, even if it fails.
+ *
+ * A needed gradient left NULL means that none flows there. But if an accel call failed during the
+ * function, the NULL is taken for that call's result, and the backward pass fails with its error
+ * even though the function returns ACCEL_OK. */
 typedef accel_status accel_backward_fn(void *state, accel_tensor *const *output_gradients,
                                        const bool *needed, accel_tensor **input_gradients);
 
