@@ -247,6 +247,25 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
 }
 END_TEST
 
+START_TEST(a_poller_that_keeps_open_takes_no_ring_from_others)
+{
+    accel_channel *ordinary = channel_named("c", ACCEL_RECV);
+    accel_channel *patient = channel_with("c", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
+    int ordinary_fd = accel_channel_fd(ordinary, ACCEL_RECV);
+    int patient_fd = accel_channel_fd(patient, ACCEL_RECV);
+    accel_channel *sender = channel_named("c", ACCEL_SEND);
+    give_number(sender, 1);
+    ck_assert(is_readable(ordinary_fd, 0) && is_readable(patient_fd, 0));
+    ck_assert_int_eq(receive_number(patient), 1);
+    assert_null(accel_channel_recv(ordinary, 0), ACCEL_TIMED_OUT, "empty");
+    accel_channel_close(sender);
+    assert_null(accel_channel_recv(patient, 0), ACCEL_TIMED_OUT, "empty");
+    ck_assert(is_readable(ordinary_fd, 0) && !is_readable(patient_fd, 0));
+    accel_channel_close(patient);
+    accel_channel_close(ordinary);
+}
+END_TEST
+
 enum { POLLED_MESSAGES = 20000 };
 
 static void send_in_bursts(void *unused)
@@ -368,6 +387,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, reset_discards_an_earlier_run);
     tcase_add_loop_test(tests, an_interrupt_ends_one_wait, 0, 2);
     tcase_add_test(tests, a_descriptor_is_readable_when_a_call_would_not_wait);
+    tcase_add_test(tests, a_poller_that_keeps_open_takes_no_ring_from_others);
     tcase_add_test(tests, a_poller_misses_nothing);
     tcase_add_test(tests, names_are_any_printable_text_up_to_255_bytes);
     tcase_add_test(tests, bad_options_and_calls_are_refused_by_name);

@@ -287,6 +287,15 @@ START_TEST(bad_names_and_options_start_nothing)
 }
 END_TEST
 
+START_TEST(the_version_is_given_as_text_and_as_a_number)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d.%d", ACCEL_VERSION_NUMBER / 10000,
+             ACCEL_VERSION_NUMBER / 100 % 100, ACCEL_VERSION_NUMBER % 100);
+    ck_assert_str_eq(accel_version(), text);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("context");
@@ -303,5 +312,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_daemon_that_cannot_start_is_explained);
     tcase_add_test(tests, a_long_relative_runtime_folder_and_the_longest_name_work);
     tcase_add_test(tests, bad_names_and_options_start_nothing);
+    tcase_add_test(tests, the_version_is_given_as_text_and_as_a_number);
     return suite;
 }

@@ -137,6 +137,70 @@ START_TEST(exec_leaks_nothing)
 }
 END_TEST
 
+static void close_one_and_wait(void *uses_a_tensor)
+{
+    accel_variable_close(held.named);
+    if (*(bool *)uses_a_tensor)
+        accel_tensor_release(number(cpu, 1));
+    raise(SIGSTOP);
+}
+
+START_TEST(only_a_child_that_took_part_is_a_peer_that_died)
+{
+    bool uses_a_tensor = _i;
+    held.named = accel_variable_open(context, "v");
+    accel_channel *sender = channel_named("c", ACCEL_SEND);
+    pid_t child = child_start(close_one_and_wait, &uses_a_tensor);
+    accel_channel *receiver = channel_named("c", ACCEL_RECV);
+    ck_assert_int_eq(waitpid(child, NULL, WUNTRACED), child);
+    accel_channel_close(sender);
+    assert_null(accel_channel_recv(receiver, 0), ACCEL_TIMED_OUT, "empty");
+    child_kill(child);
+    ck_assert_ptr_null(accel_channel_recv(receiver, PATIENCE));
+    ck_assert_int_eq(accel_last_status(), uses_a_tensor ? ACCEL_PEER_DIED : ACCEL_CLOSED);
+    accel_channel_close(receiver);
+    accel_variable_close(held.named);
+}
+END_TEST
+
+static void *give_held_tensor(void *unused)
+{
+    (void)unused;
+    require(accel_channel_give(held.channel, held.tensor, PATIENCE) == ACCEL_OK);
+    return NULL;
+}
+
+static void write_when_told(void *go)
+{
+    receive_number(go);
+    *(uint64_t *)accel_tensor_mutable_data(held.tensor) = 666;
+}
+
+START_TEST(a_view_that_was_waiting_to_be_given_stays_a_value)
+{
+    pthread_t giver;
+    accel_tensor *base = patterned(1, 8);
+    accel_channel *go = channel_named("go", ACCEL_SEND | ACCEL_RECV);
+    held.tensor = accel_tensor_view(base, SHAPE(4), NULL, 0);
+    held.channel = channel_with("c", ACCEL_SEND | ACCEL_RECV, .capacity = 1);
+    accel_tensor_release(base);
+    give_number(held.channel, 0);
+    ck_assert_int_eq(pthread_create(&giver, NULL, give_held_tensor, NULL), 0);
+    assert_eventually(stats_of(context).bytes_used > 128); /* the view has its record */
+    sleep_ms(20);
+    pid_t child = child_start(write_when_told, go);
+    receive_number(held.channel);
+    accel_tensor *received = accel_channel_recv(held.channel, PATIENCE);
+    pthread_join(giver, NULL);
+    give_number(go, 0);
+    child_join(child);
+    ck_assert_int_eq(number_in(received), 1);
+    accel_tensor_release(received);
+    accel_channel_close(held.channel);
+    accel_channel_close(go);
+}
+END_TEST
+
 static void close_every_descriptor(void *ready)
 {
     accel_tensor *tensor = patterned(1, 1000);
@@ -360,6 +424,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_parent_may_release_and_reuse_at_once);
     tcase_add_test(tests, a_dead_parent_is_noticed_while_its_child_lives);
     tcase_add_test(tests, exec_leaks_nothing);
+    tcase_add_loop_test(tests, only_a_child_that_took_part_is_a_peer_that_died, 0, 2);
+    tcase_add_test(tests, a_view_that_was_waiting_to_be_given_stays_a_value);
     tcase_add_test(tests, a_process_that_closes_its_descriptors_keeps_its_tensors);
     tcase_add_test(tests, a_child_that_cannot_join_gets_errors_and_harms_nobody);
     tcase_add_test(tests, forking_is_safe_while_other_threads_are_mid_call);

@@ -212,9 +212,12 @@ START_TEST(references_end_at_their_limit)
     int holder = peer_join(NULL);
     struct accel_msg_request request = peer_request(ACCEL_MSG_PAGE);
     request.page.use = ACCEL_SHM_OWNER_CELLS;
-    long held = 2 * ACCEL_SHM_PAGE_CELLS; /* each member's intents take a page */
+    long held = 3 * ACCEL_SHM_PAGE_CELLS; /* each member's intents, and this one's first cells */
     while (peer_exchange(holder, &request, sizeof request, NULL).status == ACCEL_OK)
         held += ACCEL_SHM_PAGE_CELLS;
+    accel_tensor *first[ACCEL_SHM_PAGE_CELLS];
+    for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++)
+        ck_assert_ptr_nonnull(first[i] = number(cpu, 1));
     ck_assert_ptr_null(number(cpu, 1));
     skip_if_short_of_memory();
     assert_error(ACCEL_RESOURCE_EXHAUSTED, "limit of 67108864 references");
@@ -224,6 +227,8 @@ START_TEST(references_end_at_their_limit)
     accel_tensor *tensor = number(cpu, 1);
     ck_assert_ptr_nonnull(tensor);
     accel_tensor_release(tensor);
+    for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++)
+        accel_tensor_release(first[i]);
 }
 END_TEST
 

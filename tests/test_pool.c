@@ -158,6 +158,29 @@ START_TEST(idle_memory_goes_back_unless_a_living_member_reserved_it)
 }
 END_TEST
 
+START_TEST(a_few_small_tensors_keep_no_large_segment)
+{
+    enum { PIECES = 16 };
+    accel_tensor *pieces[PIECES];
+    accel_tensor_release(of_bytes(cpu, PIECES * 4 * MIB));
+    for (int i = 0; i < PIECES; i++)
+        pieces[i] = patterned((uint64_t)i, 4 * MIB / 8);
+    unsigned flags = accel_tensor_storage_flags(pieces[0]);
+    for (int i = 0; i < PIECES; i++)
+        if (i % 5 != 2)
+            accel_tensor_release(pieces[i]);
+    assert_eventually(stats_of(context).bytes_reserved == 12 * MIB);
+
+    ck_assert_int_eq(kill((pid_t)stats_of(context).daemon_pid, SIGKILL), 0);
+    fill_and_release(4 * MIB, 40 * MIB);
+    for (int i = 2; i < PIECES; i += 5) {
+        ck_assert(has_pattern(pieces[i]) && number_in(pieces[i]) == i);
+        ck_assert_uint_eq(accel_tensor_storage_flags(pieces[i]), flags);
+        accel_tensor_release(pieces[i]);
+    }
+}
+END_TEST
+
 static long page_faults(void)
 {
     struct rusage usage;
@@ -182,6 +205,8 @@ START_TEST(reserved_memory_serves_any_size_without_growth)
     for (int64_t bytes = 1; bytes <= 16 * MIB; bytes *= 2)
         of_bytes(cpu, bytes);
     assert_ok(accel_scope_end(scope));
+    for (int turn = 0; turn < 6; turn++)
+        accel_tensor_release(of_bytes(cpu, (turn % 2 ? 36 : 44) * MIB));
     accel_tensor_release(of_bytes(cpu, 64 * MIB));
     ck_assert_uint_eq(stats_of(context).bytes_reserved, 64 * MIB);
 }
@@ -284,20 +309,32 @@ END_TEST
 
 START_TEST(binding_gives_a_thread_the_cores_of_its_device)
 {
+    cpu_set_t given;
     cpu_set_t set;
+    ck_assert_int_eq(sched_getaffinity(0, sizeof given, &given), 0);
     CPU_ZERO(&set);
     CPU_SET(sched_getcpu(), &set);
     ck_assert_int_eq(sched_setaffinity(0, sizeof set, &set), 0);
     assert_ok(accel_device_bind_thread(cpu));
     ck_assert_int_eq(sched_getaffinity(0, sizeof set, &set), 0);
-    if (accel_device_count(context) == 1) {
-        cpu_set_t all; /* the daemon may run wherever the cpuset allows */
-        ck_assert_int_eq(sched_getaffinity((pid_t)stats_of(context).daemon_pid, sizeof all, &all),
-                         0);
-        ck_assert(CPU_EQUAL(&set, &all));
-    }
+    ck_assert(accel_device_count(context) > 1 || CPU_EQUAL(&set, &given));
     ck_assert_ptr_eq(accel_device_current(context), cpu);
     assert_fails(accel_device_bind_thread(NULL), ACCEL_INVALID_ARGUMENT, "device is NULL");
+}
+END_TEST
+
+START_TEST(binding_keeps_within_what_the_process_was_given)
+{
+    cpu_set_t given;
+    cpu_set_t bound;
+    CPU_ZERO(&given);
+    CPU_SET(sched_getcpu(), &given);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof given, &given), 0);
+    join_domain();
+    assert_ok(accel_device_bind_thread(cpu));
+    ck_assert_int_eq(sched_getaffinity(0, sizeof bound, &bound), 0);
+    ck_assert(CPU_EQUAL(&given, &bound));
+    accel_context_close(context);
 }
 END_TEST
 
@@ -312,6 +349,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, random_blocks_never_overlap);
     tcase_add_test(tests, sizes_that_take_turns_stop_needing_the_daemon);
     tcase_add_test(tests, idle_memory_goes_back_unless_a_living_member_reserved_it);
+    tcase_add_test(tests, a_few_small_tensors_keep_no_large_segment);
     tcase_add_test(tests, reserved_memory_serves_any_size_without_growth);
     tcase_add_loop_test(tests, reserved_or_prefaulted_pages_take_no_fault, 0, 3);
     tcase_add_test(tests, descriptors_and_mappings_do_not_grow_with_tensors);
@@ -319,5 +357,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, strict_placement_is_verified);
     tcase_add_test(tests, devices_are_the_numa_nodes);
     tcase_add_test(tests, binding_gives_a_thread_the_cores_of_its_device);
+    tcase_add_test(test_case_bare(suite, "before joining"),
+                   binding_keeps_within_what_the_process_was_given);
     return suite;
 }

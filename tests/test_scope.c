@@ -42,6 +42,19 @@ START_TEST(the_end_reports_the_first_error)
 }
 END_TEST
 
+START_TEST(an_expected_failure_can_be_forgotten)
+{
+    ck_assert(!accel_scope_clear_error(ACCEL_NOT_FOUND));
+    accel_scope *scope = accel_scope_begin();
+    accel_device_find(context, "CPU:9999");
+    ck_assert(accel_scope_clear_error(ACCEL_NOT_FOUND));
+    accel_tensor_new(cpu, ACCEL_INT8, SHAPE(-1));
+    accel_device_find(context, "CPU:9999");
+    ck_assert(!accel_scope_clear_error(ACCEL_NOT_FOUND));
+    assert_fails(accel_scope_end(scope), ACCEL_INVALID_ARGUMENT, "negative");
+}
+END_TEST
+
 START_TEST(scopes_nest)
 {
     accel_scope *outer = accel_scope_begin();
@@ -105,6 +118,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "scope");
     tcase_add_test(tests, the_end_releases_what_was_not_released_given_or_kept);
     tcase_add_test(tests, the_end_reports_the_first_error);
+    tcase_add_test(tests, an_expected_failure_can_be_forgotten);
     tcase_add_test(tests, scopes_nest);
     tcase_add_test(tests, a_scope_belongs_to_its_thread);
     tcase_add_test(tests, a_long_loop_takes_no_more_room_than_it_keeps);

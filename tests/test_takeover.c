@@ -244,6 +244,36 @@ START_TEST(the_files_of_a_domain_that_was_killed_whole_are_cleared_away)
 }
 END_TEST
 
+START_TEST(an_anonymous_domain_can_be_joined_between_daemons)
+{
+    context = accel_context_open(NULL, NULL);
+    for (int i = 0; i < 10; i++) {
+        ck_assert_int_eq(kill(current_daemon(), SIGKILL), 0);
+        accel_context *other = accel_context_open(accel_context_domain(context), NULL);
+        ck_assert_msg(other, "%s", accel_last_error());
+        assert_eventually(stats_of(other).members == 2);
+        accel_context_close(other);
+    }
+    accel_context_close(context);
+}
+END_TEST
+
+START_TEST(a_first_receive_needs_no_daemon)
+{
+    accel_channel *sender = channel_named("c", ACCEL_SEND);
+    give_number(sender, 1);
+    accel_context *newcomer = accel_context_open(TEST_DOMAIN, NULL);
+    accel_channel *receiver = accel_channel_open(newcomer, "c", ACCEL_RECV, NULL);
+    pid_t daemon = current_daemon();
+    ck_assert_int_eq(kill(daemon, SIGSTOP), 0);
+    ck_assert_int_eq(receive_number(receiver), 1);
+    ck_assert_int_eq(kill(daemon, SIGCONT), 0);
+    accel_channel_close(receiver);
+    accel_context_close(newcomer);
+    accel_channel_close(sender);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("takeover");
@@ -252,7 +282,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, traffic_goes_on_through_many_deaths);
     tcase_add_test(tests, a_member_that_dies_with_the_daemon_is_reaped_by_the_next);
     tcase_add_test(tests, a_suspended_member_keeps_what_it_holds);
+    tcase_add_test(tests, a_first_receive_needs_no_daemon);
     tests = test_case_bare(suite, "from outside");
+    tcase_add_test(tests, an_anonymous_domain_can_be_joined_between_daemons);
     tcase_add_loop_test(tests, a_newcomer_waits_for_the_survivors_or_their_end, 0, 2);
     tcase_add_loop_test(tests, without_autostart_members_wait_for_a_daemon_to_be_started, 0, 2);
     tcase_add_test(tests, the_files_of_a_domain_that_was_killed_whole_are_cleared_away);

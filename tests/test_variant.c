@@ -105,6 +105,18 @@ START_TEST(taking_leaves_the_sole_holder_with_the_only_reference)
 }
 END_TEST
 
+START_TEST(an_item_that_repeats_at_every_level_is_visited_once)
+{
+    accel_scope *scope = accel_scope_begin();
+    accel_tensor *nest = number(cpu, 1);
+    for (int level = 0; level < ACCEL_VARIANT_MAX_DEPTH; level++)
+        nest = accel_variant_list(context, 3, ITEMS(nest, nest, nest));
+    assert_ok(accel_tensor_prefault(nest));
+    ck_assert_uint_eq(stats_of(context).tensors, ACCEL_VARIANT_MAX_DEPTH + 1);
+    assert_ok(accel_scope_end(scope));
+}
+END_TEST
+
 START_TEST(random_edits_match_a_plain_array)
 {
     enum { NAMES = 40 };
@@ -170,6 +182,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, setting_an_item_copies_no_payload_and_changes_no_other_holder);
     tcase_add_test(tests, a_view_stays_a_view_inside_a_variant);
     tcase_add_test(tests, taking_leaves_the_sole_holder_with_the_only_reference);
+    tcase_add_test(tests, an_item_that_repeats_at_every_level_is_visited_once);
     tcase_add_test(tests, random_edits_match_a_plain_array);
     tcase_add_test(tests, bad_input_is_refused_by_name);
     return suite;

@@ -45,6 +45,7 @@ enum accel_shm_table {
     ACCEL_SHM_SLABS,
     ACCEL_SHM_RECORDS,
     ACCEL_SHM_SEGMENTS,
+    ACCEL_SHM_MEMBERS,
     ACCEL_SHM_PAGE_OWNERS,
     ACCEL_SHM_PAGES,
     ACCEL_SHM_NAMES,
@@ -101,9 +102,10 @@ enum {
     ACCEL_SHM_SEGMENT_HUGE = 4,
 };
 
-/* A range of the heap whose pages exist. Only the daemon writes it. */
+/* A range of the heap whose pages exist. Only the daemon writes it. To split one, it adds the upper
+ * part and then shortens the lower, so two may overlap meanwhile. */
 struct accel_shm_segment {
-    uint64_t offset;
+    _Atomic uint64_t offset;
     _Atomic uint64_t bytes; /* 0 for an unused entry; stored last */
     uint32_t pool;
     _Atomic uint32_t flags; /* ACCEL_SHM_SEGMENT_*: what the system granted */
@@ -117,9 +119,8 @@ struct accel_shm_slab {
     _Atomic uint64_t offset; /* in the heap */
     _Atomic uint64_t block_bytes;
     _Atomic uint32_t bucket;
-    _Atomic uint32_t segment;
     _Atomic uint32_t blocks; /* 0 for an unused entry; stored last */
-    uint32_t reserved;
+    uint32_t reserved[2];
 };
 
 /* The 64 slabs from 64 N up, all of one bucket, with a bit for each. The bits are only hints. */
@@ -176,6 +177,14 @@ struct accel_shm_key {
     uint32_t sorted_item;
 };
 
+struct accel_shm_member {
+    /* Set by the daemon for a fork's child, and cleared by that when it first uses a tensor or
+     * opens a name. One that never does, like a child that only calls exec, is nobody's peer, and
+     * its end is no news.
+     */
+    _Atomic uint32_t dormant;
+};
+
 /* Members own pages, which hold their cells and their threads' intents. */
 enum {
     ACCEL_SHM_PAGE_CELLS = 1024,
@@ -193,18 +202,24 @@ enum {
     ACCEL_SHM_OWNER_INTENTS = 2 << 16,
 };
 
+/* Handles that keep a channel open poll apart from the others, or they would use up the ring that
+ * says that a side has gone. */
+enum { ACCEL_SHM_POLLER_KINDS = 2 };
+
 /* What waiters arm and wakers ring. An odd word is armed, and it only counts up. */
 struct accel_shm_bell {
-    _Atomic uint32_t sleepers; /* a futex */
-    _Atomic uint32_t pollers;  /* they wait on a FIFO in the runtime folder */
+    _Atomic uint32_t sleepers;                        /* a futex */
+    _Atomic uint32_t pollers[ACCEL_SHM_POLLER_KINDS]; /* each has a FIFO in the runtime folder */
     _Atomic uint32_t waker_cpu;
-    uint32_t reserved;
 };
 
 enum accel_shm_name_kind { ACCEL_SHM_CHANNEL = 1, ACCEL_SHM_VARIABLE };
 
 /* The arrays in a name have one element for each side. A variable's readers are its receivers. */
 enum accel_shm_side { ACCEL_SHM_SENDERS, ACCEL_SHM_RECEIVERS, ACCEL_SHM_SIDES };
+
+/* A channel's FIFOs are numbered by side, and then by kind of poller. */
+enum { ACCEL_SHM_FIFOS = ACCEL_SHM_SIDES * ACCEL_SHM_POLLER_KINDS };
 
 /* Processors fetch lines in pairs, so a word that changes with every message has two to itself. */
 struct accel_shm_hot_word {
@@ -216,11 +231,12 @@ struct accel_shm_name {
     _Atomic uint32_t kind; /* 0 for an unused entry; stored last */
     uint32_t capacity;
     uint32_t drops_oldest;
-    uint32_t ring_segment;
+    uint32_t reserved;
     uint64_t ring_offset;                        /* of `capacity` slots, in the heap */
     _Atomic uint32_t gone[ACCEL_SHM_SIDES];      /* 0, or the status that says how that side left */
     struct accel_shm_bell bell[ACCEL_SHM_SIDES]; /* on which that side waits */
     alignas(64) _Atomic uint64_t dropped;
+    _Atomic uint32_t last_died[ACCEL_SHM_SIDES]; /* the latest to leave, of those that were awake */
     union {
         struct accel_shm_hot_word cursor[ACCEL_SHM_SIDES]; /* a lap, above a slot's index */
         struct accel_shm_hot_word value;
@@ -236,13 +252,14 @@ struct accel_shm_endpoint {
     uint32_t handle; /* the member's own number for it */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 384, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 392, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_record) == 64, "layout changed");
 static_assert(sizeof(struct accel_shm_view) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
+static_assert(sizeof(struct accel_shm_member) == 4, "layout changed");
 static_assert(sizeof(union accel_shm_page) == 4096, "layout changed");
 static_assert(sizeof(struct accel_shm_name) == 640, "layout changed");
 static_assert(sizeof(struct accel_shm_endpoint) == 16, "layout changed");
@@ -256,6 +273,7 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_SLABS] = ACCEL_SHM_MAX_SLABS * sizeof(struct accel_shm_slab),
         [ACCEL_SHM_RECORDS] = ACCEL_SHM_MAX_RECORDS * sizeof(struct accel_shm_record),
         [ACCEL_SHM_SEGMENTS] = ACCEL_SHM_MAX_SEGMENTS * sizeof(struct accel_shm_segment),
+        [ACCEL_SHM_MEMBERS] = ACCEL_SHM_MAX_MEMBERS * sizeof(struct accel_shm_member),
         [ACCEL_SHM_PAGE_OWNERS] = ACCEL_SHM_MAX_PAGES * sizeof(uint32_t),
         [ACCEL_SHM_PAGES] = ACCEL_SHM_MAX_PAGES * sizeof(union accel_shm_page),
         [ACCEL_SHM_NAMES] = ACCEL_SHM_MAX_NAMES * sizeof(struct accel_shm_name),

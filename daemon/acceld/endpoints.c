@@ -114,10 +114,18 @@ void endpoints_remove(struct endpoints *endpoints, struct endpoint *endpoint, ac
 {
     struct name *name = endpoint->name;
     uint32_t id = (uint32_t)(endpoint - endpoints->table);
-    /* These stores pair with channel_ending(). */
-    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
-        if ((endpoint->roles & 1U << side) && --name->open[side] == 0)
-            atomic_store(&name->shared->gone[side], how);
+    const struct region *region = &endpoints->names->store->region;
+    bool is_dormant = endpoint->member < ACCEL_SHM_MAX_MEMBERS &&
+                      atomic_load(&region_member(region, endpoint->member)->dormant);
+    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++) {
+        if (!(endpoint->roles & 1U << side))
+            continue;
+        _Atomic uint32_t *last_died = &name->shared->last_died[side];
+        if (!is_dormant)
+            atomic_store(last_died, how == ACCEL_PEER_DIED);
+        if (--name->open[side] == 0) /* pairs with channel_ending() */
+            atomic_store(&name->shared->gone[side], *last_died ? ACCEL_PEER_DIED : ACCEL_CLOSED);
+    }
     /* With nobody left, the next sender starts afresh, and waits for a receiver. */
     if (--name->handles == 0)
         atomic_store(&name->shared->gone[ACCEL_SHM_RECEIVERS], ACCEL_OK);

@@ -46,15 +46,20 @@ static size_t count_up_to(const struct gaps *gaps, uint64_t offset)
     return low;
 }
 
-bool gaps_take_at(struct gaps *gaps, uint64_t offset, uint64_t bytes)
+uint64_t gaps_room_at(const struct gaps *gaps, uint64_t offset)
 {
     size_t after = count_up_to(gaps, offset);
-    if (after == 0 || bytes == 0)
+    uint64_t end = after > 0 ? end_of(&gaps->items[after - 1]) : 0;
+    return end > offset ? end - offset : 0;
+}
+
+bool gaps_take_at(struct gaps *gaps, uint64_t offset, uint64_t bytes)
+{
+    if (bytes == 0 || bytes > gaps_room_at(gaps, offset))
         return false;
+    size_t after = count_up_to(gaps, offset);
     struct gap *gap = &gaps->items[after - 1];
     uint64_t end = end_of(gap);
-    if (offset >= end || bytes > end - offset)
-        return false;
     struct gap rest = {offset + bytes, end - offset - bytes};
     gap->bytes = offset - gap->offset;
     if (gap->bytes == 0 && rest.bytes == 0)

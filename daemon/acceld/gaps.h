@@ -24,6 +24,9 @@ bool gaps_take(struct gaps *gaps, uint64_t bytes, uint64_t *offset);
 /* Takes that very range, which may be untrusted. False unless all of it is free. */
 bool gaps_take_at(struct gaps *gaps, uint64_t offset, uint64_t bytes);
 
+/* How many bytes are free from that offset on, which may be untrusted. */
+uint64_t gaps_room_at(const struct gaps *gaps, uint64_t offset);
+
 /* Adds a range that is not free. If this process is out of memory, the range stays unused. */
 void gaps_give(struct gaps *gaps, uint64_t offset, uint64_t bytes);
 

@@ -42,12 +42,14 @@ static struct displaced *find_displaced(struct growth *growth, struct block_clas
     return NULL;
 }
 
-static bool displace(struct growth *growth, uint32_t slab)
+static bool displace(struct growth *growth, uint32_t slab, uint32_t segment)
 {
     const struct accel_shm_slab *entry = &growth->slabs->table[slab];
     struct block_class class = {slab_field(entry, block_bytes), slab_field(entry, bucket)};
     if (!slabs_retire(growth->slabs, slab))
         return false;
+    if (heap_of(growth)->segments[segment].keeper)
+        return true; /* a reserve is there so that the pool does not grow, whatever takes turns */
     struct displaced *note = find_displaced(growth, class);
     if (!note)
         note = &growth->displaced[growth->next_displaced++ % GROWTH_MEMORY];
@@ -75,9 +77,10 @@ static bool displace_for(struct growth *growth, uint32_t pool, uint64_t bytes)
     uint64_t freed = 0;
     FOR_EACH_ID (slab, &slabs->ids) {
         const struct accel_shm_slab *entry = &slabs->table[slab];
-        uint32_t segment = slab_field(entry, segment);
+        uint32_t segment = heap_segment_at(slabs->heap, slab_field(entry, offset));
         uint64_t slab_bytes = slab_field(entry, blocks) * slab_field(entry, block_bytes);
-        if ((slab_field(entry, bucket) & ACCEL_SHM_POOL_MASK) != pool || !displace(growth, slab))
+        if ((slab_field(entry, bucket) & ACCEL_SHM_POOL_MASK) != pool ||
+            !displace(growth, slab, segment))
             continue;
         struct heap_range trial;
         if (!fits && heap_take_from(slabs->heap, segment, bytes, &trial)) {

@@ -22,6 +22,11 @@ static struct host_range memory_of(const struct heap *heap, uint64_t offset, uin
     return store_range(heap->store, ACCEL_SHM_HEAP, offset, bytes);
 }
 
+static uint64_t heap_bytes(const struct heap *heap)
+{
+    return heap->store->region.bytes - accel_shm_offset(ACCEL_SHM_HEAP);
+}
+
 static bool is_ready(const struct segment *segment)
 {
     return segment->filled == segment->bytes;
@@ -37,16 +42,28 @@ bool heap_is_pool(uint32_t pool)
            (pool & ~(locking | ACCEL_SHM_POOL_STRICT)) == (ACCEL_SHM_POOL_HOST | node);
 }
 
+static void map_pages(struct heap *heap, uint32_t id)
+{
+    const struct segment *segment = &heap->segments[id];
+    for (uint64_t done = 0; done < segment->bytes; done += ACCEL_SHM_HUGE_PAGE)
+        heap->segment_of_page[(segment->offset + done) / ACCEL_SHM_HUGE_PAGE] = id;
+}
+
 static void adopt_segment(struct heap *heap, uint32_t id)
 {
     struct accel_shm_segment *entry = shared_entry(heap, id);
-    struct segment segment = {.offset = entry->offset,
-                              .bytes = atomic_load(&entry->bytes),
+    struct segment segment = {.offset = atomic_load(&entry->offset),
                               .pool = entry->pool,
                               .flags = atomic_load(&entry->flags) & ALL_GRANTS,
                               .keeper = entry->keeper};
-    if ((segment.offset | segment.bytes) % ACCEL_SHM_HUGE_PAGE != 0 ||
-        !heap_is_pool(segment.pool) || !gaps_take_at(&heap->unused, segment.offset, segment.bytes))
+    /* Where a split was left half done, whichever entry comes first gets the upper part. */
+    segment.bytes =
+        min_u64(atomic_load(&entry->bytes), gaps_room_at(&heap->unused, segment.offset));
+    bool is_sound = (segment.offset | segment.bytes) % ACCEL_SHM_HUGE_PAGE == 0 &&
+                    heap_is_pool(segment.pool) &&
+                    gaps_take_at(&heap->unused, segment.offset, segment.bytes);
+    atomic_store(&entry->bytes, is_sound ? segment.bytes : 0);
+    if (!is_sound)
         return;
     segment.filled = segment.bytes;
     gaps_give(&segment.gaps, segment.offset, segment.bytes);
@@ -60,6 +77,7 @@ static void adopt_segment(struct heap *heap, uint32_t id)
         atomic_store(&entry->flags, segment.flags);
     }
     heap->segments[id] = segment;
+    map_pages(heap, id);
     heap->reserved_bytes += segment.bytes;
     ids_take(&heap->ids, id);
 }
@@ -68,9 +86,10 @@ accel_status heap_open(struct heap *heap, struct store *store)
 {
     heap->store = store;
     heap->segments = calloc(ACCEL_SHM_MAX_SEGMENTS, sizeof *heap->segments);
-    if (!heap->segments || !ids_init(&heap->ids, ACCEL_SHM_MAX_SEGMENTS))
+    heap->segment_of_page = calloc(heap_bytes(heap) / ACCEL_SHM_HUGE_PAGE, sizeof(uint32_t));
+    if (!heap->segments || !heap->segment_of_page || !ids_init(&heap->ids, ACCEL_SHM_MAX_SEGMENTS))
         return fail_no_memory();
-    gaps_give(&heap->unused, 0, store->region.bytes - accel_shm_offset(ACCEL_SHM_HEAP));
+    gaps_give(&heap->unused, 0, heap_bytes(heap));
     uint32_t count = store_entries(store, ACCEL_SHM_SEGMENTS, sizeof(struct accel_shm_segment),
                                    ACCEL_SHM_MAX_SEGMENTS);
     for (uint32_t id = 0; id < count; id++)
@@ -87,12 +106,13 @@ void heap_close(struct heap *heap)
         gaps_free(&heap->segments[id].gaps);
     gaps_free(&heap->unused);
     ids_free(&heap->ids);
+    free(heap->segment_of_page);
     free(heap->segments);
 }
 
 bool heap_take_from(struct heap *heap, uint32_t segment, uint64_t bytes, struct heap_range *range)
 {
-    *range = (struct heap_range){.segment = segment, .bytes = align_up(bytes, HEAP_GRAIN)};
+    *range = (struct heap_range){.bytes = align_up(bytes, HEAP_GRAIN)};
     if (!gaps_take(&heap->segments[segment].gaps, range->bytes, &range->offset))
         return false;
     heap->segments[segment].idle_sweeps = 0;
@@ -112,14 +132,15 @@ bool heap_take(struct heap *heap, uint32_t pool, uint64_t bytes, struct heap_ran
 
 bool heap_take_at(struct heap *heap, uint32_t pool, struct heap_range range)
 {
-    return ids_has(&heap->ids, range.segment) && heap->segments[range.segment].pool == pool &&
-           (range.offset | range.bytes) % HEAP_GRAIN == 0 &&
-           gaps_take_at(&heap->segments[range.segment].gaps, range.offset, range.bytes);
+    if (range.offset >= heap_bytes(heap) || (range.offset | range.bytes) % HEAP_GRAIN != 0)
+        return false;
+    struct segment *segment = &heap->segments[heap_segment_at(heap, range.offset)];
+    return segment->pool == pool && gaps_take_at(&segment->gaps, range.offset, range.bytes);
 }
 
 void heap_give(struct heap *heap, struct heap_range range)
 {
-    gaps_give(&heap->segments[range.segment].gaps, range.offset, range.bytes);
+    gaps_give(&heap->segments[heap_segment_at(heap, range.offset)].gaps, range.offset, range.bytes);
 }
 
 static uint64_t unfilled_bytes(const struct heap *heap)
@@ -157,6 +178,14 @@ uint64_t heap_flagged_bytes(const struct heap *heap, uint32_t flag)
     return bytes;
 }
 
+static accel_status find_entry(struct heap *heap, uint32_t *id)
+{
+    if (!ids_find(&heap->ids, 0, id))
+        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain has its limit of %d segments",
+                    ACCEL_SHM_MAX_SEGMENTS);
+    return store_add_entry(heap->store, ACCEL_SHM_SEGMENTS, *id, sizeof(struct accel_shm_segment));
+}
+
 accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
                                 uint32_t *segment)
 {
@@ -165,11 +194,7 @@ accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes
     accel_status status = heap_check_room(heap, pool, added.bytes, 0);
     if (status != ACCEL_OK)
         return status;
-    if (!ids_find(&heap->ids, 0, segment))
-        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain has its limit of %d segments",
-                    ACCEL_SHM_MAX_SEGMENTS);
-    status = store_add_entry(heap->store, ACCEL_SHM_SEGMENTS, *segment,
-                             sizeof(struct accel_shm_segment));
+    status = find_entry(heap, segment);
     if (status != ACCEL_OK)
         return status;
     if (!gaps_take(&heap->unused, added.bytes, &added.offset))
@@ -183,16 +208,24 @@ accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes
 
 static void publish(struct heap *heap, uint32_t id)
 {
-    struct segment *segment = &heap->segments[id];
+    const struct segment *segment = &heap->segments[id];
     struct accel_shm_segment *entry = shared_entry(heap, id);
+    map_pages(heap, id);
+    entry->pool = segment->pool;
+    entry->keeper = segment->keeper;
+    /* These pair with the loads of a member that asks for a tensor's storage flags. */
+    atomic_store(&entry->offset, segment->offset);
+    atomic_store(&entry->flags, segment->flags);
+    atomic_store(&entry->bytes, segment->bytes);
+}
+
+static void finish_filling(struct heap *heap, uint32_t id)
+{
+    struct segment *segment = &heap->segments[id];
     if (!(segment->flags & ACCEL_SHM_SEGMENT_LOCKED))
         host_unlock(memory_of(heap, segment->offset, segment->bytes)); /* its first part may be */
     store_extend(heap->store, ACCEL_SHM_HEAP, segment->offset + segment->bytes);
-    entry->offset = segment->offset;
-    entry->pool = segment->pool;
-    entry->keeper = segment->keeper;
-    atomic_store(&entry->flags, segment->flags);
-    atomic_store(&entry->bytes, segment->bytes);
+    publish(heap, id);
     gaps_give(&segment->gaps, segment->offset, segment->bytes);
 }
 
@@ -226,7 +259,7 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
     segment->filled += step;
     *ready = is_ready(segment);
     if (*ready)
-        publish(heap, id);
+        finish_filling(heap, id);
     return ACCEL_OK;
 }
 
@@ -252,16 +285,47 @@ void heap_remove_segment(struct heap *heap, uint32_t segment)
     shrink(heap, segment, 0);
 }
 
+/* Makes a segment of its own of all from `offset` on, which is in the segment's gap of that
+ * position. */
+static bool split(struct heap *heap, uint32_t id, size_t position, uint64_t offset)
+{
+    uint32_t upper_id;
+    if (find_entry(heap, &upper_id) != ACCEL_OK)
+        return false;
+    struct segment *lower = &heap->segments[id];
+    struct segment *upper = &heap->segments[upper_id];
+    *upper = *lower;
+    upper->offset = offset;
+    upper->filled = upper->bytes = lower->offset + lower->bytes - offset;
+    upper->gaps = (struct gaps){0};
+    for (size_t i = position; i < lower->gaps.count; i++) {
+        struct gap gap = lower->gaps.items[i];
+        uint64_t start = max_u64(gap.offset, offset);
+        if (start < gap.offset + gap.bytes)
+            gaps_give(&upper->gaps, start, gap.offset + gap.bytes - start);
+    }
+    lower->gaps.items[position].bytes = offset - lower->gaps.items[position].offset;
+    lower->gaps.count = position + 1;
+    lower->filled = lower->bytes = offset - lower->offset;
+    ids_take(&heap->ids, upper_id);
+    publish(heap, upper_id);
+    atomic_store(&shared_entry(heap, id)->bytes, lower->bytes);
+    return true;
+}
+
+/* From the top down, so that each gap's huge pages are the segment's last when they go. */
 static void trim(struct heap *heap, uint32_t id)
 {
     struct segment *segment = &heap->segments[id];
-    if (segment->keeper || segment->gaps.count == 0)
-        return;
-    struct gap last = segment->gaps.items[segment->gaps.count - 1];
-    uint64_t end = segment->offset + segment->bytes;
-    uint64_t cut = align_up(last.offset, ACCEL_SHM_HUGE_PAGE);
-    if (last.offset + last.bytes == end && gaps_take_at(&segment->gaps, cut, end - cut))
-        shrink(heap, id, cut - segment->offset);
+    for (size_t position = segment->keeper ? 0 : segment->gaps.count; position-- > 0;) {
+        struct gap gap = segment->gaps.items[position];
+        uint64_t start = align_up(gap.offset, ACCEL_SHM_HUGE_PAGE);
+        uint64_t end = (gap.offset + gap.bytes) / ACCEL_SHM_HUGE_PAGE * ACCEL_SHM_HUGE_PAGE;
+        if (start < end &&
+            (end == segment->offset + segment->bytes || split(heap, id, position, end)) &&
+            gaps_take_at(&segment->gaps, start, end - start))
+            shrink(heap, id, start - segment->offset);
+    }
 }
 
 void heap_trim(struct heap *heap, uint32_t pool)

@@ -23,13 +23,13 @@ struct segment {
 struct heap {
     struct store *store;
     struct segment *segments;
+    uint32_t *segment_of_page; /* by huge page; valid inside segments that are ready */
     struct ids ids;
     struct gaps unused; /* the heap outside every segment */
     uint64_t reserved_bytes;
 };
 
 struct heap_range {
-    uint32_t segment;
     uint64_t offset;
     uint64_t bytes;
 };
@@ -40,6 +40,12 @@ void heap_close(struct heap *heap);
 
 /* Whether a member's pool is one that can exist. */
 bool heap_is_pool(uint32_t pool);
+
+/* The segment that a range taken from the heap is in now. */
+static inline uint32_t heap_segment_at(const struct heap *heap, uint64_t offset)
+{
+    return heap->segment_of_page[offset / ACCEL_SHM_HUGE_PAGE];
+}
 
 /* Takes a range from the pool's segments, or from that one. False if it does not fit. */
 bool heap_take(struct heap *heap, uint32_t pool, uint64_t bytes, struct heap_range *range);
@@ -64,7 +70,7 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready);
 
 void heap_remove_segment(struct heap *heap, uint32_t segment);
 
-/* Gives back the free huge pages at the end of each segment that nobody keeps: of the pool's, or
+/* Gives back the free huge pages in each segment that nobody keeps: of the pool's, or
  * with 0 of all. heap_sweep() does so for those that nothing was taken from lately. */
 void heap_trim(struct heap *heap, uint32_t pool);
 void heap_sweep(struct heap *heap);

@@ -12,13 +12,6 @@
 #include "base/error.h"
 #include "base/wire.h"
 
-enum { DAEMON_BYTE, PRESENCE_BYTE };
-
-static struct flock lock_on(short type, off_t byte)
-{
-    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-}
-
 static mode_t file_mode(const struct home *home)
 {
     return home->group == NO_GROUP ? 0600 : 0660;
@@ -49,7 +42,7 @@ static int open_lock_file(const struct home *home, const char *domain, int flags
 /* NOT_FOUND if a daemon that was ending removed the file or the folder meanwhile. */
 static accel_status take_lock(const struct home *home, const char *domain, int flags, int *fd)
 {
-    struct flock lock = lock_on(F_WRLCK, DAEMON_BYTE);
+    struct flock lock = byte_lock(F_WRLCK, RUNTIME_DAEMON_BYTE);
     struct stat info;
     accel_status status = ACCEL_OK;
     *fd = open_lock_file(home, domain, O_RDWR | flags);
@@ -65,12 +58,6 @@ static accel_status take_lock(const struct home *home, const char *domain, int f
     if (status != ACCEL_OK)
         close_fd(fd);
     return status;
-}
-
-static bool is_present(int lock_fd)
-{
-    struct flock lock = lock_on(F_WRLCK, PRESENCE_BYTE);
-    return fcntl(lock_fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
 /* Calls `visit` with the name of each file in the folder. */
@@ -114,7 +101,7 @@ static void remove_if_abandoned(const struct home *home, const char *own_domain,
     if (domain.text[0] == ANONYMOUS_PREFIX && check_domain_name(domain.text) == ACCEL_OK &&
         faccessat(home->folder_fd, runtime_file(domain.text, RUNTIME_SOCKET_SUFFIX).text, F_OK,
                   0) == 0 &&
-        take_lock(home, domain.text, 0, &lock) == ACCEL_OK && !is_present(lock))
+        take_lock(home, domain.text, 0, &lock) == ACCEL_OK && !runtime_is_present(lock))
         remove_files(home, domain.text);
     close_fd(&lock);
 }
@@ -155,12 +142,12 @@ accel_status home_claim(struct home *home)
 
 bool home_has_survivors(const struct home *home)
 {
-    return is_present(home->lock);
+    return runtime_is_present(home->lock);
 }
 
 accel_status home_hold_presence(struct home *home)
 {
-    struct flock lock = lock_on(F_RDLCK, PRESENCE_BYTE);
+    struct flock lock = byte_lock(F_RDLCK, RUNTIME_PRESENCE_BYTE);
     if (home->presence >= 0)
         return ACCEL_OK;
     home->presence = open_lock_file(home, home->domain, O_RDONLY);
@@ -187,8 +174,8 @@ void home_leave(struct home *home, bool is_over)
 
 accel_status home_make_fifos(const struct home *home, uint32_t name)
 {
-    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++) {
-        struct short_text file = runtime_fifo(home->domain, name, side);
+    for (unsigned fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++) {
+        struct short_text file = runtime_fifo(home->domain, name, fifo);
         if ((mkfifoat(home->folder_fd, file.text, 0600) != 0 && errno != EEXIST) ||
             fchmodat(home->folder_fd, file.text, file_mode(home), 0) != 0)
             return fail_errno("the daemon cannot create a FIFO in %s", home->folder.path);
@@ -203,11 +190,11 @@ bool home_has_fifos(const struct home *home, uint32_t name)
 
 void home_remove_fifos(const struct home *home, uint32_t name)
 {
-    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
-        unlinkat(home->folder_fd, runtime_fifo(home->domain, name, side).text, 0);
+    for (unsigned fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++)
+        unlinkat(home->folder_fd, runtime_fifo(home->domain, name, fifo).text, 0);
 }
 
-int home_open_fifo(const struct home *home, uint32_t name, unsigned side)
+int home_open_fifo(const struct home *home, uint32_t name, unsigned fifo)
 {
-    return runtime_open_fifo(home->folder_fd, home->domain, name, side);
+    return runtime_open_fifo(home->folder_fd, home->domain, name, fifo);
 }

@@ -1,7 +1,4 @@
-/* The daemon's files in the runtime folder.
- *
- * The lock file has two locks. Byte 0 is the one daemon's. Byte 1 is the presence lock: the daemon
- * passes it to every member, so it is held for as long as anyone has the domain's memory. */
+/* The daemon's files in the runtime folder. */
 #ifndef ACCELD_HOME_H
 #define ACCELD_HOME_H
 
@@ -38,6 +35,6 @@ bool home_has_fifos(const struct home *home, uint32_t name);
 void home_remove_fifos(const struct home *home, uint32_t name);
 
 /* For the caller to close, or -1. */
-int home_open_fifo(const struct home *home, uint32_t name, unsigned side);
+int home_open_fifo(const struct home *home, uint32_t name, unsigned fifo);
 
 #endif

@@ -68,7 +68,8 @@ accel_status members_add_page(struct members *members, uint32_t member, uint32_t
     return ACCEL_OK;
 }
 
-accel_status members_add(struct members *members, uint32_t *member, uint32_t *page, int *memory)
+accel_status members_add(struct members *members, bool is_dormant, uint32_t *member, uint32_t *page,
+                         int *memory)
 {
     /* One that has just left may not have let go of its lock yet. */
     *memory = -1;
@@ -80,10 +81,15 @@ accel_status members_add(struct members *members, uint32_t *member, uint32_t *pa
         if (*memory < 0 && errno != EAGAIN)
             return fail_errno("the daemon cannot open the domain's memory for a new member");
     }
-    accel_status status = members_add_page(members, *member, ACCEL_SHM_OWNER_INTENTS, page);
-    if (status != ACCEL_OK)
+    struct store *store = members->store;
+    if (store_add_entry(store, ACCEL_SHM_MEMBERS, *member, sizeof(struct accel_shm_member)) !=
+            ACCEL_OK ||
+        members_add_page(members, *member, ACCEL_SHM_OWNER_INTENTS, page) != ACCEL_OK) {
         close_fd(memory);
-    return status;
+        return error_status();
+    }
+    atomic_store(&region_member(&store->region, *member)->dormant, is_dormant);
+    return ACCEL_OK;
 }
 
 bool suspect_announced(const struct region *region, struct accel_shm_intents *intents)

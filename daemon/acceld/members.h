@@ -19,7 +19,8 @@ accel_status members_open(struct members *members, struct store *store);
 void members_close(struct members *members);
 
 /* Adds a member with a first page of intents. The caller passes *memory on to it, and closes it. */
-accel_status members_add(struct members *members, uint32_t *member, uint32_t *page, int *memory);
+accel_status members_add(struct members *members, bool is_dormant, uint32_t *member, uint32_t *page,
+                         int *memory);
 
 /* `use` is ACCEL_SHM_OWNER_CELLS or ACCEL_SHM_OWNER_INTENTS. */
 accel_status members_add_page(struct members *members, uint32_t member, uint32_t use,

@@ -57,8 +57,7 @@ static bool adopt_ring(struct names *names, struct name *name, const struct acce
 {
     name->ring.capacity = shared->capacity;
     name->drops_oldest = shared->drops_oldest != 0;
-    name->ring_range = (struct heap_range){shared->ring_segment, shared->ring_offset,
-                                           ring_bytes(name->ring.capacity)};
+    name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name->ring.capacity)};
     name->has_fifos = home_has_fifos(names->home, name->index);
     return name->ring.capacity <= ACCEL_CHANNEL_MAX_CAPACITY &&
            heap_take_at(names->growth->slabs->heap, ACCEL_SHM_CONTROL_POOL, name->ring_range);
@@ -120,17 +119,15 @@ void names_tidy(struct names *names, struct name *name)
 
 void names_ring(const struct names *names, const struct name *name)
 {
-    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++) {
-        struct accel_shm_bell *bell = &name->shared->bell[side];
-        /* A member that died between disarming the bell and waking is covered by the sleep's
-         * timeout. */
-        bell_ring(bell);
-        int fifo = name->has_fifos && bell_is_armed(&bell->pollers)
-                       ? home_open_fifo(names->home, name->index, side)
-                       : -1;
-        if (fifo >= 0) {
-            bell_ring_fifo(bell, fifo);
-            close(fifo);
+    /* A member that died between disarming a bell and waking is covered by the sleep's timeout. */
+    for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
+        bell_ring(&name->shared->bell[side]);
+    for (unsigned fifo = 0; name->has_fifos && fifo < ACCEL_SHM_FIFOS; fifo++) {
+        _Atomic uint32_t *pollers = bell_pollers(name->shared->bell, fifo);
+        int fd = bell_is_armed(pollers) ? home_open_fifo(names->home, name->index, fifo) : -1;
+        if (fd >= 0) {
+            bell_ring_fifo(pollers, fd);
+            close(fd);
         }
     }
 }
@@ -192,7 +189,6 @@ static void publish(const struct name *name)
     memcpy(shared->text, name->text, sizeof shared->text);
     shared->capacity = name->ring.capacity;
     shared->drops_oldest = name->drops_oldest;
-    shared->ring_segment = name->ring_range.segment;
     shared->ring_offset = name->ring_range.offset;
     atomic_store(&shared->kind, name->kind);
 }

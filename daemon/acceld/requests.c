@@ -61,8 +61,8 @@ static accel_status join(struct service *service, struct session *session)
     int memory;
     if (ensure_domain(service, request->quota_bytes) != ACCEL_OK ||
         check_join(service->domain, request) != ACCEL_OK ||
-        members_add(&service->domain->members, &joined->member, &joined->intent_page, &memory) !=
-            ACCEL_OK)
+        members_add(&service->domain->members, request->parent != 0, &joined->member,
+                    &joined->intent_page, &memory) != ACCEL_OK)
         return error_status();
     int presence = fcntl(service->home->presence, F_DUPFD_CLOEXEC, 0);
     accel_status status = presence < 0 ? fail_errno("the daemon cannot pass its lock on")

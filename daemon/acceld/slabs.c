@@ -25,7 +25,7 @@ static _Atomic uint64_t *state_of(const struct slabs *slabs, uint32_t slab, uint
 static struct heap_range range_of(const struct accel_shm_slab *slab)
 {
     return (struct heap_range){
-        slab_field(slab, segment), slab_field(slab, offset),
+        slab_field(slab, offset),
         align_up(slab_field(slab, blocks) * slab_field(slab, block_bytes), HEAP_GRAIN)};
 }
 
@@ -35,7 +35,6 @@ static void copy_entry(struct accel_shm_slab *to, const struct accel_shm_slab *f
     atomic_store(&to->offset, atomic_load(&from->offset));
     atomic_store(&to->block_bytes, atomic_load(&from->block_bytes));
     atomic_store(&to->bucket, atomic_load(&from->bucket));
-    atomic_store(&to->segment, atomic_load(&from->segment));
     atomic_store(&to->blocks, atomic_load(&from->blocks));
 }
 
@@ -173,7 +172,6 @@ accel_status slabs_carve(struct slabs *slabs, struct block_class class, uint32_t
     struct accel_shm_slab entry = {.offset = range.offset,
                                    .block_bytes = class.bytes,
                                    .bucket = class.bucket,
-                                   .segment = range.segment,
                                    .blocks = blocks};
     copy_entry(shared_entry(slabs, slab), &entry);
     add_slab(slabs, slab, &entry);
@@ -231,7 +229,7 @@ bool slabs_sweep(struct slabs *slabs)
 {
     bool any = false;
     FOR_EACH_ID (slab, &slabs->ids) {
-        uint32_t segment = slab_field(&slabs->table[slab], segment);
+        uint32_t segment = heap_segment_at(slabs->heap, slab_field(&slabs->table[slab], offset));
         if (was_touched(slabs, slab) || slabs->heap->segments[segment].keeper ||
             atomic_load(state_of(slabs, slab, 0)) != 0)
             slabs->idle_sweeps[slab] = 0;

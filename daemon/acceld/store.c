@@ -11,18 +11,13 @@
 #include "base/wire.h"
 #include "memory/headroom.h"
 
-static struct flock lock_of(uint32_t member)
-{
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
-}
-
 /* A lock belongs to a description, and only opening the file anew gives another. */
 static int reopen_locked(int fd, uint32_t member)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     int reopened = open(path, O_RDWR | O_CLOEXEC);
-    struct flock lock = lock_of(member);
+    struct flock lock = byte_lock(F_WRLCK, member);
     if (reopened >= 0 && fcntl(reopened, F_OFD_SETLK, &lock) != 0) {
         int cause = errno;
         close_fd(&reopened);
@@ -38,7 +33,7 @@ int store_open_for_member(const struct store *store, uint32_t member)
 
 bool store_is_member_alive(const struct store *store, uint32_t member)
 {
-    struct flock lock = lock_of(member);
+    struct flock lock = byte_lock(F_WRLCK, member);
     return fcntl(store->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 

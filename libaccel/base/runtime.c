@@ -92,10 +92,10 @@ struct short_text runtime_file(const char *domain, const char *suffix)
     return name;
 }
 
-struct short_text runtime_fifo(const char *domain, uint32_t name, unsigned side)
+struct short_text runtime_fifo(const char *domain, uint32_t name, unsigned fifo)
 {
     char suffix[32]; /* '+' is in no domain's name, so this cannot be another domain's file */
-    snprintf(suffix, sizeof suffix, "+%u.%u" RUNTIME_FIFO_SUFFIX, (unsigned)name, side);
+    snprintf(suffix, sizeof suffix, "+%u.%u" RUNTIME_FIFO_SUFFIX, (unsigned)name, fifo);
     return runtime_file(domain, suffix);
 }
 
@@ -108,11 +108,30 @@ struct short_text runtime_stem(const char *file, const char *suffix)
     return stem;
 }
 
-int runtime_open_fifo(int folder_fd, const char *domain, uint32_t name, unsigned side)
+int runtime_open_fifo(int folder_fd, const char *domain, uint32_t name, unsigned fifo)
 {
     /* For both reading and writing, so that there is never an end of file or a SIGPIPE. */
-    return openat(folder_fd, runtime_fifo(domain, name, side).text,
+    return openat(folder_fd, runtime_fifo(domain, name, fifo).text,
                   O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+}
+
+bool runtime_is_present(int lock_fd)
+{
+    struct flock lock = byte_lock(F_WRLCK, RUNTIME_PRESENCE_BYTE);
+    return fcntl(lock_fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+bool runtime_has_members(const struct runtime_folder *folder, const char *domain)
+{
+    char path[PATH_MAX + sizeof(struct short_text)];
+    snprintf(path, sizeof path, "%s/%s", folder->path,
+             runtime_file(domain, RUNTIME_LOCK_SUFFIX).text);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    bool is_present = runtime_is_present(fd);
+    close(fd);
+    return is_present;
 }
 
 struct sockaddr_un runtime_address(const struct runtime_folder *folder, int folder_fd,

@@ -3,6 +3,7 @@
 #define ACCEL_BASE_RUNTIME_H
 
 #include <accel/status.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/un.h>
 
@@ -27,13 +28,28 @@ accel_status runtime_open(const struct runtime_folder *folder, int *fd);
 
 /* The names of a domain's files within the folder. */
 struct short_text runtime_file(const char *domain, const char *suffix);
-struct short_text runtime_fifo(const char *domain, uint32_t name, unsigned side);
+struct short_text runtime_fifo(const char *domain, uint32_t name, unsigned fifo);
 
 /* A file's name without that suffix, or "" if it has another. */
 struct short_text runtime_stem(const char *file, const char *suffix);
 
 /* Opens a channel's FIFO for the caller to close, or returns -1 with errno set. */
-int runtime_open_fifo(int folder_fd, const char *domain, uint32_t name, unsigned side);
+int runtime_open_fifo(int folder_fd, const char *domain, uint32_t name, unsigned fifo);
+
+static inline struct flock byte_lock(short type, off_t byte)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+/* A domain's lock file has two locks. The first is its one daemon's. The daemon passes the second
+ * to every member, so it is held for as long as anyone has the domain's memory. */
+enum { RUNTIME_DAEMON_BYTE, RUNTIME_PRESENCE_BYTE };
+
+/* Whether the presence lock is held, other than through this descriptor of the lock file. */
+bool runtime_is_present(int lock_fd);
+
+/* The same for a domain, or false if that cannot be told. */
+bool runtime_has_members(const struct runtime_folder *folder, const char *domain);
 
 /* The address of a domain's socket, valid while folder_fd is open. */
 struct sockaddr_un runtime_address(const struct runtime_folder *folder, int folder_fd,

@@ -35,8 +35,8 @@ static void set_up(accel_channel *channel, unsigned roles, const accel_channel_o
         waiter_init_fixed(&channel->waiter, options->spin_ns);
     else
         waiter_init_adaptive(&channel->waiter);
-    for (int side = 0; side < ACCEL_SHM_SIDES; side++)
-        atomic_init(&channel->fifo[side], -1);
+    for (int fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++)
+        atomic_init(&channel->fifo[fifo], -1);
     atomic_init(&channel->polled_roles, 0);
 }
 
@@ -77,9 +77,9 @@ void accel_channel_close(accel_channel *channel)
 {
     if (!channel)
         return;
-    for (int side = 0; side < ACCEL_SHM_SIDES; side++)
-        if (channel->fifo[side] >= 0)
-            close(channel->fifo[side]);
+    for (int fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++)
+        if (channel->fifo[fifo] >= 0)
+            close(channel->fifo[fifo]);
     endpoint_close(&channel->endpoint);
     free(channel);
 }

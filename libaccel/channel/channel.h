@@ -18,9 +18,9 @@ struct accel_channel {
     bool keeps_open;
     bool drops_oldest;
     struct waiter waiter;
-    /* Each side's FIFO, or -1 until it is needed, and the roles for which the user has it. The
+    /* Each FIFO, or -1 until it is needed, and the roles for which the user has one. The
      * seq_cst writes that set them pair with other threads' loads. */
-    _Atomic int fifo[ACCEL_SHM_SIDES];
+    _Atomic int fifo[ACCEL_SHM_FIFOS];
     _Atomic unsigned polled_roles;
 };
 
@@ -57,7 +57,7 @@ static inline bool channel_is_ready(const accel_channel *channel, enum accel_shm
            (side == ACCEL_SHM_SENDERS && channel->drops_oldest);
 }
 
-/* Makes that side's descriptor readable. */
+/* Makes that side's descriptors readable, where they are armed. */
 COLD void channel_ring_pollers(accel_channel *channel, enum accel_shm_side side);
 
 /* After a wait has timed out: if the user has that side's descriptor, it becomes readable again

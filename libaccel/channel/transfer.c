@@ -70,7 +70,7 @@ static inline void wake(accel_channel *channel, enum accel_shm_side side)
 {
     struct accel_shm_bell *bell = &channel->endpoint.name->bell[side];
     bell_ring(bell);
-    if (unlikely(bell_is_armed(&bell->pollers)))
+    if (unlikely(bell_has_pollers(bell)))
         channel_ring_pollers(channel, side);
 }
 
@@ -93,20 +93,36 @@ static accel_status drop_oldest(accel_channel *channel)
     return ACCEL_OK;
 }
 
-static ALWAYS_INLINE bool try_push(accel_channel *channel, struct hold *hold, bool moves)
+/* What goes into the ring. */
+struct parcel {
+    struct hold *hold;
+    bool moves; /* the hold has one handle, and is freed; else the ring gets a new reference */
+    /* For a view: a hold with one handle, on its storage, that is to be gone before the receiver
+     * can look. The view's record keeps the storage alive meanwhile. */
+    struct hold *storage;
+};
+
+static ALWAYS_INLINE bool try_push(accel_channel *channel, struct parcel parcel)
 {
     accel_context *context = channel->endpoint.context;
+    const struct ring *ring = &channel->ring;
     struct seat *seat = seat_enter(context);
-    bool pushed = ring_push(&seat->actor, &channel->ring, hold->record, moves ? hold->cell : NULL);
-    seat_expect_send(seat,
-                     ring_slot(&channel->ring, ring_cursor(&channel->ring, ACCEL_SHM_SENDERS)));
-    if (likely(pushed) && moves)
-        seat_put_hold(seat, hold);
+    if (parcel.storage)
+        cell_release(&seat->actor, 0, parcel.storage->cell, parcel.storage->record);
+    bool pushed =
+        ring_push(&seat->actor, ring, parcel.hold->record, parcel.moves ? parcel.hold->cell : NULL);
+    seat_expect_send(seat, ring_slot(ring, ring_cursor(ring, ACCEL_SHM_SENDERS)));
+    if (likely(pushed) && parcel.moves)
+        seat_put_hold(seat, parcel.hold);
+    if (parcel.storage && pushed)
+        seat_put_hold(seat, parcel.storage);
+    else if (parcel.storage)
+        cell_fill(&seat->actor, parcel.storage->cell, parcel.storage->record);
     seat_leave(context, seat);
     return pushed;
 }
 
-static NOINLINE accel_status push_when_room(accel_channel *channel, struct hold *hold, bool moves,
+static NOINLINE accel_status push_when_room(accel_channel *channel, struct parcel parcel,
                                             int64_t timeout_ns)
 {
     struct wait wait = begin_wait(channel, ACCEL_SHM_SENDERS, timeout_ns);
@@ -115,24 +131,23 @@ static NOINLINE accel_status push_when_room(accel_channel *channel, struct hold 
     do
         status = channel->drops_oldest ? drop_oldest(channel)
                                        : await_place(channel, ACCEL_SHM_SENDERS, &wait, &place);
-    while (status == ACCEL_OK && !try_push(channel, hold, moves));
+    while (status == ACCEL_OK && !try_push(channel, parcel));
     return status;
 }
 
-/* Queues the hold's record. If it `moves`, the hold has one handle, and success frees it. */
-static ALWAYS_INLINE accel_status push(accel_channel *channel, struct hold *hold, bool moves,
+static ALWAYS_INLINE accel_status push(accel_channel *channel, struct parcel parcel,
                                        int64_t timeout_ns)
 {
-    accel_status status = likely(try_push(channel, hold, moves))
-                              ? ACCEL_OK
-                              : push_when_room(channel, hold, moves, timeout_ns);
+    accel_status status =
+        likely(try_push(channel, parcel)) ? ACCEL_OK : push_when_room(channel, parcel, timeout_ns);
     if (likely(status == ACCEL_OK))
         wake(channel, ACCEL_SHM_RECEIVERS);
     return status;
 }
 
-static NOINLINE accel_status send_shared(accel_channel *channel, const accel_tensor *tensor,
-                                         int64_t timeout_ns)
+/* Queues any tensor. `storage` is as in a parcel. */
+static NOINLINE accel_status pack_and_push(accel_channel *channel, const accel_tensor *tensor,
+                                           struct hold *storage, int64_t timeout_ns)
 {
     accel_context *context = channel->endpoint.context;
     struct hold *hold =
@@ -140,27 +155,9 @@ static NOINLINE accel_status send_shared(accel_channel *channel, const accel_ten
     if (!hold)
         return error_status();
     bool is_temporary = hold != tensor->hold;
-    accel_status status = push(channel, hold, is_temporary, timeout_ns);
+    accel_status status = push(channel, (struct parcel){hold, is_temporary, storage}, timeout_ns);
     if (status != ACCEL_OK && is_temporary)
         hold_release(context, hold);
-    return status;
-}
-
-/* Moves the reference of a tensor's only handle, so that none is left here when the receiver looks.
- */
-static NOINLINE accel_status give_view(accel_channel *channel, accel_tensor *tensor,
-                                       int64_t timeout_ns)
-{
-    accel_context *context = channel->endpoint.context;
-    uint32_t storage = tensor->hold->record;
-    struct hold *view = tensor_pack(tensor, context);
-    if (!view)
-        return error_status();
-    hold_repoint(context, tensor->hold, view->record);
-    hold_release(context, view);
-    accel_status status = push(channel, tensor->hold, true, timeout_ns);
-    if (status != ACCEL_OK)
-        hold_repoint(context, tensor->hold, storage);
     return status;
 }
 
@@ -176,7 +173,8 @@ accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, in
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
-    return report(__func__, status == ACCEL_OK ? send_shared(channel, tensor, timeout_ns) : status);
+    return report(__func__,
+                  status == ACCEL_OK ? pack_and_push(channel, tensor, NULL, timeout_ns) : status);
 }
 
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
@@ -189,12 +187,13 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
 
     if (likely(tensor_context(tensor) == channel->endpoint.context &&
                hold_has_one_handle(tensor->hold))) {
-        status = likely(tensor->whole) ? push(channel, tensor->hold, true, timeout_ns)
-                                       : give_view(channel, tensor, timeout_ns);
+        status = likely(tensor->whole)
+                     ? push(channel, (struct parcel){tensor->hold, true, NULL}, timeout_ns)
+                     : pack_and_push(channel, tensor, tensor->hold, timeout_ns);
         if (likely(status == ACCEL_OK))
             handle_free(tensor);
     } else {
-        status = send_shared(channel, tensor, timeout_ns);
+        status = pack_and_push(channel, tensor, NULL, timeout_ns);
         if (status == ACCEL_OK)
             accel_tensor_release(tensor);
     }

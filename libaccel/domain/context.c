@@ -48,6 +48,11 @@ static accel_status join(accel_context *context, const char *domain,
         return status;
     link->header = context->region.header;
     context_begin_membership(context);
+    /* The first holds come now, so that a first receive or read does not need the daemon. */
+    struct seat *seat = seat_enter_with_hold(context);
+    if (!seat)
+        return error_status();
+    seat_leave(context, seat);
     return link_start_keeper(link);
 }
 
@@ -125,9 +130,14 @@ void context_retain(accel_context *context)
     seat_leave(context, seat);
 }
 
+/* It sets up no seat, so a child that only closes what it inherited stays dormant. */
 void context_drop(accel_context *context)
 {
-    struct seat *seat = seat_enter_now(context);
+    struct seat *seat = seat_enter_own(context);
+    if (!seat) {
+        pthread_mutex_lock(&context->lock);
+        seat = &context->shared_seat;
+    }
     seat->charge--;
     seat_leave(context, seat);
 }
@@ -177,6 +187,7 @@ accel_status accel_context_stats(accel_context *context, accel_domain_stats *sta
                                .bytes_control = from->bytes_control,
                                .channels = from->channels,
                                .variables = from->variables,
-                               .daemon_pid = from->daemon_pid};
+                               .daemon_pid = from->daemon_pid,
+                               .quota_bytes = from->quota_bytes};
     return report(__func__, sized_write(stats, &ours, sizeof ours));
 }

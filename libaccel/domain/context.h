@@ -56,7 +56,8 @@ struct accel_context {
     struct hold_page *hold_pages;
     struct accel_shm_intents *spare_stacks;
     uint32_t spare_stack_count;
-    bool closed; /* and then the shared seat has every use */
+    bool is_dormant; /* as in accel_shm_member */
+    bool closed;     /* and then the shared seat has every use */
 
     _Atomic uint32_t
         last_handle; /* numbers the open names; relaxed, since only uniqueness counts */

@@ -139,12 +139,14 @@ static bool become_member(accel_context *context)
         for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++)
             page->holds[i].cell = &page->child_cells[i];
     context_begin_membership(context);
+    context->is_dormant = true;
     return true;
 }
 
 static void become_orphan(accel_context *context)
 {
     region_revoke(&context->region);
+    context->is_dormant = false;
     membership_close(&context->link.self);
     /* A thread that did not come along may have been about to find the context diverted. */
     seats_reset(context, region_page(&context->region, 0));

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +34,15 @@ __attribute__((constructor)) static void find_own_folder(void)
         own_folder[0] = '\0';
 }
 
+/* A neighbouring folder may be anybody's: for a program in /tmp/x, it is /tmp/bin. */
+static bool is_trusted(const char *path)
+{
+    struct stat program;
+    struct stat folder;
+    return access(path, X_OK) == 0 && stat(path, &program) == 0 && stat(own_folder, &folder) == 0 &&
+           (program.st_uid == 0 || program.st_uid == geteuid() || program.st_uid == folder.st_uid);
+}
+
 /* Without a slash, the result is for a search of PATH. */
 static void find_daemon(char *path, size_t room)
 {
@@ -44,7 +54,7 @@ static void find_daemon(char *path, size_t room)
     }
     for (size_t i = 0; own_folder[0] && i < ARRAY_LENGTH(places); i++) {
         snprintf(path, room, "%s/%s", own_folder, places[i]);
-        if (access(path, X_OK) == 0)
+        if (is_trusted(path))
             return;
     }
     snprintf(path, room, "acceld");

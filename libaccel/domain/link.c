@@ -129,7 +129,8 @@ accel_status link_join(struct link *link, const char *domain, bool autostart, ui
     wire_call_init(&call, ACCEL_MSG_JOIN);
     call.request.join.quota_bytes = quota_bytes;
     bool must_exist = domain && domain[0] == ANONYMOUS_PREFIX;
-    status = handshake(link, &call, autostart && !must_exist, &socket);
+    bool may_launch = autostart && (!must_exist || runtime_has_members(&link->folder, domain));
+    status = handshake(link, &call, may_launch, &socket);
     if (status == ACCEL_OK)
         return accept_membership(&link->self, &call, socket);
     return must_exist && status == ACCEL_NOT_FOUND ? status : unreachable(status);

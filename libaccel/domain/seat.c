@@ -84,6 +84,11 @@ struct seat *seat_enter_shared(accel_context *context, bool may_call_daemon)
 {
     uint32_t number = thread_number_claim();
     pthread_mutex_lock(&context->lock);
+    if (context->is_dormant) {
+        /* The daemon reads this only after the process has gone. */
+        atomic_store(&region_member(&context->region, context->link.self.member)->dormant, 0);
+        context->is_dormant = false;
+    }
     if (number && !context->seats[number] && !context->closed && !context->orphaned_because)
         create_own_seat(context, may_call_daemon);
     return &context->shared_seat;

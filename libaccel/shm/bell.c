@@ -28,23 +28,23 @@ void bell_wake_sleepers(struct accel_shm_bell *bell)
     errno = saved_errno;
 }
 
-void bell_ring_fifo(struct accel_shm_bell *bell, int fifo)
+void bell_ring_fifo(_Atomic uint32_t *pollers, int fd)
 {
     /* The write comes first, so that the bell stays armed if this process stops in between. If it
      * was armed again meanwhile, the CAS fails, and it stays armed too. A full FIFO is readable
      * already. */
-    uint32_t armed = atomic_load(&bell->pollers);
-    if ((write(fifo, "", 1) == 1 || errno == EAGAIN) && (armed & 1))
-        atomic_compare_exchange_strong(&bell->pollers, &armed, armed + 1);
+    uint32_t armed = atomic_load(pollers);
+    if ((write(fd, "", 1) == 1 || errno == EAGAIN) && (armed & 1))
+        atomic_compare_exchange_strong(pollers, &armed, armed + 1);
 }
 
-void bell_arm_fifo(struct accel_shm_bell *bell, int fifo)
+void bell_arm_fifo(_Atomic uint32_t *pollers, int fd)
 {
     char rings[256];
-    while (read(fifo, rings, sizeof rings) == sizeof rings)
+    while (read(fd, rings, sizeof rings) == sizeof rings)
         continue;
-    uint32_t word = atomic_load(&bell->pollers);
-    while (!atomic_compare_exchange_weak(&bell->pollers, &word, (word + 1) | 1))
+    uint32_t word = atomic_load(pollers);
+    while (!atomic_compare_exchange_weak(pollers, &word, (word + 1) | 1))
         continue;
 }
 

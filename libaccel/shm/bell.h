@@ -23,12 +23,23 @@ static inline void bell_ring(struct accel_shm_bell *bell)
         bell_wake_sleepers(bell);
 }
 
-/* For those who wait in poll or epoll: makes the FIFO readable, and disarms the bell. */
-void bell_ring_fifo(struct accel_shm_bell *bell, int fifo);
+static inline bool bell_has_pollers(const struct accel_shm_bell *bell)
+{
+    return bell_is_armed(&bell->pollers[0]) || bell_is_armed(&bell->pollers[1]);
+}
 
-/* Empties the FIFO, and arms the bell. The caller then checks its condition, and rings if it holds.
+/* The word that goes with a FIFO, among the bells of both sides. */
+static inline _Atomic uint32_t *bell_pollers(struct accel_shm_bell *bells, unsigned fifo)
+{
+    return &bells[fifo / ACCEL_SHM_POLLER_KINDS].pollers[fifo % ACCEL_SHM_POLLER_KINDS];
+}
+
+/* For those who wait in poll or epoll: makes the FIFO readable, and disarms their word. */
+void bell_ring_fifo(_Atomic uint32_t *pollers, int fd);
+
+/* Empties the FIFO, and arms its word. The caller then checks its condition, and rings if it holds.
  */
-void bell_arm_fifo(struct accel_shm_bell *bell, int fifo);
+void bell_arm_fifo(_Atomic uint32_t *pollers, int fd);
 
 /* What a channel or variable handle keeps between its waits. */
 struct waiter {

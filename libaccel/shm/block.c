@@ -7,8 +7,7 @@ static bool is_free(const struct region *region, uint32_t index)
 
 void block_put_back(struct actor *actor, uint32_t index)
 {
-    if (region_sync(actor->region) == ACCEL_OK)
-        record_decrement(actor, 0, index);
+    record_decrement(actor, 0, index);
     intent_retract(actor, 0);
 }
 
@@ -56,7 +55,10 @@ static uint32_t search_shelf(struct actor *actor, uint32_t shelf, struct block_c
                              accel_shm_cell *cell)
 {
     uint32_t index = 0;
-    uint64_t open = atomic_load(&actor->region->shelves[shelf].open);
+    const struct accel_shm_shelf *entry = &actor->region->shelves[shelf];
+    if (atomic_load_explicit(&entry->bucket, memory_order_relaxed) != wanted.bucket)
+        return 0;
+    uint64_t open = atomic_load(&entry->open);
     for (; open && !index; open &= open - 1) {
         uint32_t slab = shelf * ACCEL_SHM_SHELF_SLABS + (uint32_t)__builtin_ctzll(open);
         index = search_slab(actor, slab * ACCEL_SHM_SLAB_RECORDS, wanted, cell);
@@ -72,10 +74,13 @@ uint32_t block_search(struct actor *actor, struct block_class wanted, accel_shm_
     uint32_t shelves = atomic_load(&region->header->shelf_count);
     if (index || region_sync(region) != ACCEL_OK)
         return index;
-    /* Lowest first, so that the slabs above can empty and be given back. */
+    /* The hint's own shelf spares most searches a walk past all the full ones. After that, lowest
+     * first, so that the slabs above can empty and be given back. */
+    uint32_t near =
+        *actor_hint(actor, wanted.bucket) / (ACCEL_SHM_SLAB_RECORDS * ACCEL_SHM_SHELF_SLABS);
+    if (near != 0)
+        index = search_shelf(actor, near, wanted, cell);
     for (uint32_t shelf = 1; shelf < shelves && !index; shelf++)
-        if (atomic_load_explicit(&region->shelves[shelf].bucket, memory_order_relaxed) ==
-            wanted.bucket)
-            index = search_shelf(actor, shelf, wanted, cell);
+        index = search_shelf(actor, shelf, wanted, cell);
     return index;
 }

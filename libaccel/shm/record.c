@@ -22,6 +22,11 @@ void record_tear_down(struct actor *actor, unsigned level, uint32_t index)
     struct accel_shm_record *record = record_at(actor->region, index);
     const struct accel_shm_slab *slab = record_slab(actor->region, index);
     uint32_t bucket = slab_field(slab, bucket);
+    /* A variable's stale reader can end up last to hold a record that it never saw built, whose
+     * cells may name anything. If that cannot be mapped, the record is left for the daemon's next
+     * check. */
+    if (region_sync(actor->region) != ACCEL_OK)
+        return;
     cells_release(actor, level + 1, &record->link, 1);
     /* The whole block, because a builder that died may not have said how many cells it filled. */
     if (bucket & ACCEL_SHM_BUCKET_CELLS)

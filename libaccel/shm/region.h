@@ -39,6 +39,11 @@ static inline void *region_table(const struct region *region, enum accel_shm_tab
     return (char *)region->header + accel_shm_offset(table);
 }
 
+static inline struct accel_shm_member *region_member(const struct region *region, uint32_t index)
+{
+    return (struct accel_shm_member *)region_table(region, ACCEL_SHM_MEMBERS) + index;
+}
+
 static inline union accel_shm_page *region_page(const struct region *region, uint32_t index)
 {
     return (union accel_shm_page *)region_table(region, ACCEL_SHM_PAGES) + index;

@@ -19,7 +19,7 @@ bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
     bool is_current = counted && atomic_load(slot) == seen;
     if (likely(is_current))
         cell_store(into, index);
-    else if (counted && region_sync(actor->region) == ACCEL_OK)
+    else if (counted)
         record_decrement(actor, 0, index); /* by now any tensor at all, and this may be its end */
     intent_retract(actor, 0);
     return is_current;

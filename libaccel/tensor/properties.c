@@ -1,4 +1,6 @@
 /* What a caller can ask about a tensor and its memory. */
+#include <search.h>
+
 #include "memory/host.h"
 #include "tensor/dtype.h"
 #include "tensor/pack.h"
@@ -43,16 +45,34 @@ const accel_device *accel_tensor_device(const accel_tensor *tensor)
     return REPORT_IF_NULL(tensor) ? NULL : tensor->device;
 }
 
+/* The loads pair with the daemon's stores, in which an entry's size comes last. */
+static bool find_segment_flags(struct region *region, uint64_t offset, unsigned *flags)
+{
+    const struct accel_shm_segment *segments = region_table(region, ACCEL_SHM_SEGMENTS);
+    uint64_t count = atomic_load(&region->header->extent[ACCEL_SHM_SEGMENTS]) / sizeof *segments;
+    if (region_extend(region) != ACCEL_OK)
+        return false;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t bytes = atomic_load(&segments[i].bytes);
+        if (offset - atomic_load(&segments[i].offset) < bytes) {
+            *flags = atomic_load(&segments[i].flags);
+            return true;
+        }
+    }
+    return false;
+}
+
 unsigned accel_tensor_storage_flags(const accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor) ||
         report(__func__, context_check(tensor_context(tensor))) != ACCEL_OK)
         return 0;
-    const struct region *region = &tensor_context(tensor)->region;
-    const struct accel_shm_segment *segments = region_table(region, ACCEL_SHM_SEGMENTS);
-    uint32_t segment = slab_field(record_slab(region, tensor->hold->record), segment);
-    /* Only a new daemon changes the flags, and nothing else depends on them. */
-    unsigned flags = atomic_load_explicit(&segments[segment].flags, memory_order_relaxed);
+    struct region *region = &tensor_context(tensor)->region;
+    uint64_t offset = slab_field(record_slab(region, tensor->hold->record), offset);
+    unsigned flags = 0;
+    /* A search can miss a segment that the daemon splits meanwhile, but hardly this often. */
+    for (int tries = 0; tries < 8 && !find_segment_flags(region, offset, &flags); tries++)
+        continue;
     return flags | (tensor_is_aliased(tensor) ? ACCEL_STORAGE_ALIASED : 0);
 }
 
@@ -66,19 +86,31 @@ static void prefault_elements(const accel_tensor *tensor)
         host_prefault((char *)tensor->data + low * size, (uint64_t)((high - low + 1) * size));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
-static accel_status prefault(const accel_tensor *tensor)
+static int compare_addresses(const void *a, const void *b)
 {
-    accel_status status = context_check(tensor_context(tensor));
-    if (status != ACCEL_OK)
-        return status;
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static void keep_block(void *block)
+{
+    (void)block;
+}
+
+/* `visited` is a tsearch tree of variants' blocks. One may be an item of others many times over. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
+static accel_status prefault(const accel_tensor *tensor, void **visited)
+{
     if (tensor->dtype != ACCEL_VARIANT) {
         prefault_elements(tensor);
         return ACCEL_OK;
     }
+    if (tfind(tensor->data, visited, compare_addresses))
+        return ACCEL_OK;
+    accel_status status =
+        tsearch(tensor->data, visited, compare_addresses) ? ACCEL_OK : fail_no_memory();
     for (size_t i = 0; i < variant_count(tensor) && status == ACCEL_OK; i++) {
         accel_tensor *item = variant_item(tensor, i);
-        status = item ? prefault(item) : error_status();
+        status = item ? prefault(item, visited) : error_status();
         accel_tensor_release(item);
     }
     return status;
@@ -86,5 +118,12 @@ static accel_status prefault(const accel_tensor *tensor)
 
 accel_status accel_tensor_prefault(const accel_tensor *tensor)
 {
-    return REPORT_IF_NULL(tensor) ? error_status() : report(__func__, prefault(tensor));
+    if (REPORT_IF_NULL(tensor))
+        return error_status();
+    void *visited = NULL;
+    accel_status status = context_check(tensor_context(tensor));
+    if (status == ACCEL_OK)
+        status = prefault(tensor, &visited);
+    tdestroy(visited, keep_block);
+    return report(__func__, status);
 }

@@ -120,6 +120,14 @@ accel_tensor *accel_scope_escape(accel_tensor *tensor)
     return report_pointer(__func__, NULL);
 }
 
+bool accel_scope_clear_error(accel_status expected)
+{
+    if (!scope_current || expected == ACCEL_OK || scope_current->trap.status != expected)
+        return false;
+    scope_current->trap.status = ACCEL_OK;
+    return true;
+}
+
 static void release_adopted(accel_scope *scope)
 {
     struct chunk *chunk = &scope->first;

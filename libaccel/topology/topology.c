@@ -11,6 +11,7 @@
 /* Written once, under load_once. */
 static struct {
     hwloc_topology_t hwloc;
+    hwloc_bitmap_t given_cpus; /* what the process had then, from taskset or mpirun perhaps */
     hwloc_obj_t *nodes;
     size_t node_count;
     size_t *node_of_cpu; /* positions in nodes */
@@ -100,8 +101,10 @@ static bool discover(void)
     host.cpu_count = (size_t)hwloc_bitmap_last(hwloc_topology_get_complete_cpuset(host.hwloc)) + 1;
     host.nodes = calloc(host.node_count, sizeof(hwloc_obj_t));
     host.node_of_cpu = calloc(host.cpu_count, sizeof *host.node_of_cpu);
-    if (!host.nodes || !host.node_of_cpu)
+    host.given_cpus = hwloc_bitmap_alloc();
+    if (!host.nodes || !host.node_of_cpu || !host.given_cpus)
         return false;
+    hwloc_get_cpubind(host.hwloc, host.given_cpus, HWLOC_CPUBIND_PROCESS);
     for (unsigned i = 0; i < host.node_count; i++)
         host.nodes[i] = hwloc_get_obj_by_type(host.hwloc, HWLOC_OBJ_NUMANODE, i);
     qsort(host.nodes, host.node_count, sizeof(hwloc_obj_t), compare_nodes);
@@ -146,7 +149,15 @@ accel_status topology_bind_thread(size_t position)
     if (!hwloc_bitmap_intersects(node->cpuset, hwloc_topology_get_allowed_cpuset(host.hwloc)))
         return fail(ACCEL_FAILED_PRECONDITION,
                     "NUMA node %u has no CPU that this process's cpuset allows", node->os_index);
-    if (hwloc_set_cpubind(host.hwloc, node->cpuset, HWLOC_CPUBIND_THREAD) != 0)
-        return fail_errno("cannot bind this thread to NUMA node %u", node->os_index);
-    return ACCEL_OK;
+    hwloc_bitmap_t cpus = hwloc_bitmap_dup(node->cpuset);
+    if (!cpus)
+        return fail_no_memory();
+    if (hwloc_bitmap_intersects(cpus, host.given_cpus))
+        hwloc_bitmap_and(cpus, cpus, host.given_cpus);
+    accel_status status =
+        hwloc_set_cpubind(host.hwloc, cpus, HWLOC_CPUBIND_THREAD) == 0
+            ? ACCEL_OK
+            : fail_errno("cannot bind this thread to NUMA node %u", node->os_index);
+    hwloc_bitmap_free(cpus);
+    return status;
 }

@@ -12,7 +12,9 @@
  * Scopes.    An open scope adopts the tensors returned to its thread; see <accel/scope.h>.
  * Threads.   Any handle may be used from any thread. Only mutating, releasing or closing a handle
  *            needs the caller to exclude other users of that same handle.
- * Fork.      Parent and child each keep every handle, and each releases its own.
+ * Fork.      Parent and child each keep every handle, and each releases its own. That needs the
+ *            daemon: if it cannot admit the child, the child's handles give FAILED_PRECONDITION,
+ *            and data pointers from before the fork fault.
  * Options.   NULL means defaults, and so does zero in any field. Each struct starts with its own
  *            size, so that it can grow: `accel_channel_options o = {.size = sizeof o};`. */
 #ifndef ACCEL_ACCEL_H

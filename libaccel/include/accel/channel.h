@@ -3,7 +3,11 @@
  * Each tensor goes to one receiver, at most once, in the order sent, and outlives its sender. A
  * side may open before the other, and waits for it. Once a peer has come and all have gone, an
  * empty receive or a full send fails with CLOSED, or with PEER_DIED if the last peer ended without
- * closing, until another peer opens. A backlog counts as a sender having come. */
+ * closing, until another peer opens. A backlog counts as a sender having come.
+ *
+ * As with a pipe, a fork's child has its parent's channels open until it closes them, calls exec or
+ * exits. If it has not used a tensor or opened anything by then, it does not count as the last
+ * peer. */
 #ifndef ACCEL_CHANNEL_H
 #define ACCEL_CHANNEL_H
 
@@ -61,8 +65,8 @@ void accel_channel_interrupt(accel_channel *channel);
 
 /* Queues a sharing copy of the tensor.
  *
- * Errors: TIMED_OUT, INTERRUPTED, CLOSED or PEER_DIED while the channel is full; UNAVAILABLE if the
- * domain was stopped; FAILED_PRECONDITION without the role; INVALID_ARGUMENT for a tensor of
+ * Errors: while the channel is full, TIMED_OUT, INTERRUPTED, CLOSED, PEER_DIED, or UNAVAILABLE once
+ * the domain is stopped; FAILED_PRECONDITION without the role; INVALID_ARGUMENT for a tensor of
  * another domain. */
 accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns);
 

@@ -40,6 +40,9 @@ typedef struct accel_context_options {
  * domain lasts while it has members, queued tensors or assigned variables. NULL makes an anonymous
  * domain, which ends with its last member.
  *
+ * The context has one background thread, with all signals blocked. So a process with an open
+ * context ends by exit(), or by returning from main(), and not by the end of its last own thread.
+ *
  * Errors: INVALID_ARGUMENT for a bad name or options; UNAVAILABLE if no daemon answers;
  * FAILED_PRECONDITION if the daemon is of another version or has another quota; PERMISSION_DENIED
  * for another user's domain or an unsafe runtime folder; NOT_FOUND for an anonymous domain that has
@@ -68,7 +71,8 @@ typedef struct accel_domain_stats {
     uint64_t bytes_control;  /* bookkeeping outside the segments */
     uint64_t channels;
     uint64_t variables;
-    uint64_t daemon_pid; /* in the daemon's own pid namespace */
+    uint64_t daemon_pid;  /* in the daemon's own pid namespace */
+    uint64_t quota_bytes; /* 0 if there is none */
 } accel_domain_stats;
 
 /* Asks the daemon for the whole domain's usage, and fills in as much of *stats as its size field

@@ -26,8 +26,8 @@ const char *accel_device_name(const accel_device *device);
 /* The context that owns the device, borrowed. */
 accel_context *accel_device_context(const accel_device *device);
 
-/* Restricts the calling thread to the device's cores. FAILED_PRECONDITION if this process may run
- * on none of them. */
+/* Binds the calling thread to those of the device's cores that the process had when it first opened
+ * a domain or, if it had none, to all of them. FAILED_PRECONDITION if its cpuset allows none. */
 accel_status accel_device_bind_thread(const accel_device *device);
 
 /* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this

@@ -28,6 +28,10 @@ accel_tensor *accel_scope_keep(accel_tensor *tensor);
  * or NULL after releasing it if there is no memory. */
 accel_tensor *accel_scope_escape(accel_tensor *tensor);
 
+/* For a failure that the caller has dealt with, such as a poll that timed out: makes this thread's
+ * innermost scope forget its first error, if that has this status. Returns whether it did. */
+bool accel_scope_clear_error(accel_status expected);
+
 /* Releases the tensors that the scope still has, and frees it. Returns the status of the first call
  * that failed inside it, and makes that the last error again, which an enclosing scope then sees.
  * FAILED_PRECONDITION, with nothing ended, unless it is this thread's innermost scope. */

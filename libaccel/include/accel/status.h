@@ -19,6 +19,7 @@
 ACCEL_BEGIN_DECLS
 
 #define ACCEL_VERSION "0.1.0"
+#define ACCEL_VERSION_NUMBER 100 /* for #if: 10000 * major + 100 * minor + patch */
 
 /* Timeouts are nanoseconds. Zero polls, and ACCEL_FOREVER is the only valid negative one. */
 #define ACCEL_FOREVER ((int64_t)-1)
