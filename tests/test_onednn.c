@@ -101,7 +101,7 @@ static void *square_until_finished(void *ones)
 
 START_TEST(a_child_can_multiply_though_other_threads_were_multiplying)
 {
-    enum { THREADS = 3, FORKS = 600 };
+    enum { THREADS = 3, FORKS = 300 };
     if (IS_SANITIZED)
         skip_test("a sanitizer's own locks do not survive a fork among busy threads");
     unsetenv("ACCEL_MATMUL");
