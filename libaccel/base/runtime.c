@@ -138,11 +138,13 @@ struct sockaddr_un runtime_address(const struct runtime_folder *folder, int fold
                                    const char *domain)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t room = sizeof address.sun_path;
-    int length =
-        snprintf(address.sun_path, room, "%s/%s" RUNTIME_SOCKET_SUFFIX, folder->path, domain);
-    if (length < 0 || (size_t)length >= room)
-        snprintf(address.sun_path, room, "/proc/self/fd/%d/%.63s" RUNTIME_SOCKET_SUFFIX, folder_fd,
-                 domain);
+    char pinned[32];
+    /* Through the descriptor if possible: then the folder's path can be of any length, and nobody
+     * can swap another folder in for the one that was checked. */
+    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", folder_fd);
+    int length = snprintf(address.sun_path, sizeof address.sun_path, "%s/%s" RUNTIME_SOCKET_SUFFIX,
+                          access(pinned, F_OK) == 0 ? pinned : folder->path, domain);
+    if (length < 0 || (size_t)length >= sizeof address.sun_path)
+        address.sun_family = AF_UNSPEC; /* an error, where the shortened path might be another's */
     return address;
 }

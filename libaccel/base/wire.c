@@ -77,7 +77,7 @@ accel_status wire_check_versions(const struct accel_msg_preamble *theirs, const 
     return ACCEL_OK;
 }
 
-static accel_status connect_to(const struct sockaddr_un *address, int *fd)
+static accel_status connect_to(const struct sockaddr_un *address, const char *folder, int *fd)
 {
     *fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (*fd < 0)
@@ -90,7 +90,7 @@ static accel_status connect_to(const struct sockaddr_un *address, int *fd)
     else if (errno == EAGAIN)
         status = fail(ACCEL_INTERRUPTED, "the daemon is not accepting connections");
     else
-        status = fail_errno("cannot connect to %s", address->sun_path);
+        status = fail_errno("cannot connect to the domain's socket in %s", folder);
     close_fd(fd);
     return status;
 }
@@ -102,7 +102,7 @@ accel_status wire_connect(const struct runtime_folder *folder, const char *domai
     accel_status status = runtime_open(folder, &folder_fd);
     if (status == ACCEL_OK) {
         struct sockaddr_un address = runtime_address(folder, folder_fd, domain);
-        status = connect_to(&address, socket);
+        status = connect_to(&address, folder->path, socket);
         close(folder_fd);
     }
     if (status == ACCEL_NOT_FOUND)
