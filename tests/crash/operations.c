@@ -137,6 +137,13 @@ static void close_own_channel(void)
     own_channel = NULL;
 }
 
+static void leave_backlog(void)
+{
+    open_own_channel();
+    require(accel_channel_give(own_channel, nested_variant(), 0) == ACCEL_OK);
+    close_own_channel();
+}
+
 static void open_to_listener(void)
 {
     /* What the unmarked run gave, since no listener was there yet. */
@@ -258,6 +265,11 @@ static void update(void)
     require(accel_variable_assign_add(stage.counter, result) == ACCEL_OK);
 }
 
+static void reset_own_channel(void)
+{
+    own_channel = channel_with("own", ACCEL_SEND | ACCEL_RECV, .flags = ACCEL_CHANNEL_RESET);
+}
+
 static void leave_again(void)
 {
     accel_context_close(own_context);
@@ -373,7 +385,8 @@ void operation_run(void *operation)
 #define SENDING(before, how, ...)                                                                  \
     OPERATION(before, how, withdraw_if_refused, .may_lose = 1, __VA_ARGS__)
 #define WAKING(how) OPERATION(open_to_listener, send_to_listener, .may_lose = 1, .listener = (how))
-#define TEARING_DOWN OPERATION(hold_variant, release)
+/* Halfway through, it is changing both records that are garbage and one that the peer uses. */
+#define REPLACING OPERATION(assign_variant, assign)
 #define OPENING OPERATION(hold_payload, open_own_channel, use_own_channel)
 #define CLOSING OPERATION(open_own_channel, close_own_channel)
 #define FORKING OPERATION(hold_variant, fork_child, await_child)
@@ -407,10 +420,10 @@ const struct scenario scenarios[] = {
      .needs_repair = true},
     {"take a variant's items", OPERATION(hold_variant, take_items, expect_tail),
      .needs_repair = true},
-    {"tear a variant down", TEARING_DOWN, .needs_repair = true},
+    {"tear a variant down", OPERATION(hold_variant, release), .needs_repair = true},
     {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true},
     {"assign", OPERATION(hold_next_value, assign), .needs_repair = true},
-    {"assign over a variant", OPERATION(assign_variant, assign), .needs_repair = true},
+    {"assign over a variant", REPLACING, .needs_repair = true},
     {"update a variable", OPERATION(hold_ones, update), .needs_repair = true},
     {"open a channel", OPENING, .needs_repair = false},
     {"close a channel", CLOSING, .needs_repair = false},
@@ -418,13 +431,15 @@ const struct scenario scenarios[] = {
     {"leave", OPERATION(join_again, leave_again), .most_visits = 1, .most_steps = 400},
     {"fork", FORKING, .most_visits = 4, .most_steps = 800},
     {"grow the pool", GROWING, .most_visits = 1, .most_steps = 400},
-    {"daemon: reap and repair", TEARING_DOWN, .most_visits = 4, .daemon_mark = MARK_DISCONNECT,
+    {"daemon: reap and repair", REPLACING, .most_visits = 4, .daemon_mark = MARK_DISCONNECT,
      .cue = CUE_MEMBER_DEATH},
-    {"daemon: take over", TEARING_DOWN, .most_visits = 1, .most_steps = 400,
+    {"daemon: take over", REPLACING, .most_visits = 1, .most_steps = 400,
      .daemon_mark = MARK_REQUEST, .cue = CUE_BOTH_DEATHS},
     {"daemon: open a channel", OPENING, .most_visits = 1, .most_steps = 400,
      .daemon_mark = MARK_REQUEST},
     {"daemon: close a channel", CLOSING, .most_visits = 1, .daemon_mark = MARK_REQUEST},
+    {"daemon: reset a channel", OPERATION(leave_backlog, reset_own_channel, use_own_channel),
+     .most_visits = 2, .most_steps = 800, .daemon_mark = MARK_REQUEST},
     {"daemon: admit a fork", FORKING, .most_visits = 1, .most_steps = 400,
      .daemon_mark = MARK_REQUEST},
     {"daemon: retire, fill, carve", GROWING, .most_visits = 1, .most_steps = 800,

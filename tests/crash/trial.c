@@ -137,7 +137,9 @@ static void overtake(struct trial *trial, enum fate fate)
     pthread_t rival;
     struct holding rare = {0};
     bool has_rival = is_of_daemon(series) && start_rival(&rival, &rare);
-    peer_work(fate == FATE_KILLED_LATER,
+    /* Letting go of the value can leave a member its last holder. Keeping it moves a reference
+     * under a recount, or leaves a survivor on a count that a death has spoilt. */
+    peer_work(fate == FATE_KILLED_LATER || is_of_daemon(series),
               series->scenario->operation->is_overtaken ? QUEUE_CAPACITY : 1);
     if (!is_of_daemon(series))
         domain_check_counts(); /* a recount must leave alone what the victim is in the middle of */
