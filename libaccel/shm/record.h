@@ -124,7 +124,7 @@ void record_tear_down(struct actor *actor, unsigned level, uint32_t index);
 
 /* Gives up a count that no cell stands for any more. The record is announced at `level`. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the intent stack at most */
-static inline void record_decrement(struct actor *actor, unsigned level, uint32_t index)
+static ALWAYS_INLINE void record_decrement(struct actor *actor, unsigned level, uint32_t index)
 {
     struct accel_shm_record *record = record_at(actor->region, index);
     uint32_t bucket = slab_field(record_slab(actor->region, index), bucket);
@@ -155,8 +155,8 @@ static inline void cell_fill(struct actor *actor, accel_shm_cell *cell, uint32_t
 
 /* Empties a cell that names `index`, using the intents from `level` down. */
 /* NOLINTNEXTLINE(misc-no-recursion): as record_decrement() */
-static inline void cell_release(struct actor *actor, unsigned level, accel_shm_cell *cell,
-                                uint32_t index)
+static ALWAYS_INLINE void cell_release(struct actor *actor, unsigned level, accel_shm_cell *cell,
+                                       uint32_t index)
 {
     intent_announce(actor, level, index);
     cell_store(cell, 0);
