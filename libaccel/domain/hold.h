@@ -50,10 +50,10 @@ static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t
     struct hold *hold = NULL;
     struct seat *seat = seat_enter_own_with_hold(context);
     if (likely(seat)) {
-        seat_prefetch_slot(seat);
         uint32_t index = block_take_hinted(&seat->actor, wanted, seat_free_cell(seat));
         if (likely(index))
             hold = seat_take_hold(seat, index);
+        seat_prefetch_slot(seat);
         seat_leave_own(seat);
     }
     if (likely(hold && region_is_synced(&context->region)))
