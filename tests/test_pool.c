@@ -1,4 +1,5 @@
 /* The pool of host memory: growth, waste, reuse, giving back, placement and devices. */
+#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -323,13 +324,25 @@ START_TEST(binding_gives_a_thread_the_cores_of_its_device)
 }
 END_TEST
 
+/* As `taskset -a` does. A sanitizer may have a thread of its own. */
+static void confine_every_thread(const cpu_set_t *cpus)
+{
+    DIR *threads = opendir("/proc/self/task");
+    ck_assert_ptr_nonnull(threads);
+    for (const struct dirent *entry; (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            require(sched_setaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof *cpus, cpus) ==
+                    0);
+    closedir(threads);
+}
+
 START_TEST(binding_keeps_within_what_the_process_was_given)
 {
     cpu_set_t given;
     cpu_set_t bound;
     CPU_ZERO(&given);
     CPU_SET(sched_getcpu(), &given);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof given, &given), 0);
+    confine_every_thread(&given);
     join_domain();
     assert_ok(accel_device_bind_thread(cpu));
     ck_assert_int_eq(sched_getaffinity(0, sizeof bound, &bound), 0);
