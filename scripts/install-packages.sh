@@ -18,7 +18,7 @@ libjansson-dev            build       required  has_module jansson
 libdnnl-dev               build       optional  has_library libdnnl.so
 check                     test        required  has_module check
 zlib1g-dev                test,demo   required  has_module zlib
-strace                    test        optional  has_program strace
+strace                    bench       optional  has_program strace
 dataset-fashion-mnist     test,demo   optional  has_path /usr/share/datasets/fashion-mnist
 iceoryx                   bench       optional  has_program iox-roudi
 libiceoryx-binding-c-dev  bench,lint  optional  has_iceoryx_headers

@@ -70,9 +70,11 @@ static void adopt_segment(struct heap *heap, uint32_t id)
     if (segment.keeper >= ACCEL_SHM_MAX_MEMBERS ||
         !store_is_member_alive(heap->store, segment.keeper))
         segment.keeper = 0;
-    /* The locks died with the daemon before. */
+    /* The locks died with the daemon before. Locking more than the file has, as only a damaged
+     * entry can ask, would bring pages into being. */
+    bool exists = heap->reserved_bytes + segment.bytes <= store_allocated_bytes(heap->store);
     if ((segment.flags & ACCEL_SHM_SEGMENT_LOCKED) &&
-        host_lock(memory_of(heap, segment.offset, segment.bytes)) != ACCEL_OK) {
+        (!exists || host_lock(memory_of(heap, segment.offset, segment.bytes)) != ACCEL_OK)) {
         segment.flags &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
         atomic_store(&entry->flags, segment.flags);
     }
