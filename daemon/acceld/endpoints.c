@@ -145,6 +145,8 @@ void endpoints_remove_member(struct endpoints *endpoints, uint32_t member, accel
 
 accel_status endpoints_inherit(struct endpoints *endpoints, uint32_t parent, uint32_t child)
 {
+    if (parent == 0)
+        return ACCEL_OK;
     FOR_EACH_ID (id, &endpoints->ids) {
         struct endpoint copy = endpoints->table[id];
         if (copy.member != parent)

@@ -36,7 +36,7 @@ accel_status endpoints_add(struct endpoints *endpoints, struct endpoint endpoint
 void endpoints_remove(struct endpoints *endpoints, struct endpoint *endpoint, accel_status how);
 void endpoints_remove_member(struct endpoints *endpoints, uint32_t member, accel_status how);
 
-/* Opens for a fork's child all that its parent has open. */
+/* Opens for a fork's child all that its parent has open. Parent 0 means no fork. */
 accel_status endpoints_inherit(struct endpoints *endpoints, uint32_t parent, uint32_t child);
 
 #endif

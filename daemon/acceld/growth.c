@@ -118,10 +118,7 @@ static accel_status begin_segment(struct growth *growth, uint32_t pool, uint64_t
     if (heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment) == ACCEL_OK)
         return ACCEL_OK;
     growth_release_idle(growth);
-    accel_status status = heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment);
-    if (status != ACCEL_OK)
-        *segment = NO_SEGMENT;
-    return status;
+    return heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment);
 }
 
 /* Enough that a size in steady use needs few calls, and little enough that a rare one wastes
@@ -197,7 +194,6 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
         growth->indulged_bytes += heap_of(growth)->segments[*segment].bytes;
         return ACCEL_OK;
     }
-    *segment = NO_SEGMENT;
     if (displace_for(growth, pool_of(class), class.bytes))
         return carve(growth, class, blocks, &carved);
     heap_trim(heap_of(growth), pool_of(class)); /* what was freed is of no use here */

@@ -196,15 +196,17 @@ accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes
     accel_status status = heap_check_room(heap, pool, added.bytes, 0);
     if (status != ACCEL_OK)
         return status;
-    status = find_entry(heap, segment);
+    uint32_t id;
+    status = find_entry(heap, &id);
     if (status != ACCEL_OK)
         return status;
     if (!gaps_take(&heap->unused, added.bytes, &added.offset))
         return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's address space has no gap of %s left",
                     bytes_text(added.bytes).text);
-    heap->segments[*segment] = added;
+    heap->segments[id] = added;
     heap->reserved_bytes += added.bytes;
-    ids_take(&heap->ids, *segment);
+    ids_take(&heap->ids, id);
+    *segment = id;
     return ACCEL_OK;
 }
 
