@@ -20,7 +20,7 @@ SONAME := libaccel.so.0
 
 # Each layer may use only those before it. The daemon stops at memory.
 DAEMON_LAYERS := base topology shm memory
-LAYERS := $(DAEMON_LAYERS) domain tensor kernels tape variable ops channel
+LAYERS := $(DAEMON_LAYERS) domain tensor kernels tape variable ops channel io
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef \
 	-Wformat=2 -Wwrite-strings $(if $(WERROR),-Werror)
@@ -31,11 +31,16 @@ PRIVATE_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Ilibaccel -I. $(shell $(PKG_CONFIG) --cfl
 ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZER_FLAGS) $(LDFLAGS)
 LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs hwloc numa) -ldl -lm
+COMPILE_LIBRARY = $(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hidden \
+	-fno-semantic-interposition -MMD -MP -c
 # For programs one folder below $(BUILD) that use the library as its users do.
 LINK_LIBACCEL = -L$(BUILD)/lib -laccel -Wl,-rpath,'$$ORIGIN/../lib'
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c))
+# The kernels' inner loops are compiled once for each instruction set; see libaccel/rules.mk.
+ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.o,%.$(isa).o,$(call objects,libaccel/kernels/isa/*.c)))
+LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c)) $(ISA_OBJECTS)
 DAEMON_OBJECTS := $(call objects,daemon/acceld/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
 CONTROL_OBJECTS := $(call objects,daemon/accelctl/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
 
@@ -55,8 +60,7 @@ dependencies:
 
 $(BUILD)/obj/libaccel/%.o: libaccel/%.c | dependencies
 	@mkdir -p $(@D)
-	$(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition \
-		-MMD -MP -c $< -o $@
+	$(COMPILE_LIBRARY) $< -o $@
 
 $(BUILD)/obj/daemon/%.o: daemon/%.c | dependencies
 	@mkdir -p $(@D)

@@ -1,11 +1,9 @@
-/* The inner loops: all the code that depends on the instruction set.
- *
- * They are written once, in the template_*.h files, and each loops_*.c compiles them for one
- * instruction set. A table picks between those, since ifuncs break static links and sanitizers. */
+/* The inner loops of elementwise ops, reductions and conversions. */
 #ifndef ACCEL_KERNELS_LOOPS_H
 #define ACCEL_KERNELS_LOOPS_H
 
 #include "kernels/dtypes.h"
+#include "kernels/isa.h"
 #include "kernels/walk.h"
 
 /* Loops over a row whose first array is the output. The inputs follow; any may be the output too.
@@ -23,23 +21,6 @@ enum map {
     MAP_LIMIT
 };
 
-/* c[rows, columns] = a[rows, depth] b[depth, columns], where c is dense and no size is 0. */
-struct product {
-    int64_t rows, columns, depth;
-    struct matrix {
-        const void *data;
-        int64_t row_step, column_step;
-    } a, b;
-    void *c;
-};
-
-/* One step's constants, with the bias corrections folded in. */
-struct adam_step {
-    double beta1, beta2;
-    double step_size, epsilon;
-    double retained; /* what weight decay leaves of a parameter */
-};
-
 struct number_loops {
     row_loop *map[MAP_LIMIT];
     row_loop *sum;                            /* adds data[0] into data[1], whose step may be 0 */
@@ -49,9 +30,6 @@ struct number_loops {
     row_loop *sum_wide;              /* as `sum`, but data[1] is float64 and its step 0 or 1 */
     row_loop *softmax, *log_softmax; /* data[0] from data[1] */
     void (*cross_entropy)(const struct row *row, int64_t label); /* one loss from data[1] */
-    void (*multiply)(const struct product *product);
-    /* The arrays are the parameter, its two moments and its gradient. */
-    void (*adam)(const struct row *row, const struct adam_step *step);
 };
 
 /* Every conversion passes through float64 or int64. Each loop makes data[0] from data[1], and the
@@ -66,10 +44,12 @@ struct loops {
     struct convert_loops convert[DTYPE_LIMIT];      /* for DTYPES_CONVERTIBLE */
 };
 
-extern const struct loops loops_baseline, loops_avx2, loops_avx512;
+extern const struct loops ISA_TABLES(loops);
 
-/* The best that this processor runs and ACCEL_ISA allows. */
-const struct loops *loops_best(void);
+static inline const struct loops *loops_best(void)
+{
+    return ISA_BEST(loops);
+}
 
 static inline const struct number_loops *loops_for(accel_dtype dtype)
 {

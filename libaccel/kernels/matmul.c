@@ -1,8 +1,8 @@
 #include "kernels/matmul.h"
 
 #include "kernels/convert.h"
-#include "kernels/loops.h"
 #include "kernels/onednn.h"
+#include "kernels/walk.h"
 
 /* Below this many multiplications, oneDNN's set-up costs more than it saves. */
 #define SMALLEST_FOR_ONEDNN 32768.0
@@ -12,7 +12,7 @@ static void multiply(accel_dtype dtype, const struct product *product)
     double work = (double)product->rows * (double)product->columns * (double)product->depth;
     if (dtype == ACCEL_FLOAT32 && work >= SMALLEST_FOR_ONEDNN && onednn_multiply(product))
         return;
-    loops_for(dtype)->multiply(product);
+    ISA_BEST(product_loops)->multiply[dtype](product);
 }
 
 /* Takes the last two axes off, which leaves the batch. */

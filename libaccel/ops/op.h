@@ -11,7 +11,6 @@
 #include "tape/closure.h"
 
 enum op_id {
-    OP_SCALAR,
     OP_FILL,
     OP_RANDOM_UNIFORM,
     OP_RANDOM_NORMAL,
@@ -76,6 +75,7 @@ struct op_attributes {
 
 struct op_call {
     const struct op *op;
+    size_t input_count;
     accel_tensor *const *inputs;
     struct op_attributes *with; /* NULL for an op that has none */
 };
@@ -96,7 +96,8 @@ struct op_result {
 
 /* What a gradient works from. Of the values, only those that its row saves are there. */
 struct op_backward {
-    accel_tensor *inputs[OP_MAX_INPUTS];
+    size_t input_count;
+    accel_tensor *inputs[OP_MAX_INPUTS]; /* an op with more inputs saves none of the later ones */
     accel_tensor *output;
     const struct form *forms; /* of the inputs */
     struct op_attributes with;
@@ -109,7 +110,16 @@ typedef accel_status op_kernel_fn(const struct op_call *call, accel_tensor *out)
  * that it has derivatives of its own. It may return `g` itself. */
 typedef accel_tensor *op_gradient_fn(const struct op_backward *op, accel_tensor *g, int input);
 
-enum { SAVE_A = 1, SAVE_B = 2, SAVE_OUTPUT = 1 << OP_MAX_INPUTS }; /* bit i is input i */
+/* The same for all the needed inputs at once, where they share work. The results are distinct. */
+typedef void op_gradients_fn(const struct op_backward *op, accel_tensor *g, const bool *needed,
+                             accel_tensor **results);
+
+enum {
+    SAVE_A = 1,
+    SAVE_B = 2,
+    SAVE_C = 4,
+    SAVE_OUTPUT = 1 << OP_MAX_INPUTS
+}; /* bit i is input i */
 
 struct op {
     const char *name;
@@ -119,6 +129,7 @@ struct op {
     op_kernel_fn *kernel;         /* NULL if the result is never fresh */
     op_gradient_fn *gradient;     /* NULL if there is none */
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
+    op_gradients_fn *gradients;   /* instead of `gradient` */
     enum map map;                 /* for map_kernel() */
 };
 

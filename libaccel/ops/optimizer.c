@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "kernels/update.h"
 #include "ops/common.h"
 #include "tape/tape.h"
 #include "tensor/pack.h"
@@ -198,10 +199,9 @@ static void update(const accel_adam_options *options, struct parameter_state *st
     array_init(&arrays[SQUARE], state->square);
     array_init(&arrays[WRITTEN], gradient);
     const struct adam_step step = constants_for(options, ++state->steps);
-    const struct number_loops *loops = loops_for(parameter->dtype);
     struct walk walk;
     for (bool more = walk_rows(&walk, WRITTEN + 1, arrays); more; more = walk_next(&walk))
-        loops->adam(&walk.row, &step);
+        ISA_BEST(update_loops)->adam[parameter->dtype](&walk.row, &step);
 }
 
 accel_status accel_optimizer_step(accel_optimizer *optimizer, size_t count,

@@ -15,10 +15,14 @@ static accel_status backward(void *state, accel_tensor *const *output_gradients,
     accel_scope *scope = accel_scope_begin();
     if (!scope)
         return error_status();
-    for (int i = 0; i < recorded->op->input_count; i++) {
+    const struct op *op = recorded->op;
+    if (op->gradients)
+        op->gradients(&recorded->saved, g, needed, input_gradients);
+    for (size_t i = 0; i < recorded->saved.input_count; i++) {
         if (!needed[i])
             continue;
-        accel_tensor *result = recorded->op->gradient(&recorded->saved, g, i);
+        accel_tensor *result =
+            op->gradients ? input_gradients[i] : op->gradient(&recorded->saved, g, (int)i);
         input_gradients[i] = accel_scope_keep(result == g ? accel_identity(g) : result);
     }
     return accel_scope_end(scope);
@@ -27,7 +31,7 @@ static accel_status backward(void *state, accel_tensor *const *output_gradients,
 static void release_saved(void *state)
 {
     struct recorded_op *recorded = state;
-    for (int i = 0; i < recorded->op->input_count; i++)
+    for (int i = 0; i < OP_MAX_INPUTS; i++)
         accel_tensor_release(recorded->saved.inputs[i]);
     accel_tensor_release(recorded->saved.output);
 }
@@ -43,7 +47,7 @@ static accel_status save_values(struct recorded_op *recorded, const struct op_ca
                                 accel_tensor *out, unsigned saves)
 {
     bool saved = save_if(saves & SAVE_OUTPUT, out, &recorded->saved.output);
-    for (int i = 0; saved && i < call->op->input_count; i++)
+    for (int i = 0; saved && i < OP_MAX_INPUTS && (size_t)i < call->input_count; i++)
         saved = save_if(saves >> i & 1, call->inputs[i], &recorded->saved.inputs[i]);
     if (saved)
         return ACCEL_OK;
@@ -57,21 +61,22 @@ accel_status op_record(const struct op_call *call, accel_tensor *out)
     /* Saving only what a tracked input needs lets the rest be freed, or updated in place. */
     bool wanted = false;
     unsigned saves = 0;
-    for (int i = 0; i < op->input_count; i++) {
+    for (size_t i = 0; i < call->input_count; i++) {
         if (tape_is_recorded(call->inputs[i])) {
             wanted = true;
-            saves |= op->saves[i];
+            saves |= i < OP_MAX_INPUTS ? op->saves[i] : 0;
         }
     }
     if (!wanted || !tape_can_track(out->dtype))
         return ACCEL_OK;
 
-    struct closure *closure = closure_new(op->name, (size_t)op->input_count, call->inputs, 1, &out,
+    struct closure *closure = closure_new(op->name, call->input_count, call->inputs, 1, &out,
                                           backward, sizeof(struct recorded_op));
     if (!closure)
         return error_status();
     struct recorded_op *recorded = closure->state;
     recorded->op = op;
+    recorded->saved.input_count = call->input_count;
     recorded->saved.forms = closure->forms;
     recorded->saved.output = NULL;
     for (int i = 0; i < OP_MAX_INPUTS; i++)

@@ -64,14 +64,15 @@ static const char *find_null(const struct op_call *call)
 accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with)
 {
     const struct op *op = &op_table[id];
-    const struct op_call call = {op, inputs, with};
+    const struct op_call call = {op, (size_t)op->input_count, inputs, with};
     const char *null_argument = find_null(&call);
     if (unlikely(null_argument)) {
         error_report_null(op->name, null_argument);
         return NULL;
     }
     accel_tensor *out = op->input_count > 0 ? evaluate(&call) : evaluate_source(&call);
-    if (tape_may_record() && out && op->gradient && op_record(&call, out) != ACCEL_OK) {
+    if (tape_may_record() && out && (op->gradient || op->gradients) &&
+        op_record(&call, out) != ACCEL_OK) {
         accel_tensor_release(out);
         out = NULL;
     }

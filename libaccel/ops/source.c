@@ -22,12 +22,6 @@ accel_status fill_kernel(const struct op_call *call, accel_tensor *out)
     return ACCEL_OK;
 }
 
-accel_tensor *accel_scalar(const accel_device *device, accel_dtype dtype, double value)
-{
-    struct op_attributes with = {.dtype = dtype, .source = {device, {value}, 0}};
-    return op_run(OP_SCALAR, NULL, &with);
-}
-
 accel_tensor *accel_fill(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape, double value)
 {

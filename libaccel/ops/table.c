@@ -5,8 +5,6 @@
 const struct op op_table[OP_LIMIT] = {
     /* name, inputs, dtypes,
      *     shape rule, kernel, gradient, what each input's gradient needs */
-    [OP_SCALAR] = {"accel_scalar", 0, DTYPES_CONVERTIBLE,
-        given_shape, fill_kernel, .gradient = NULL},
     [OP_FILL] = {"accel_fill", 0, DTYPES_CONVERTIBLE,
         given_shape, fill_kernel, .gradient = NULL},
     [OP_RANDOM_UNIFORM] = {"accel_random_uniform", 0, DTYPES_REAL,

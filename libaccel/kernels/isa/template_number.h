@@ -142,8 +142,7 @@ typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES)));
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(T)))
 
 BINARY_MAP(div, (a / b))
-#include "kernels/template_product.h"
-#include "kernels/template_real.h"
+#include "kernels/isa/template_real.h"
 #endif
 
 static const struct number_loops TYPED(loops) = {
@@ -163,8 +162,6 @@ static const struct number_loops TYPED(loops) = {
     .softmax = TYPED(softmax),
     .log_softmax = TYPED(log_softmax),
     .cross_entropy = TYPED(cross_entropy),
-    .multiply = TYPED(multiply),
-    .adam = TYPED(adam),
 #endif
 };
 
@@ -174,7 +171,6 @@ static const struct number_loops TYPED(loops) = {
 #undef IS_REAL
 #undef LIBM
 #undef VECTOR_EXP
-#undef SMALLEST_NORMAL
 #undef TOTAL
 #undef VECTOR
 #undef LANES

@@ -3,6 +3,10 @@
  * A panel of b, two vectors wide, is packed where it will stay in the first-level cache. Each tile
  * of TILE_ROWS rows of c is then summed in twelve registers, reading a where it lies. */
 
+typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES)));
+#define VECTOR TYPED(vector)
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(T)))
+
 #define TILE_ROWS 6
 #define PANEL_WIDTH (2 * LANES)
 #define PANEL_DEPTH 256
@@ -92,3 +96,6 @@ static void TYPED(multiply)(const struct product *whole)
         }
     }
 }
+
+#undef T
+#undef TYPED

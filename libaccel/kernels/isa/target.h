@@ -1,0 +1,42 @@
+/* The instruction set that a source in this folder is being compiled for.
+ *
+ * rules.mk gives each compilation its -m flags. A target attribute would not do: clang then passes
+ * wide vectors on the stack, and libmvec expects them in registers.
+ *
+ * A template_*.h is included once for each element type. It calls the type T, and gives its
+ * functions TYPED names. */
+#ifndef ACCEL_KERNELS_ISA_TARGET_H
+#define ACCEL_KERNELS_ISA_TARGET_H
+
+#include "base/util.h"
+
+/* ISA_TABLE names this compilation's table. LIBMVEC_FLOAT and LIBMVEC_DOUBLE start the names of
+ * glibc's x86-64 functions for vectors of this width. */
+#if defined(FOR_avx512)
+#define ISA_TABLE(name) name##_avx512
+#define VECTOR_BYTES 64
+#define LIBMVEC_FLOAT "_ZGVeN16"
+#define LIBMVEC_DOUBLE "_ZGVeN8"
+#elif defined(FOR_avx2)
+#define ISA_TABLE(name) name##_avx2
+#define VECTOR_BYTES 32
+#define LIBMVEC_FLOAT "_ZGVdN8"
+#define LIBMVEC_DOUBLE "_ZGVdN4"
+#else
+#define ISA_TABLE(name) name##_baseline
+#define VECTOR_BYTES 16
+#define LIBMVEC_FLOAT "_ZGVbN4"
+#define LIBMVEC_DOUBLE "_ZGVbN2"
+#endif
+
+/* The loop's iterations are independent, even if an input is the output. */
+#define simd_for _Pragma("omp simd") for
+/* Lets the small arrays that the loop indexes live in registers. */
+#define unrolled_for _Pragma("GCC unroll 16") for
+
+static ALWAYS_INLINE int64_t shorter(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+#endif
