@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Usage: scripts/install-packages.sh GROUP...
 #
-# Installs what the groups (build, test, demo, bench, lint, ci) need and this machine lacks. Each
-# need is probed for rather than looked up by package, so a copy from any source counts. Where there
-# is no apt-get, it lists what is lacking, and fails only if some of that is required.
+# Installs what the groups (build, python, test, demo, bench, lint, ci) need and this machine lacks.
+# Each need is probed for rather than looked up by package, so a copy from any source counts. Where
+# there is no apt-get, it lists what is lacking, and fails only if some of that is required.
 set -euo pipefail
 
 # Debian package, the groups that need it, whether they can do without it, and how to find it.
@@ -16,6 +16,9 @@ libhwloc-dev              build       required  has_module hwloc
 libnuma-dev               build       required  has_module numa
 libjansson-dev            build       required  has_module jansson
 libdnnl-dev               build       optional  has_library libdnnl.so
+python3-dev               python      required  has_python_headers
+python3-venv              python      required  has_python_module ensurepip
+ca-certificates           python      optional  has_path /etc/ssl/certs
 check                     test        required  has_module check
 zlib1g-dev                test,demo   required  has_module zlib
 strace                    bench       optional  has_program strace
@@ -42,6 +45,10 @@ has_module() { "${PKG_CONFIG:-pkg-config}" --exists "$1"; }
 has_library() { [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1"* ]]; }
 has_header() { "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$1>"; }
 has_clang_sanitizers() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*"; }
+has_python_module() { python3 -c "import $1"; }
+has_python_headers() {
+    has_path "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+}
 has_iceoryx_headers() { [[ -n $("$(dirname "$0")/make-variable.sh" ICEORYX_INCLUDE) ]]; }
 
 # Prints the packages that GROUP... lack, of the kinds that match the pattern KINDS.
@@ -75,13 +82,13 @@ install_with_apt() {
 }
 
 usage() {
-    echo "usage: $0 {build|test|demo|bench|lint|ci}..." >&2
+    echo "usage: $0 {build|python|test|demo|bench|lint|ci}..." >&2
     exit 2
 }
 
 (($# > 0)) || usage
 for group; do
-    [[ $group =~ ^(build|test|demo|bench|lint|ci)$ ]] || usage
+    [[ $group =~ ^(build|python|test|demo|bench|lint|ci)$ ]] || usage
 done
 
 mapfile -t packages < <(lacking 'required|optional' "$@")

@@ -1,0 +1,39 @@
+# make python [PYTHON=python3] assembles the accel package in $(BUILD)/python, for PYTHONPATH.
+# Everything in it but the extension is a link, so an edited module needs no rebuild.
+
+PYTHON ?= python3
+PYTHON_PACKAGE := $(BUILD)/python/accel
+
+.PHONY: python
+
+# Only this goal asks the interpreter anything, so that the C library builds without one.
+ifneq ($(filter python,$(MAKECMDGOALS)),)
+
+python_setting = $(shell '$(PYTHON)' -c 'import sysconfig; print(sysconfig.$(1))')
+PYTHON_INCLUDE := $(call python_setting,get_path("include"))
+PYTHON_ABI := $(call python_setting,get_config_var("SOABI"))
+ifeq ($(wildcard $(PYTHON_INCLUDE)/Python.h),)
+$(error accel needs $(PYTHON), 3.10 or later, with its headers (Debian: python3-dev))
+endif
+
+PYTHON_EXTENSION := $(PYTHON_PACKAGE)/_core.$(PYTHON_ABI).so
+PYTHON_OBJECTS := $(patsubst python/src/%.c,$(BUILD)/obj/python/$(PYTHON_ABI)/%.o, \
+	$(wildcard python/src/*.c))
+
+python: $(PYTHON_EXTENSION) $(PROGRAMS)
+	@find $(PYTHON_PACKAGE) -type l -delete
+	@cp -Rsf '$(CURDIR)/python/accel' $(BUILD)/python
+	@ln -sfr $(BUILD)/lib/$(SONAME) $(PROGRAMS) $(PYTHON_PACKAGE)
+
+# CPython's callbacks have parameters that most of them do not use.
+$(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PUBLIC_CPPFLAGS) -I. -isystem '$(PYTHON_INCLUDE)' $(ALL_CFLAGS) -Wno-unused-parameter \
+		$(if $(SANITIZE),,-DNDEBUG) -fPIC -fno-plt -fvisibility=hidden -MMD -MP -c $< -o $@
+
+$(PYTHON_EXTENSION): $(PYTHON_OBJECTS) $(SHARED_LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) -shared $(ALL_LDFLAGS) $(PYTHON_OBJECTS) -L$(BUILD)/lib -laccel -lm \
+		-Wl,-rpath,'$$ORIGIN' -o $@
+
+endif
