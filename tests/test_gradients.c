@@ -133,7 +133,7 @@ START_TEST(comparisons_carry_no_gradient)
     accel_tensor *x = REALS(1, 2), *gradient = x;
     assert_ok(accel_tape_watch(tape, x));
     accel_tensor *same = accel_cast(accel_equal(x, x), ACCEL_FLOAT64);
-    accel_tensor *best = accel_cast(accel_argmax(x, 0, false), ACCEL_FLOAT64);
+    accel_tensor *best = accel_cast(accel_argmax(x, 1, (int[]){0}, false), ACCEL_FLOAT64);
     assert_ok(accel_tape_gradient(tape, accel_add(same, best), 1, &x, &gradient));
     ck_assert_ptr_null(gradient);
     accel_tape_free(tape);

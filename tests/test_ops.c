@@ -310,7 +310,8 @@ START_TEST(bad_axes_and_indices_are_named)
     assert_invalid(accel_sum(x, 1, NULL, false), "NULL");
     assert_invalid(accel_mean(x, -2, NULL, false), "does not have -2 axes");
     assert_invalid(accel_transpose(x, 1, (int[]){0}), "does not fit shape [2, 3]");
-    assert_invalid(accel_argmax(accel_slice(x, 1, 0, 0, 1), 1, false), "[2, 0] is empty");
+    assert_invalid(accel_argmax(accel_slice(x, 1, 0, 0, 1), 1, (int[]){1}, false),
+                   "[2, 0] is empty");
     assert_invalid(accel_gather(x, INTEGERS(0, 3), 1), "index 3 is out of range for axis 1");
     assert_invalid(accel_gather(accel_slice(x, 1, 0, 0, 1), INTEGERS(2), 0), "index 2");
     assert_invalid(accel_scatter_add(x, INTEGERS(0, -1), x, 0), "index -1");

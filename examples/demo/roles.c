@@ -115,7 +115,8 @@ static int64_t count_correct(const struct demo *demo, accel_tensor *snapshot)
         accel_scope *scope = accel_scope_begin();
         accel_tensor *images = accel_slice(demo->test.images, 0, first, first + BATCH, 1);
         accel_tensor *labels = accel_slice(demo->test.labels, 0, first, first + BATCH, 1);
-        accel_tensor *guesses = accel_argmax(predict(model, to_inputs(demo, images)), -1, false);
+        accel_tensor *guesses =
+            accel_argmax(predict(model, to_inputs(demo, images)), 1, (int[]){-1}, false);
         accel_tensor *hits = accel_equal(guesses, accel_cast(labels, ACCEL_INT64));
         correct += value_of(accel_sum(accel_cast(hits, ACCEL_INT64), ACCEL_ALL_AXES, NULL, false));
         check(accel_scope_end(scope) == ACCEL_OK);

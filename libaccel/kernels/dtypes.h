@@ -7,7 +7,10 @@
 enum {
     DTYPE_LIMIT = ACCEL_VARIANT + 1, /* the length of an array indexed by dtype */
 
-    DTYPES_REAL = 1 << ACCEL_FLOAT32 | 1 << ACCEL_FLOAT64,
+    DTYPES_FLOAT8 = 1 << ACCEL_FLOAT8_E4M3FN | 1 << ACCEL_FLOAT8_E5M2,
+    DTYPES_HALF = 1 << ACCEL_FLOAT16 | 1 << ACCEL_BFLOAT16, /* which compute in float32 */
+    DTYPES_FULL = 1 << ACCEL_FLOAT32 | 1 << ACCEL_FLOAT64,
+    DTYPES_REAL = DTYPES_FULL,
     DTYPES_INDEX = 1 << ACCEL_INT32 | 1 << ACCEL_INT64,
     DTYPES_NUMBER = DTYPES_REAL | DTYPES_INDEX,
     DTYPES_INTEGRAL = (1 << (ACCEL_UINT64 + 1)) - (1 << ACCEL_BOOL), /* bool too */

@@ -131,12 +131,17 @@ struct op {
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
     op_gradients_fn *gradients;   /* instead of `gradient` */
     enum map map;                 /* for map_kernel() */
+    int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
 };
 
 extern const struct op op_table[OP_LIMIT];
 
 /* A whole public function: checks, computes, records, and reports under the op's name. */
 accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with);
+
+/* The same with any number of inputs, none of which may be NULL. */
+accel_tensor *op_run_list(enum op_id id, size_t count, accel_tensor *const *inputs,
+                          struct op_attributes *with);
 
 /* Gives the recording tapes a call that has made `out`. */
 accel_status op_record(const struct op_call *call, accel_tensor *out);

@@ -103,7 +103,8 @@ accel_status argmax_kernel(const struct op_call *call, accel_tensor *out)
     return ACCEL_OK;
 }
 
-accel_tensor *accel_argmax(accel_tensor *x, int axis, bool keep_dims)
+accel_tensor *accel_argmax(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
 {
+    int axis = axis_count == 1 && axes ? *axes : ACCEL_MAX_RANK;
     return op_run(OP_ARGMAX, &x, &(struct op_attributes){.axis = axis, .keep_dims = keep_dims});
 }

@@ -27,7 +27,7 @@ static accel_tensor *evaluate_source(const struct op_call *call)
 /* Inputs may belong to different contexts, any of which a fork may have orphaned. */
 static accel_status check_contexts(const struct op_call *call)
 {
-    for (int i = 0; i < call->op->input_count; i++)
+    for (size_t i = 0; i < call->input_count; i++)
         if (unlikely(context_check(tensor_context(call->inputs[i])) != ACCEL_OK))
             return error_status();
     return ACCEL_OK;
@@ -53,28 +53,37 @@ static accel_tensor *evaluate(const struct op_call *call)
 /* The name of an argument that is NULL, if any. */
 static const char *find_null(const struct op_call *call)
 {
-    if (call->op->input_count == 0 && !call->with->source.device)
+    if (call->input_count == 0 && !call->with->source.device)
         return "device";
-    for (int i = 0; i < call->op->input_count; i++)
+    for (size_t i = 0; i < call->input_count; i++)
         if (unlikely(!call->inputs[i]))
             return i == 0 ? "the first input" : "a later input";
     return NULL;
 }
 
-accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with)
+accel_tensor *op_run_list(enum op_id id, size_t count, accel_tensor *const *inputs,
+                          struct op_attributes *with)
 {
     const struct op *op = &op_table[id];
-    const struct op_call call = {op, (size_t)op->input_count, inputs, with};
+    const struct op_call call = {op, count, inputs, with};
     const char *null_argument = find_null(&call);
     if (unlikely(null_argument)) {
         error_report_null(op->name, null_argument);
         return NULL;
     }
-    accel_tensor *out = op->input_count > 0 ? evaluate(&call) : evaluate_source(&call);
+    accel_tensor *out = count > 0 ? evaluate(&call) : evaluate_source(&call);
     if (tape_may_record() && out && (op->gradient || op->gradients) &&
         op_record(&call, out) != ACCEL_OK) {
         accel_tensor_release(out);
         out = NULL;
     }
     return tensor_return(op->name, out);
+}
+
+accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with)
+{
+    int count = op_table[id].input_count;
+    for (int spare = op_table[id].optional_inputs; spare > 0 && !inputs[count - 1]; spare--)
+        count--;
+    return op_run_list(id, (size_t)count, inputs, with);
 }

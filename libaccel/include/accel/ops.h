@@ -2,8 +2,9 @@
  *
  * Inputs may have any strides. Results are row-major, except those called views, which share their
  * input's storage. Shapes broadcast as in NumPy. Dtypes never mix: convert with accel_cast(). A
- * negative axis counts from the end. "Reals" are float32 and float64; "numbers" are those, int32
- * and int64, which wrap on overflow.
+ * negative axis counts from the end. "Reals" are float64, float32, float16 and bfloat16; the last
+ * two compute in float32, and each result is rounded once. "Numbers" are the reals, int32 and
+ * int64, which wrap on overflow.
  *
  * Errors: INVALID_ARGUMENT for a dtype, shape, axis or index that does not fit; FAILED_PRECONDITION
  * for an input that a fork could not bring along; otherwise as accel_tensor_new(). A NULL input
@@ -22,6 +23,12 @@ accel_tensor *accel_scalar(const accel_device *device, accel_dtype dtype, double
 accel_tensor *accel_fill(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape, double value);
 
+/* The vector start, start + step, ... up to but without stop, in any dtype that accel_cast() takes.
+ * Each value is computed in float64 and then converted. INVALID_ARGUMENT unless all three are
+ * finite and the step is not 0. */
+accel_tensor *accel_arange(const accel_device *device, accel_dtype dtype, double start, double stop,
+                           double step);
+
 /* Reals from [low, high), or from a normal distribution. The same arguments give the same values,
  * which are not for cryptography. INVALID_ARGUMENT unless the parameters are finite, low is below
  * high and the deviation is not negative. */
@@ -36,20 +43,49 @@ accel_tensor *accel_random_permutation(const accel_device *device, int64_t count
 
 /* Element by element. */
 
-/* For numbers. accel_equal() gives bool, and accel_relu() keeps NaN. */
+/* For numbers. accel_relu() keeps NaN. It and accel_abs() have gradient 0 at 0. */
 accel_tensor *accel_add(accel_tensor *a, accel_tensor *b);
 accel_tensor *accel_sub(accel_tensor *a, accel_tensor *b);
 accel_tensor *accel_mul(accel_tensor *a, accel_tensor *b);
-accel_tensor *accel_equal(accel_tensor *a, accel_tensor *b);
 accel_tensor *accel_neg(accel_tensor *x);
+accel_tensor *accel_abs(accel_tensor *x);
 accel_tensor *accel_relu(accel_tensor *x);
+
+/* For numbers; NaN if either is. Equal operands each get half of the gradient. */
+accel_tensor *accel_minimum(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_maximum(accel_tensor *a, accel_tensor *b);
+
+/* a to the power b, for numbers. Reals follow C's pow(). With a negative integer exponent, the
+ * result is 0 unless a is 1 or -1. */
+accel_tensor *accel_pow(accel_tensor *a, accel_tensor *b);
 
 /* For reals. */
 accel_tensor *accel_div(accel_tensor *a, accel_tensor *b);
 accel_tensor *accel_exp(accel_tensor *x);
+accel_tensor *accel_log(accel_tensor *x);
+accel_tensor *accel_sqrt(accel_tensor *x);
+accel_tensor *accel_tanh(accel_tensor *x);
+accel_tensor *accel_sigmoid(accel_tensor *x);   /* 1 / (1 + exp(-x)) */
+accel_tensor *accel_silu(accel_tensor *x);      /* x * sigmoid(x) */
+accel_tensor *accel_gelu(accel_tensor *x);      /* x * (1 + erf(x / sqrt(2))) / 2 */
+accel_tensor *accel_gelu_tanh(accel_tensor *x); /* its approximation by tanh, which GPT-2 uses */
 
-/* Converts between bool, the integers and the reals. Integers wrap. Reals become integers by
- * dropping the fraction and saturating, and NaN becomes 0. Whatever is not zero is true. */
+/* Compare numbers, and give bool. Only accel_not_equal() is true of NaN. */
+accel_tensor *accel_equal(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_not_equal(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_less(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_less_equal(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_greater(accel_tensor *a, accel_tensor *b);
+accel_tensor *accel_greater_equal(accel_tensor *a, accel_tensor *b);
+
+/* a where the bool condition is true, and b elsewhere, for any dtype but variant. All three
+ * broadcast. */
+accel_tensor *accel_where(accel_tensor *condition, accel_tensor *a, accel_tensor *b);
+
+/* Converts between bool, the integers, the reals and float8. Integers wrap. Reals become integers
+ * by dropping the fraction and saturating, and NaN becomes 0. Whatever is not zero is true.
+ * Floating-point results are rounded to nearest, ties to even; what is too large becomes infinite,
+ * or NaN in float8_e4m3fn. */
 accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype);
 
 /* Along axes. With keep_dims, a reduced axis stays, with length 1. */
@@ -61,9 +97,15 @@ enum { ACCEL_ALL_AXES = -1 }; /* as axis_count, with axes NULL */
 accel_tensor *accel_sum(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 accel_tensor *accel_mean(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 
-/* The int64 position of the first NaN, or else of the first largest number. The axis must not be
- * empty. */
-accel_tensor *accel_argmax(accel_tensor *x, int axis, bool keep_dims);
+/* The largest or smallest number over the axes, none of which may be empty; NaN if there is one.
+ * Equal extremes share the gradient evenly. */
+accel_tensor *accel_max(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
+accel_tensor *accel_min(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
+
+/* The int64 position of the first NaN, or else of the first largest or smallest number. Positions
+ * count in row-major order through the reduced axes, whatever the order of the list. */
+accel_tensor *accel_argmax(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
+accel_tensor *accel_argmin(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 
 /* For reals, however large. */
 accel_tensor *accel_softmax(accel_tensor *x, int axis);
@@ -73,14 +115,38 @@ accel_tensor *accel_log_softmax(accel_tensor *x, int axis);
  * classes], and the labels int32 or int64 of shape [...], from 0 to classes - 1. */
 accel_tensor *accel_cross_entropy(accel_tensor *logits, accel_tensor *labels);
 
+/* Normalise reals along the last axis, then multiply by the weight and add the bias. Each of those
+ * is a vector of that axis's length, or NULL for none. Epsilon is finite and not negative.
+ *
+ *     layer norm: (x - mean(x)) / sqrt(variance(x) + epsilon), with the biased variance
+ *     RMS norm:   x / sqrt(mean(x * x) + epsilon) */
+accel_tensor *accel_layer_norm(accel_tensor *x, accel_tensor *weight, accel_tensor *bias,
+                               double epsilon);
+accel_tensor *accel_rms_norm(accel_tensor *x, accel_tensor *weight, double epsilon);
+
+/* Products. */
+
 /* [..., m, k] times [..., k, n] gives [..., m, n], for reals; the leading axes broadcast. A vector
  * counts as one row of a or one column of b, and the result lacks that axis. */
 accel_tensor *accel_matmul(accel_tensor *a, accel_tensor *b);
+
+/* x times the transposed weight, plus the bias, for reals: x is [..., in], the weight [out, in],
+ * the bias [out] or NULL for none, and the result [..., out]. */
+accel_tensor *accel_linear(accel_tensor *x, accel_tensor *weight, accel_tensor *bias);
+
+/* softmax(q times the transposed k / sqrt(d)) times v, for reals, where no query sees a later key.
+ * q is [..., tq, d], k [..., tk, d], v [..., tk, dv] and the result [..., tq, dv]; the leading axes
+ * broadcast. The queries are the last tq of the tk positions, as with a key-value cache, so tq must
+ * not exceed tk. */
+accel_tensor *accel_causal_attention(accel_tensor *q, accel_tensor *k, accel_tensor *v);
 
 /* Rearranging, for any dtype but variant. */
 
 /* A sharing copy, of a variant too. Unlike accel_tensor_share(), tapes record it. */
 accel_tensor *accel_identity(accel_tensor *x);
+
+/* A sharing copy, of a variant too, that no tape tracks: no gradient flows through it. */
+accel_tensor *accel_stop_gradient(accel_tensor *x);
 
 /* The same elements in row-major order: a view if x is contiguous. One length may be -1, which
  * stands for whatever fits. */
@@ -95,6 +161,9 @@ accel_tensor *accel_slice(accel_tensor *x, int axis, int64_t start, int64_t stop
 
 /* A view that repeats x to fill the shape. */
 accel_tensor *accel_broadcast(accel_tensor *x, int ndim, const int64_t *shape);
+
+/* Joins one or more tensors along an axis. They agree in dtype, rank and every other length. */
+accel_tensor *accel_concat(size_t count, accel_tensor *const *inputs, int axis);
 
 /* Picks positions along an axis, which the axes of `indices` replace. Indices are int32 or int64,
  * from 0 to the axis's length - 1. */
