@@ -1,6 +1,6 @@
 #include "base/thread.h"
 
-#include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -46,4 +46,15 @@ void thread_numbers_after_fork(void)
 {
     for (uint32_t number = 1; number < THREAD_NUMBERS; number++)
         atomic_store_explicit(&taken[number], number == thread_number, memory_order_relaxed);
+}
+
+int thread_start_unsignalled(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
 }

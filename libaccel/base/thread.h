@@ -2,6 +2,8 @@
 #ifndef ACCEL_BASE_THREAD_H
 #define ACCEL_BASE_THREAD_H
 
+#include <pthread.h>
+
 #include "base/util.h"
 
 enum { THREAD_NUMBERS = 1024 };
@@ -15,5 +17,8 @@ uint32_t thread_number_claim(void);
 
 /* For the child of a fork: frees the numbers of the threads that did not come along. */
 void thread_numbers_after_fork(void);
+
+/* pthread_create(), for a thread that must take none of the program's signals. */
+int thread_start_unsignalled(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "domain/launch.h"
 
 #define HANDSHAKE_PATIENCE (10 * SECOND)
@@ -289,12 +290,7 @@ static void *keep_daemon(void *argument)
 
 accel_status link_start_keeper(struct link *link)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&link->keeper, NULL, keep_daemon, link);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start_unsignalled(&link->keeper, keep_daemon, link);
     link->has_keeper = error == 0;
     errno = error;
     return error == 0 ? ACCEL_OK : fail_errno("cannot start the thread that watches the daemon");

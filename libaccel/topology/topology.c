@@ -161,3 +161,33 @@ accel_status topology_bind_thread(size_t position)
     hwloc_bitmap_free(cpus);
     return status;
 }
+
+/* For the caller to free, or NULL. */
+static hwloc_bitmap_t worker_cpus(size_t position)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_dup(host.given_cpus);
+    if (cpus && hwloc_bitmap_intersects(cpus, host.nodes[position]->cpuset))
+        hwloc_bitmap_and(cpus, cpus, host.nodes[position]->cpuset);
+    return cpus;
+}
+
+size_t topology_worker_cores(size_t position)
+{
+    hwloc_bitmap_t cpus = worker_cpus(position);
+    const int depth = hwloc_get_type_or_below_depth(host.hwloc, HWLOC_OBJ_CORE);
+    size_t count = 0;
+    hwloc_obj_t core = NULL;
+    while (cpus &&
+           (core = hwloc_get_next_obj_covering_cpuset_by_depth(host.hwloc, cpus, depth, core)))
+        count++;
+    hwloc_bitmap_free(cpus);
+    return count > 0 ? count : 1;
+}
+
+void topology_bind_worker(size_t position)
+{
+    hwloc_bitmap_t cpus = worker_cpus(position);
+    if (cpus)
+        hwloc_set_cpubind(host.hwloc, cpus, HWLOC_CPUBIND_THREAD);
+    hwloc_bitmap_free(cpus);
+}

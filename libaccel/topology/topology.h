@@ -17,4 +17,9 @@ size_t topology_current_node(void);
 /* Restricts this thread to the node's CPUs. */
 accel_status topology_bind_thread(size_t position);
 
+/* Ops on a node run on those of its CPUs that the process had or, if it had none, on all that it
+ * had. These count the whole cores among them, at least 1, and move this thread there if it can. */
+size_t topology_worker_cores(size_t position);
+void topology_bind_worker(size_t position);
+
 #endif

@@ -30,6 +30,17 @@ accel_context *accel_device_context(const accel_device *device);
  * a domain or, if it had none, to all of them. FAILED_PRECONDITION if its cpuset allows none. */
 accel_status accel_device_bind_thread(const accel_device *device);
 
+#define ACCEL_MAX_THREADS 256
+
+/* Sets how many threads, the caller included, one op on this device may use, in all of this
+ * process's contexts. 0 restores the default: ACCEL_THREADS if it is a positive number, else the
+ * number of the device's cores that the process had when it first opened a domain, within its
+ * cgroup's CPU quota. Results do not depend on it. INVALID_ARGUMENT above ACCEL_MAX_THREADS. */
+accel_status accel_device_set_threads(const accel_device *device, size_t count);
+
+/* That number, or 0 on failure. */
+size_t accel_device_threads(const accel_device *device);
+
 /* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this
  * process is a member, so that tensors of any size fit without the pool growing. Members with the
  * same placement and pinning share it. Errors: as accel_tensor_new(). */
