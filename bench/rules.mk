@@ -15,7 +15,7 @@ BENCH_SOURCES := $(filter-out bench/transports/$(if $(ICEORYX_INCLUDE),no_)iceor
 bench:
 	@scripts/install-packages.sh build bench
 	@$(MAKE) --no-print-directory bench-programs
-	@$(BENCH_PROGRAM) $(BENCH_ARGS)
+	@+BUILD='$(BUILD)' scripts/run-benchmarks.sh $(BENCH_ARGS)
 
 bench-programs: all $(BENCH_PROGRAM)
 
