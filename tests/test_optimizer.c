@@ -22,8 +22,8 @@ static void textbook_step(struct textbook *state, const accel_adam_options *o, d
 /* The bits of _i pick the dtype, the options, the strides and the instruction set. */
 START_TEST(steps_match_the_textbook)
 {
-    static const accel_adam_options defaults = {sizeof defaults, 1e-3, 0.9, 0.999, 1e-8, 0};
-    static const accel_adam_options others = {sizeof others, 0.05, 0.7, 0.95, 1e-2, 0.1};
+    static const accel_adam_options defaults = {sizeof defaults, 1e-3, 0.9, 0.999, 1e-8, 0, 0};
+    static const accel_adam_options others = {sizeof others, 0.05, 0.7, 0.95, 1e-2, 0.1, 0};
     const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
     const int64_t stride = _i & 4 ? 2 : 1;
     if (_i & 8)
@@ -55,11 +55,7 @@ END_TEST
 
 START_TEST(an_option_can_be_zero)
 {
-    accel_adam_options options = {.size = sizeof options,
-                                  .learning_rate = ACCEL_ADAM_ZERO,
-                                  .beta1 = ACCEL_ADAM_ZERO,
-                                  .beta2 = ACCEL_ADAM_ZERO,
-                                  .epsilon = ACCEL_ADAM_ZERO};
+    accel_adam_options options = {.size = sizeof options, .flags = ACCEL_OPTIMIZER_NO_DEFAULTS};
     accel_optimizer *adam = accel_optimizer_new_adam(1, &options);
     accel_tensor *parameter = real(0), *first = real(100), *second = real(-2);
     assert_ok(accel_optimizer_step(adam, 1, &parameter, &first));

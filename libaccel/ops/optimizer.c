@@ -32,24 +32,24 @@ static accel_status check_option(const char *name, double value, double limit)
     return fail(ACCEL_INVALID_ARGUMENT, "%s is %g, outside [0, %g)", name, value, limit);
 }
 
-static accel_status settle_option(const char *name, double *value, double usual, double limit)
+static accel_status settle_option(uint64_t flags, const char *name, double *value, double usual,
+                                  double limit)
 {
-    if (*value == 0)
+    if (*value == 0 && !(flags & ACCEL_OPTIMIZER_NO_DEFAULTS))
         *value = usual;
-    else if (*value == ACCEL_ADAM_ZERO)
-        *value = 0;
     return check_option(name, *value, limit);
 }
 
 static accel_status read_options(accel_adam_options *options, const accel_adam_options *given)
 {
     if (sized_read(options, sizeof *options, given) != ACCEL_OK ||
-        settle_option("learning_rate", &options->learning_rate, 1e-3, INFINITY) != ACCEL_OK ||
-        settle_option("beta1", &options->beta1, 0.9, 1) != ACCEL_OK ||
-        settle_option("beta2", &options->beta2, 0.999, 1) != ACCEL_OK ||
-        settle_option("epsilon", &options->epsilon, 1e-8, INFINITY) != ACCEL_OK)
+        settle_option(options->flags, "learning_rate", &options->learning_rate, 1e-3, INFINITY) !=
+            ACCEL_OK ||
+        settle_option(options->flags, "beta1", &options->beta1, 0.9, 1) != ACCEL_OK ||
+        settle_option(options->flags, "beta2", &options->beta2, 0.999, 1) != ACCEL_OK ||
+        settle_option(options->flags, "epsilon", &options->epsilon, 1e-8, INFINITY) != ACCEL_OK)
         return error_status();
-    return settle_option("weight_decay", &options->weight_decay, 0, INFINITY);
+    return settle_option(options->flags, "weight_decay", &options->weight_decay, 0, INFINITY);
 }
 
 static accel_optimizer *new_adam(size_t count, const accel_adam_options *given)

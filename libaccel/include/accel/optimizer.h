@@ -3,15 +3,24 @@
 #ifndef ACCEL_OPTIMIZER_H
 #define ACCEL_OPTIMIZER_H
 
-#include <accel/tensor.h>
-#include <float.h>
+#include <accel/variable.h>
 
 ACCEL_BEGIN_DECLS
 
 typedef struct accel_optimizer accel_optimizer;
 
-/* In the options, where 0 asks for the default, this asks for 0. */
-#define ACCEL_ADAM_ZERO DBL_MIN
+enum {
+    ACCEL_OPTIMIZER_NO_DEFAULTS = 1, /* an option of 0 means 0, and not its default */
+    ACCEL_SGD_NESTEROV = 2           /* needs momentum */
+};
+
+typedef struct accel_sgd_options {
+    size_t size;
+    double learning_rate; /* 0.001 by default */
+    double momentum;      /* below 1; none by default */
+    double weight_decay;  /* this times the parameter is added to the gradient; none by default */
+    uint64_t flags;
+} accel_sgd_options;
 
 typedef struct accel_adam_options {
     size_t size;
@@ -19,11 +28,14 @@ typedef struct accel_adam_options {
     double beta1;         /* below 1; 0.9 by default */
     double beta2;         /* below 1; 0.999 by default */
     double epsilon;       /* 1e-8 by default */
-    double weight_decay;  /* kept apart from the gradient, as in AdamW; none by default */
+    double weight_decay;  /* kept apart from the gradient, which makes it AdamW; none by default */
+    uint64_t flags;
 } accel_adam_options;
 
-/* Adam, for a model of `count` parameters. The caller frees it. INVALID_ARGUMENT for an option that
- * is negative, not finite or out of range. */
+/* As torch.optim.SGD and torch.optim.AdamW, for steps of `count` parameters; a variant is one. The
+ * options may be NULL, and the caller frees the result. INVALID_ARGUMENT for an option that is
+ * negative, not finite or out of range. */
+accel_optimizer *accel_optimizer_new_sgd(size_t count, const accel_sgd_options *options);
 accel_optimizer *accel_optimizer_new_adam(size_t count, const accel_adam_options *options);
 
 /* Frees the optimizer and its moments. */
@@ -33,14 +45,24 @@ void accel_optimizer_free(accel_optimizer *optimizer);
 accel_status accel_optimizer_set_learning_rate(accel_optimizer *optimizer, double learning_rate);
 
 /* Mutates each of the parameters, as accel_tensor_mutable_data() would: in place if nobody else
- * holds its storage, and so that tapes must watch it anew. One whose gradient is NULL sits this
- * step out.
+ * holds its storage, and so that tapes must watch it anew. A variant's gradient has the same
+ * structure. A parameter or item whose gradient is NULL or an empty list sits this step out.
+ * float16 and bfloat16 parameters have float32 moments.
  *
- * Errors: INVALID_ARGUMENT unless count is the optimizer's, the handles are distinct, and each is
- * float32 or float64 with the dtype and shape of its gradient and of its earlier steps;
+ * Errors: INVALID_ARGUMENT unless count is the optimizer's, the handles are distinct, and whatever
+ * has a gradient is real, with the dtype and shape of that and of its earlier steps;
  * FAILED_PRECONDITION for a tensor that a fork could not bring along. */
 accel_status accel_optimizer_step(accel_optimizer *optimizer, size_t count,
                                   accel_tensor *const *parameters, accel_tensor *const *gradients);
+
+/* The same as one update of each variable that has a gradient. Steps that race all count.
+ *
+ * Errors: as above; FAILED_PRECONDITION for an unassigned variable. A failure changes nothing,
+ * unless another writer clears or reshapes a named variable during the step, which then goes on
+ * without it. */
+accel_status accel_optimizer_step_variables(accel_optimizer *optimizer, size_t count,
+                                            accel_variable *const *variables,
+                                            accel_tensor *const *gradients);
 
 ACCEL_END_DECLS
 
