@@ -26,7 +26,7 @@ python: $(PYTHON_EXTENSION) $(PROGRAMS)
 	@ln -sfr $(BUILD)/lib/$(SONAME) $(PROGRAMS) $(PYTHON_PACKAGE)
 
 # CPython's callbacks have parameters that most of them do not use.
-$(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c
+$(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c | dependencies
 	@mkdir -p $(@D)
 	$(CC) $(PUBLIC_CPPFLAGS) -I. -isystem '$(PYTHON_INCLUDE)' $(ALL_CFLAGS) -Wno-unused-parameter \
 		$(if $(SANITIZE),,-DNDEBUG) -fPIC -fno-plt -fvisibility=hidden -MMD -MP -c $< -o $@
@@ -35,5 +35,16 @@ $(PYTHON_EXTENSION): $(PYTHON_OBJECTS) $(SHARED_LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) -shared $(ALL_LDFLAGS) $(PYTHON_OBJECTS) -L$(BUILD)/lib -laccel -lm \
 		-Wl,-rpath,'$$ORIGIN' -o $@
+
+# An interpreter that has the sanitizer's runtime, for the tests.
+ifneq ($(SANITIZE),)
+PYTHON_LIBRARY := $(wildcard $(call python_setting,get_config_var("LIBDIR"))/libpython$(call \
+	python_setting,get_config_var("LDVERSION")).so)
+python: $(if $(PYTHON_LIBRARY),$(BUILD)/tests/python)
+$(BUILD)/tests/python: tests/python/interpreter.c
+	@mkdir -p $(@D)
+	$(CC) -isystem '$(PYTHON_INCLUDE)' $(ALL_CFLAGS) $(ALL_LDFLAGS) $< $(PYTHON_LIBRARY) \
+		-Wl,-rpath,$(dir $(PYTHON_LIBRARY)) -o $@
+endif
 
 endif

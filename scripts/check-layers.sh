@@ -30,6 +30,7 @@ allowed_for() {
     libaccel/*) below=$(layers_through "$second") && echo "accel uapi $below" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
     examples/* | bench/*) echo "accel ${1%%/*}" ;;
+    python/src/*) echo "accel python/src" ;;
     tests/fuzz/*) echo "accel uapi $daemon_layers daemon/acceld tests/fuzz" ;;
     tests/*) echo "accel uapi tests" ;;
     *) return 1 ;;

@@ -9,19 +9,10 @@ build=${BUILD:-build}
 read -ra cc <<<"${CC:-cc}"
 read -ra cxx <<<"${CXX:-c++}"
 strict=(-Wall -Wextra -Wpedantic -Werror)
-readonly SKIPPED=77
 
-work=$(realpath "$(mktemp -d)") || exit
-trap 'rm -rf "$work"' EXIT
+source tests/support/suite.sh
 prefix=$work/prefix
-mkdir -m 700 "$work/run"
-export ACCEL_RUNTIME_DIR=$work/run PKG_CONFIG_PATH=$prefix/lib/pkgconfig
-unset ACCEL_DAEMON
-
-skip() {
-    echo "$1"
-    exit $SKIPPED
-}
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 
 # Such a library needs its sanitizer's runtime, which accel.pc does not name.
 skip_if_sanitized() {
@@ -210,31 +201,5 @@ test_missing_daemon_is_named() {
     grep 'accel_context_open: .*acceld' errors
 }
 
-# Each test runs in a folder and a shell of its own, and fails with its first failing command.
-run_test() (
-    set -eE
-    trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
-    mkdir -p "$work/tests/$1"
-    cd "$work/tests/$1"
-    "$1"
-)
-
 make_target install PREFIX="$prefix" || exit
-passed=0 failed=0 skipped=0
-for name in $(compgen -A function test_); do
-    run_test "$name" >"$work/log" 2>&1
-    case $? in
-    0) ((++passed)) ;;
-    "$SKIPPED")
-        ((++skipped))
-        echo "skipped: $name: $(tail -n 1 "$work/log")"
-        ;;
-    *)
-        ((++failed))
-        echo "failed: $name"
-        sed 's/^/    /' "$work/log"
-        ;;
-    esac
-done
-echo "suite: $passed passed, $failed failed, $skipped skipped"
-((failed == 0))
+run_tests

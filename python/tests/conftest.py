@@ -45,6 +45,18 @@ def pytest_runtest_makereport(item, call):
     return (yield)
 
 
+def pytest_terminal_summary(terminalreporter):
+    """The line that scripts/run-tests.sh adds to its totals."""
+
+    def count(*outcomes):
+        return sum(len(terminalreporter.stats.get(outcome, ())) for outcome in outcomes)
+
+    terminalreporter.write_line(
+        f"suite: {count('passed')} passed, {count('failed', 'error')} failed, "
+        f"{count('skipped', 'xfailed')} skipped"
+    )
+
+
 def wait_until_empty(context):
     """A dead member's tensors go a moment after it does, and cyclic garbage only when collected."""
     deadline = time.monotonic() + PATIENCE_SECONDS
