@@ -27,10 +27,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Ilibaccel/include $(CPPFLAGS)
-PRIVATE_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Ilibaccel -I. $(shell $(PKG_CONFIG) --cflags hwloc numa)
+PRIVATE_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Ilibaccel -I. $(shell $(PKG_CONFIG) --cflags hwloc numa jansson)
 ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZER_FLAGS) $(LDFLAGS)
-LIBRARY_LIBS = $(shell $(PKG_CONFIG) --libs hwloc numa) -ldl -lm
+DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs hwloc numa) -ldl -lm
+LIBRARY_LIBS = $(DAEMON_LIBS) $(shell $(PKG_CONFIG) --libs jansson)
 COMPILE_LIBRARY = $(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hidden \
 	-fno-semantic-interposition -MMD -MP -c
 # For programs one folder below $(BUILD) that use the library as its users do.
@@ -86,11 +87,11 @@ $(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
 
 $(BUILD)/bin/acceld: $(DAEMON_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+	$(CC) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
 
 $(BUILD)/bin/accelctl: $(CONTROL_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) $(shell $(PKG_CONFIG) --libs jansson) -o $@
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
 
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)/accel'
