@@ -55,18 +55,6 @@ START_TEST(identity_belongs_to_the_handle)
 }
 END_TEST
 
-START_TEST(the_items_of_a_watched_variant_need_watching_themselves)
-{
-    accel_tensor *model = accel_variant_list(context, 1, LIST(real(3)));
-    accel_tape *tape = watching(model, ACCEL_TAPE_PERSISTENT);
-    accel_tensor *item = accel_variant_at(model, 0);
-    ck_assert_ptr_null(gradient(tape, accel_mul(item, item), model));
-    assert_ok(accel_tape_watch(tape, item));
-    assert_value(gradient(tape, accel_mul(item, item), item), 6);
-    accel_tape_free(tape);
-}
-END_TEST
-
 START_TEST(later_writes_cannot_spoil_a_gradient)
 {
     accel_tensor *x = real(1), *plain = real(3);
@@ -304,7 +292,7 @@ START_TEST(bad_arguments_are_named_and_deleters_still_run)
     accel_tensor *x = real(1), *saved = accel_tape_save(x), *result;
     accel_tape *tape = watching(x, 0);
     assert_null(accel_tape_begin(NULL, 0), ACCEL_INVALID_ARGUMENT, "context is NULL");
-    assert_null(accel_tape_begin(context, 2), ACCEL_INVALID_ARGUMENT, "unknown flags");
+    assert_null(accel_tape_begin(context, 4), ACCEL_INVALID_ARGUMENT, "unknown flags");
     assert_null(accel_tape_save(NULL), ACCEL_INVALID_ARGUMENT, "tensor is NULL");
     assert_invalid(accel_tape_watch(tape, NULL), "tensor is NULL");
     assert_invalid(accel_tape_end(NULL), "tape is NULL");
@@ -334,7 +322,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_ops_on_tracked_reals_are_recorded);
     tcase_add_test(tests, watching_is_idempotent_and_local_and_keeps_history);
     tcase_add_test(tests, identity_belongs_to_the_handle);
-    tcase_add_test(tests, the_items_of_a_watched_variant_need_watching_themselves);
     tcase_add_test(tests, later_writes_cannot_spoil_a_gradient);
     tcase_add_test(tests, intermediates_and_the_target_can_be_sources);
     tcase_add_test(tests, the_seed_is_ones_of_the_target_dtype);

@@ -11,7 +11,7 @@
 #include "io/output.h"
 #include "io/path.h"
 #include "io/safetensors_header.h"
-#include "tensor/pack.h"
+#include "tensor/variant.h"
 
 enum { WIDEST_ELEMENT = 8 };
 

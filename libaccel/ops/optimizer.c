@@ -7,7 +7,7 @@
 #include "base/sized.h"
 #include "kernels/update.h"
 #include "ops/common.h"
-#include "tape/tape.h"
+#include "tape/handles.h"
 #include "tensor/pack.h"
 
 /* What a step writes, in the order of the loop's arrays. */
@@ -112,8 +112,9 @@ static accel_status check_step(const accel_optimizer *optimizer, size_t count,
     if (count != optimizer->count)
         return fail(ACCEL_INVALID_ARGUMENT, "the optimizer is for %zu parameters, not %zu",
                     optimizer->count, count);
+    size_t repeat = handles_find_repeat(0, NULL, count, parameters);
     for (size_t i = 0; i < count; i++) {
-        if (tensor_is_among(parameters[i], i, parameters))
+        if (i == repeat)
             return fail(ACCEL_INVALID_ARGUMENT, "parameter %zu repeats an earlier one", i);
         if (check_dtype("a parameter", parameters[i]->dtype, DTYPES_REAL) != ACCEL_OK ||
             check_like(i, parameters[i], "its gradient is", gradients[i]) != ACCEL_OK ||

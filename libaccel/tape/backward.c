@@ -1,229 +1,132 @@
-/* The backward pass: runs a plan, outside the lock and outside any scope. */
-#include <string.h>
-
-#include "tape/arithmetic.h"
-#include "tape/graph.h"
-#include "tape/plan.h"
+/* The backward pass: checks a request, and runs its plan outside the lock and outside any scope. */
+#include "tape/handles.h"
+#include "tape/primitives.h"
+#include "tape/step.h"
 #include "tape/tape.h"
-#include "tensor/shape.h"
+#include "tape/unconnected.h"
 
-static void release_all(size_t count, accel_tensor **tensors)
+static accel_tensor *seed_of(const struct request *request, size_t target)
 {
-    for (size_t i = 0; i < count; i++) {
-        accel_tensor_release(tensors[i]);
-        tensors[i] = NULL;
-    }
+    return request->seeds ? request->seeds[target] : NULL;
 }
 
-/* The device of some output's gradient, or NULL if none has one. */
-static const accel_device *gradient_device(const struct step *step)
+static accel_status check_seed(const struct request *request, size_t index)
 {
-    for (size_t i = 0; i < step->closure->output_count; i++)
-        if (step->outputs[i].gradient)
-            return step->outputs[i].gradient->device;
-    return NULL;
-}
-
-static accel_status lend_output_gradients(const struct step *step, const accel_device *device,
-                                          accel_tensor **gradients)
-{
-    const struct closure *closure = step->closure;
-    for (size_t i = 0; i < closure->output_count; i++) {
-        const struct form *form = &closure->forms[closure->input_count + i];
-        gradients[i] = step->outputs[i].gradient;
-        if (gradients[i] || form->dtype == ACCEL_VARIANT)
-            continue;
-        gradients[i] = tensor_new(device, form->dtype, form->ndim, form->shape);
-        if (!gradients[i])
-            return error_status();
-        memset(gradients[i]->data, 0,
-               (size_t)gradients[i]->elements * accel_dtype_size(form->dtype));
-    }
-    return ACCEL_OK;
-}
-
-/* Releases what was lent, except the gradients that the caller asked for. */
-static void retire_output_gradients(const struct step *step, accel_tensor **gradients)
-{
-    for (size_t i = 0; i < step->closure->output_count; i++) {
-        struct slot *slot = &step->outputs[i];
-        if (slot->is_source && slot->gradient)
-            gradients[i] = NULL;
-        else if (gradients[i])
-            slot->gradient = NULL;
-    }
-    release_all(step->closure->output_count, gradients);
-}
-
-static bool lacks_needed_result(const struct closure *closure, const struct plan *plan)
-{
-    for (size_t i = 0; i < closure->input_count; i++)
-        if (plan->needed[i] && !plan->input_gradients[i])
-            return true;
-    return false;
-}
-
-/* A trap passes NULL results through the function's ops as a scope would, and keeps the cause. So
- * a NULL that a failed op left can be told from one that means "no gradient". */
-static accel_status call_backward(const struct closure *closure, const struct plan *plan)
-{
-    struct error_trap trap;
-    trap.status = ACCEL_OK;
-    struct error_trap *outer = error_trap_swap(&trap);
-    accel_status status = closure->backward(closure->state, plan->output_gradients, plan->needed,
-                                            plan->input_gradients);
-    error_trap_swap(outer);
-    if (status == ACCEL_OK && lacks_needed_result(closure, plan))
-        status = trap.status;
-    if (status == ACCEL_OK)
-        return ACCEL_OK;
-    return fail(status, "the backward function of \"%s\" failed: %s", closure->op,
-                trap.status == status ? trap.text : accel_status_name(status));
-}
-
-/* Forgets any result that the function had no right to give away, which would be released twice. */
-static bool drop_borrowed_results(const struct closure *closure, const struct plan *plan)
-{
-    bool dropped = false;
-    for (size_t i = 0; i < closure->input_count; i++) {
-        accel_tensor *result = plan->input_gradients[i];
-        if (result && (tensor_is_among(result, closure->output_count, plan->output_gradients) ||
-                       tensor_is_among(result, i, plan->input_gradients))) {
-            plan->input_gradients[i] = NULL;
-            dropped = true;
-        }
-    }
-    return dropped;
-}
-
-static accel_status check_result(const struct closure *closure, size_t input,
-                                 const accel_tensor *result)
-{
-    const struct form *form = &closure->forms[input];
-    if (result->dtype == form->dtype &&
-        shape_equal(result->ndim, result->shape, form->ndim, form->shape))
-        return ACCEL_OK;
-    return fail(ACCEL_INVALID_ARGUMENT,
-                "the backward function of \"%s\" gave %s %s for input %zu, which is %s %s",
-                closure->op, accel_dtype_name(result->dtype),
-                shape_text(result->ndim, result->shape).text, input, accel_dtype_name(form->dtype),
-                shape_text(form->ndim, form->shape).text);
-}
-
-static accel_status differentiate(const struct step *step, const struct plan *plan)
-{
-    const struct closure *closure = step->closure;
-    for (size_t i = 0; i < closure->input_count; i++)
-        plan->needed[i] = step->inputs[i] != NULL;
-    accel_status status = call_backward(closure, plan);
-    if (drop_borrowed_results(closure, plan) && status == ACCEL_OK)
+    const accel_tensor *target = request->targets[index];
+    const accel_tensor *seed = seed_of(request, index);
+    if (!seed && target->dtype == ACCEL_VARIANT)
         return fail(ACCEL_INVALID_ARGUMENT,
-                    "the backward function of \"%s\" stored a handle that was not a new one; "
-                    "accel_identity() makes one",
-                    closure->op);
-    return status;
+                    "target %zu is a variant, which has no elements to sum, and so needs a seed",
+                    index);
+    if (seed && (seed->dtype != target->dtype ||
+                 !shape_equal(seed->ndim, seed->shape, target->ndim, target->shape)))
+        return fail(ACCEL_INVALID_ARGUMENT, "seed %zu is %s %s, but its target is %s %s", index,
+                    accel_dtype_name(seed->dtype), shape_text(seed->ndim, seed->shape).text,
+                    accel_dtype_name(target->dtype), shape_text(target->ndim, target->shape).text);
+    return ACCEL_OK;
 }
 
-static accel_status pass_upstream(const struct step *step, accel_tensor **results)
+static accel_status check_request(const struct request *request)
 {
-    for (size_t i = 0; i < step->closure->input_count; i++) {
-        accel_tensor *result = results[i];
-        if (!result || !step->inputs[i])
+    if ((unsigned)request->unconnected > ACCEL_UNCONNECTED_ERROR)
+        return fail(ACCEL_INVALID_ARGUMENT, "unknown mode %d for unconnected sources",
+                    (int)request->unconnected);
+    for (size_t i = 0; i < request->target_count; i++)
+        if (check_seed(request, i) != ACCEL_OK)
+            return error_status();
+    return ACCEL_OK;
+}
+
+/* Under the lock. It may leave a plan even if it fails. Using a tape up runs, on unlocking, the
+ * deleters of the ops that the plan does not need. */
+static accel_status make_plan(accel_tape *tape, const struct request *request, struct plan **plan)
+{
+    if (tape->used_up)
+        return fail(ACCEL_FAILED_PRECONDITION, "the tape has already given its gradients; begin it "
+                                               "with ACCEL_TAPE_PERSISTENT to ask more than once");
+    *plan = plan_new(tape, request);
+    if (!*plan || (request->unconnected == ACCEL_UNCONNECTED_ERROR &&
+                   unconnected_check(tape, request, *plan) != ACCEL_OK))
+        return error_status();
+    if (!tape->persistent)
+        tape_use_up(tape);
+    return ACCEL_OK;
+}
+
+static accel_status sow(const struct plan *plan, const struct request *request)
+{
+    for (size_t i = 0; i < request->target_count; i++) {
+        if (!plan->targets[i])
             continue;
-        accel_status status = check_result(step->closure, i, result);
-        if (status != ACCEL_OK)
-            return status;
-        results[i] = NULL;
-        status = gradient_add(&step->inputs[i]->gradient, result);
-        if (status != ACCEL_OK)
-            return status;
+        accel_tensor *given = seed_of(request, i);
+        accel_tensor *seed = given ? recorded_share(given) : gradient_ones(request->targets[i]);
+        if (!seed || sum_add(&plan->targets[i]->sum, seed) != ACCEL_OK)
+            return error_status();
     }
     return ACCEL_OK;
 }
 
-/* Leaves the plan's argument arrays all NULL, as it found them. A failure goes to *error. */
-static void run_step(const struct step *step, const struct plan *plan, struct error_trap *error)
+static void run_steps(struct plan *plan, struct error_trap *error)
 {
-    const accel_device *device = gradient_device(step);
-    if (!device)
-        return;
-    if (lend_output_gradients(step, device, plan->output_gradients) != ACCEL_OK ||
-        differentiate(step, plan) != ACCEL_OK)
-        error_save(error);
-    /* First, so that a result that shares their storage can be added to in place. */
-    retire_output_gradients(step, plan->output_gradients);
-    if (error->status == ACCEL_OK && pass_upstream(step, plan->input_gradients) != ACCEL_OK)
-        error_save(error);
-    release_all(step->closure->input_count, plan->input_gradients);
-}
-
-static void run_steps(struct plan *plan, const accel_tensor *target, struct error_trap *error)
-{
-    if (!plan->target)
-        return;
-    plan->target->gradient = gradient_seed(target);
-    if (!plan->target->gradient)
-        error_save(error);
     for (size_t i = 0; i < plan->step_count && error->status == ACCEL_OK; i++) {
         struct step *step = &plan->steps[i];
-        run_step(step, plan, error);
-        graph_lock();
+        step_run(step, plan, error);
         closure_drop(step->closure);
         step->closure = NULL;
-        graph_unlock();
+        closure_delete_due();
     }
+}
+
+static accel_status collect_one(const struct plan *plan, const struct request *request,
+                                size_t index, accel_tensor **gradient)
+{
+    struct sum nothing = {0};
+    struct sum *sum = plan->sources[index] ? &plan->sources[index]->sum : &nothing;
+    bool zeros = request->unconnected == ACCEL_UNCONNECTED_ZEROS;
+    if (!sum->value && !zeros)
+        return request->unconnected == ACCEL_UNCONNECTED_ERROR ? unconnected_fail_unreached(index)
+                                                               : ACCEL_OK;
+    *gradient = sum_result(sum, zeros ? request->sources[index] : NULL);
+    sum_clear(&nothing);
+    return *gradient ? ACCEL_OK : error_status();
 }
 
 /* Gives `scope`, which may be NULL, the results. On failure it leaves nothing to release. */
-static void collect(const struct plan *plan, accel_scope *scope, size_t count,
+static void collect(const struct plan *plan, const struct request *request, accel_scope *scope,
                     accel_tensor **gradients, struct error_trap *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        accel_tensor *sum = plan->sources[i] ? plan->sources[i]->gradient : NULL;
-        gradients[i] = sum ? gradient_dense(sum) : NULL;
-        if (sum && (!gradients[i] || (scope && scope_adopt(scope, gradients[i]) != ACCEL_OK))) {
+    for (size_t i = 0; i < request->source_count; i++) {
+        accel_tensor *gradient = NULL;
+        if (collect_one(plan, request, i, &gradient) != ACCEL_OK) {
             error_save(error);
-            release_all(i + 1, gradients);
+            handles_release(i, gradients);
             return;
         }
+        gradients[i] = gradient;
     }
+    if (handles_adopt(scope, request->source_count, gradients) != ACCEL_OK)
+        error_save(error);
 }
 
-/* Using a tape up runs, on unlocking, the deleters of the ops that the plan does not need. */
-static struct plan *make_plan(accel_tape *tape, const accel_tensor *target, size_t count,
-                              accel_tensor *const *sources)
+static accel_status compute(accel_tape *tape, const struct request *request,
+                            accel_tensor **gradients)
 {
-    struct plan *plan = NULL;
-    graph_lock();
-    if (tape->used_up)
-        error_set(ACCEL_FAILED_PRECONDITION, "the tape has already given its gradients; begin it "
-                                             "with ACCEL_TAPE_PERSISTENT to ask more than once");
-    else if (target->dtype == ACCEL_VARIANT)
-        error_set(ACCEL_INVALID_ARGUMENT, "the target is a variant, which has no elements to sum");
-    else
-        plan = plan_new(tape, target, count, sources);
-    if (plan && !tape->persistent) {
-        tape->used_up = true;
-        tape_stop_recording(tape);
-        graph_clear(tape);
-    }
-    graph_unlock();
-    return plan;
-}
-
-static accel_status compute(accel_tape *tape, const accel_tensor *target, size_t count,
-                            accel_tensor *const *sources, accel_tensor **gradients)
-{
-    struct plan *plan = make_plan(tape, target, count, sources);
-    if (!plan)
-        return error_status();
     struct error_trap error;
     error.status = ACCEL_OK;
+    struct plan *plan = NULL;
     struct scope_pause paused = scope_pause();
-    run_steps(plan, target, &error);
-    if (error.status == ACCEL_OK)
-        collect(plan, paused.scope, count, gradients, &error);
-    plan_free(plan);
+    graph_lock();
+    if (make_plan(tape, request, &plan) != ACCEL_OK)
+        error_save(&error);
+    graph_unlock();
+    if (plan) {
+        if (error.status == ACCEL_OK && sow(plan, request) != ACCEL_OK)
+            error_save(&error);
+        run_steps(plan, &error);
+        if (error.status == ACCEL_OK)
+            collect(plan, request, paused.scope, gradients, &error);
+        plan_free(plan);
+    }
     scope_resume(paused);
     if (error.status != ACCEL_OK)
         error_restore(&error); /* deleters have run since */
@@ -231,26 +134,47 @@ static accel_status compute(accel_tape *tape, const accel_tensor *target, size_t
 }
 
 /* The name of an argument that is NULL, if any. */
-static const char *find_null(const accel_tape *tape, const accel_tensor *target, size_t count,
-                             accel_tensor *const *sources, accel_tensor **gradients)
+static const char *find_null(const accel_tape *tape, const struct request *request,
+                             accel_tensor **gradients)
 {
-    if (!tape || !target)
-        return tape ? "target" : "tape";
-    for (size_t i = 0; i < count; i++)
-        if (!sources || !sources[i])
-            return "a source";
-    return count > 0 && !gradients ? "gradients" : NULL;
+    if (!tape)
+        return "tape";
+    if (handles_have_null(request->target_count, request->targets))
+        return "a target";
+    if (handles_have_null(request->source_count, request->sources))
+        return "a source";
+    return request->source_count > 0 && !gradients ? "gradients" : NULL;
+}
+
+/* For the public functions, whose name it reports under. */
+static accel_status answer(const char *function, accel_tape *tape, const struct request *request,
+                           accel_tensor **gradients)
+{
+    const char *null_argument = find_null(tape, request, gradients);
+    if (null_argument)
+        error_report_null(function, null_argument);
+    else if (check_request(request) == ACCEL_OK && compute(tape, request, gradients) == ACCEL_OK)
+        return ACCEL_OK;
+    else
+        error_report(function);
+    for (size_t i = 0; gradients && i < request->source_count; i++)
+        gradients[i] = NULL;
+    return error_status();
+}
+
+accel_status accel_tape_gradients(accel_tape *tape, size_t target_count,
+                                  accel_tensor *const *targets, accel_tensor *const *seeds,
+                                  size_t source_count, accel_tensor *const *sources,
+                                  accel_unconnected unconnected, accel_tensor **gradients)
+{
+    const struct request request = {target_count, source_count, targets,
+                                    seeds,        sources,      unconnected};
+    return answer(__func__, tape, &request, gradients);
 }
 
 accel_status accel_tape_gradient(accel_tape *tape, accel_tensor *target, size_t count,
                                  accel_tensor *const *sources, accel_tensor **gradients)
 {
-    const char *null_argument = find_null(tape, target, count, sources, gradients);
-    if (null_argument)
-        error_report_null(__func__, null_argument);
-    else if (report(__func__, compute(tape, target, count, sources, gradients)) == ACCEL_OK)
-        return ACCEL_OK;
-    for (size_t i = 0; gradients && i < count; i++)
-        gradients[i] = NULL;
-    return error_status();
+    const struct request request = {1, count, &target, NULL, sources, ACCEL_UNCONNECTED_NONE};
+    return answer(__func__, tape, &request, gradients);
 }

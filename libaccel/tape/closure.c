@@ -44,15 +44,17 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
     closure->backward = backward;
     closure->state = room;
     closure->deleter = NULL;
+    closure->item = NULL;
     closure->input_count = input_count;
     closure->output_count = output_count;
-    closure->references = 1;
+    atomic_init(&closure->references, 1);
     return closure;
 }
 
 void closure_drop(struct closure *closure)
 {
-    if (--closure->references == 0) {
+    if (atomic_load_explicit(&closure->references, memory_order_acquire) == 1 ||
+        atomic_fetch_sub_explicit(&closure->references, 1, memory_order_acq_rel) == 1) {
         closure->next_due = due;
         due = closure;
     }

@@ -13,13 +13,21 @@ struct form {
     const int64_t *shape;
 };
 
+/* Which item of which variant an op took out. */
+struct item_place {
+    accel_tensor *variant;
+    size_t index;
+};
+
 struct closure {
     const char *op;
     accel_backward_fn *backward;
     void *state;
-    void (*deleter)(void *state); /* may be NULL */
+    void (*deleter)(void *state);  /* may be NULL */
+    const struct item_place *item; /* if set, the gradient is of that item of the one input */
     size_t input_count, output_count;
-    size_t references; /* under the graph's lock, once a tape has one */
+    _Atomic size_t
+        references; /* the acq_rel decrement pairs with itself and with closure_drop()'s load */
     struct closure *next_due;
     struct form forms[]; /* the inputs, then the outputs */
 };
@@ -32,7 +40,7 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
 
 static inline void closure_retain(struct closure *closure)
 {
-    closure->references++;
+    atomic_fetch_add_explicit(&closure->references, 1, memory_order_relaxed);
 }
 
 /* Only queues the deleter, for this thread's next closure_delete_due(), so a lock may be held. */

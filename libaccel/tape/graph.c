@@ -5,12 +5,6 @@
 
 #include "tape/tape.h"
 
-struct identity {
-    struct tensor_identity base;
-    size_t handles; /* the original while it lasts, and its saved copies */
-    struct node *nodes;
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static uint64_t threads_seen;
@@ -53,14 +47,23 @@ uint64_t graph_thread(void)
 
 /* Forgetting. */
 
+static struct node *first_node(const struct identity *identity)
+{
+    return identity ? atomic_load_explicit(&identity->nodes, memory_order_relaxed) : NULL;
+}
+
 static void unlink_node(struct node *node)
 {
     if (!node->identity)
         return;
-    struct node **link = &node->identity->nodes;
-    while (*link != node)
-        link = &(*link)->next;
-    *link = node->next;
+    struct node *before = first_node(node->identity);
+    if (before == node) {
+        atomic_store_explicit(&node->identity->nodes, node->next, memory_order_relaxed);
+    } else {
+        while (before->next != node)
+            before = before->next;
+        before->next = node->next;
+    }
     node->identity = NULL;
 }
 
@@ -113,18 +116,26 @@ void graph_clear(accel_tape *tape)
 
 /* Identities. */
 
+static bool drop_handle(struct identity *identity)
+{
+    return atomic_fetch_sub_explicit(&identity->handles, 1, memory_order_acq_rel) == 1;
+}
+
 /* A saved handle must not hold an op's entry, whose closure may own it. It does hold a watch, which
  * owns nothing, so that a backward function can watch what it saved on a tape of its own. */
 static void detach(struct tensor_identity *base, bool weak)
 {
     struct identity *identity = (struct identity *)base;
+    if (weak && !drop_handle(identity))
+        return;
+    /* The original counts itself out under the lock, so that the identity lasts while it works. */
     graph_lock();
-    bool last = --identity->handles == 0;
-    for (struct node *node = identity->nodes, *next; node; node = next) {
+    bool last = weak || drop_handle(identity);
+    for (struct node *node = first_node(identity), *next; node; node = next) {
         next = node->next; /* on another tape, and so beyond the reach of let_go() */
         if (last)
             unlink_node(node);
-        if (last || (!weak && node->entry->closure))
+        if (last || node->entry->closure)
             let_go(node);
     }
     if (last)
@@ -132,46 +143,35 @@ static void detach(struct tensor_identity *base, bool weak)
     graph_unlock();
 }
 
-static struct identity *identity_of(const accel_tensor *tensor)
+struct identity *identity_ensure(_Atomic(struct tensor_identity *) *place, bool is_variable)
 {
-    /* Pairs with the release in set_identity(). */
-    return (struct identity *)atomic_load_explicit(&tensor->identity, memory_order_acquire);
-}
-
-/* The lock settles races to attach one. Pairs with the acquire loads here and in the tensor layer.
- */
-static void set_identity(accel_tensor *tensor, struct identity *identity)
-{
-    identity->handles++;
-    atomic_store_explicit(&tensor->identity, &identity->base, memory_order_release);
-}
-
-static accel_status ensure_identity(accel_tensor *tensor)
-{
-    if (identity_of(tensor))
-        return ACCEL_OK;
+    struct tensor_identity *found = atomic_load_explicit(place, memory_order_acquire);
+    if (found)
+        return (struct identity *)found;
     struct identity *identity = malloc(sizeof *identity);
-    if (!identity)
-        return fail_no_memory();
-    *identity = (struct identity){.base.detach = detach};
-    set_identity(tensor, identity);
-    return ACCEL_OK;
+    if (!identity) {
+        (void)fail_no_memory();
+        return NULL;
+    }
+    *identity = (struct identity){.base.detach = detach, .handles = 1, .is_variable = is_variable};
+    /* Pairs with the acquire loads here and in the tensor layer. */
+    if (atomic_compare_exchange_strong_explicit(place, &found, &identity->base,
+                                                memory_order_acq_rel, memory_order_acquire))
+        return identity;
+    free(identity);
+    return (struct identity *)found;
 }
 
-accel_status graph_lend_identity(accel_tensor *saved, accel_tensor *tensor)
+void identity_lend(struct identity *identity, accel_tensor *handle)
 {
-    accel_status status = ensure_identity(tensor);
-    if (status != ACCEL_OK)
-        return status;
-    saved->identity_is_weak = true;
-    set_identity(saved, identity_of(tensor));
-    return ACCEL_OK;
+    atomic_fetch_add_explicit(&identity->handles, 1, memory_order_relaxed);
+    handle->identity_is_weak = true;
+    atomic_store_explicit(&handle->identity, &identity->base, memory_order_release);
 }
 
 static struct node *nodes_of(const accel_tensor *tensor)
 {
-    struct identity *identity = identity_of(tensor);
-    return identity ? identity->nodes : NULL;
+    return first_node(identity_of(tensor));
 }
 
 struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor)
@@ -180,14 +180,6 @@ struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor)
     while (node && node->entry->tape != tape)
         node = node->next;
     return node;
-}
-
-bool graph_is_recorded(const accel_tensor *tensor)
-{
-    struct node *node = nodes_of(tensor);
-    while (node && node->entry->tape->recorder != this_thread)
-        node = node->next;
-    return node != NULL;
 }
 
 /* Remembering. */
@@ -219,8 +211,9 @@ static void claim(struct node *node, const accel_tensor *tensor)
         let_go(earlier);
     }
     node->identity = identity_of(tensor);
-    node->next = node->identity->nodes;
-    node->identity->nodes = node;
+    node->next = first_node(node->identity);
+    atomic_store_explicit(&node->identity->nodes, node, memory_order_relaxed);
+    node->is_variable = node->identity->is_variable;
     node->held = true;
     node->entry->references++;
 }
@@ -235,8 +228,10 @@ static void add_entry(struct entry *entry, accel_tensor *const *inputs,
     tape->newest = entry;
     for (size_t i = 0; i < entry->input_count; i++) {
         entry->inputs[i] = graph_find(tape, inputs[i]);
-        if (entry->inputs[i])
+        if (entry->inputs[i]) {
             entry->inputs[i]->entry->references++;
+            entry->inputs[i]->used = true;
+        }
     }
     for (size_t i = 0; i < entry->output_count; i++) {
         entry->outputs[i] = (struct node){.entry = entry};
@@ -249,9 +244,8 @@ accel_status graph_watch(accel_tape *tape, accel_tensor *tensor)
 {
     if (!tape_can_track(tensor->dtype) || graph_find(tape, tensor))
         return ACCEL_OK;
-    accel_status status = ensure_identity(tensor);
-    if (status != ACCEL_OK)
-        return status;
+    if (!identity_ensure(&tensor->identity, false))
+        return error_status();
     struct entry *entry = new_entry(tape, 0, 1);
     if (!entry)
         return fail_no_memory();
@@ -285,19 +279,28 @@ static accel_status prepare_entries(const struct closure *closure, accel_tensor 
     return ACCEL_OK;
 }
 
-accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
-                          accel_tensor *const *outputs)
+/* Leaves the list empty if no output can be tracked. */
+static accel_status prepare(const struct closure *closure, accel_tensor *const *inputs,
+                            accel_tensor *const *outputs, struct entry **list)
 {
     bool any_output = false;
     for (size_t i = 0; i < closure->output_count; i++) {
         if (!tape_can_track(outputs[i]->dtype))
             continue;
-        if (ensure_identity(outputs[i]) != ACCEL_OK)
+        if (!identity_ensure(&outputs[i]->identity, false))
             return error_status();
         any_output = true;
     }
+    return any_output ? prepare_entries(closure, inputs, list) : ACCEL_OK;
+}
+
+accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
+                          accel_tensor *const *outputs)
+{
     struct entry *list = NULL;
-    accel_status status = any_output ? prepare_entries(closure, inputs, &list) : ACCEL_OK;
+    accel_status status = prepare(closure, inputs, outputs, &list);
+    if (status != ACCEL_OK || !list)
+        closure_drop(closure);
     while (list) {
         struct entry *entry = list;
         list = entry->link;
@@ -305,7 +308,8 @@ accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
             free(entry);
             continue;
         }
-        closure_retain(closure);
+        if (list)
+            closure_retain(closure);
         entry->closure = closure;
         add_entry(entry, inputs, outputs);
     }

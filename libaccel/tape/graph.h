@@ -13,14 +13,24 @@
 
 #include "tape/closure.h"
 
-struct identity;
+struct identity {
+    struct tensor_identity base;
+    /* The original while it lasts, and the handles that it was lent to. The acq_rel decrement pairs
+     * with itself. */
+    _Atomic size_t handles;
+    /* Changed under the lock. Relaxed, with no partner: without the lock it is only a hint. */
+    _Atomic(struct node *) nodes;
+    bool is_variable;
+};
 
 struct node {
     struct entry *entry;
     struct identity *identity; /* NULL once no handle leads here */
     struct node *next;         /* in the identity's list */
     bool held;                 /* whether a handle counts among the entry's references */
-    uint64_t source_of;        /* the latest plan that it was a source of */
+    bool used;                 /* whether an op has ever consumed it */
+    bool is_variable;
+    uint64_t source_of; /* the latest plan that it was a source of */
 };
 
 /* A plan's notes on an entry, which are stale unless `plan` is its own number. */
@@ -44,11 +54,14 @@ struct entry {
 };
 
 struct accel_tape {
-    accel_context *context;
+    accel_context *context; /* or NULL */
     struct entry *newest;
-    uint64_t recorder; /* the graph_thread() that it records, or 0 */
-    uint64_t plans;    /* how many have been made */
-    bool persistent, ended, used_up;
+    uint64_t recorder;                            /* the graph_thread() that it records, or 0 */
+    accel_tape *next_recording, **recording_link; /* a list of all that have a recorder */
+    uint64_t plans;                               /* how many have been made */
+    enum { TAPE_RUNNING, TAPE_PAUSED, TAPE_ENDED } state;
+    bool persistent, watches_variables;
+    bool used_up; /* and then it records in no state */
 };
 
 /* Unlocking runs the deleters that fell due meanwhile. */
@@ -61,16 +74,23 @@ uint64_t graph_thread(void);
 /* The tensor's node on the tape, or NULL. */
 struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor);
 
-/* Whether a tape that is recording this thread tracks the tensor. */
-bool graph_is_recorded(const accel_tensor *tensor);
+/* Needs no lock. */
+static inline struct identity *identity_of(const accel_tensor *tensor)
+{
+    /* Pairs with the releases that attach one, in graph.c. */
+    return (struct identity *)atomic_load_explicit(&tensor->identity, memory_order_acquire);
+}
 
-/* Gives `saved`, which has none, the identity of `tensor`. */
-accel_status graph_lend_identity(accel_tensor *saved, accel_tensor *tensor);
+/* The identity at `place`, which gets one with one handle if it has none. Needs no lock. */
+struct identity *identity_ensure(_Atomic(struct tensor_identity *) *place, bool is_variable);
+
+/* Gives the identity to a handle that has none and that no other thread has. Needs no lock. */
+void identity_lend(struct identity *identity, accel_tensor *handle);
 
 accel_status graph_watch(accel_tape *tape, accel_tensor *tensor);
 
 /* Adds an entry to each tape that is recording this thread and tracks an input, or on failure to
- * none. Each entry retains the closure. */
+ * none. It takes over a reference to the closure. */
 accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
                           accel_tensor *const *outputs);
 

@@ -4,12 +4,13 @@
 
 #include "tape/graph.h"
 
-/* What a search from the target has found. */
+/* What a search from the targets has found. */
 struct survey {
     uint64_t plan;
     struct entry *steps; /* the entries to run, in order, through their links */
     size_t step_count, slot_count, input_count;
     size_t widest; /* the most inputs or outputs of any step */
+    bool reads_variable;
 };
 
 /* For a node that the search has finished with. */
@@ -22,6 +23,7 @@ static void finish_entry(struct entry *entry, struct survey *survey)
 {
     entry->visit.first_slot = survey->slot_count;
     survey->slot_count += entry->output_count;
+    survey->reads_variable |= entry->outputs[0].is_variable;
     for (size_t i = 0; i < entry->input_count; i++)
         entry->visit.runs |= leads_to_source(entry->inputs[i], survey);
     if (!entry->visit.runs)
@@ -60,27 +62,29 @@ static void search(const struct node *target, struct survey *survey)
 }
 
 /* One block holds the plan and its arrays. The steps' input slots follow the sources' own. */
-static struct plan *allocate(const struct survey *survey, size_t source_count)
+static struct plan *allocate(const struct survey *survey, const struct request *request)
 {
-    size_t pointer_count = source_count + survey->input_count;
+    size_t pointer_count = request->target_count + request->source_count + survey->input_count;
     struct plan *plan = calloc(1, sizeof *plan + survey->step_count * sizeof(struct step) +
                                       survey->slot_count * sizeof(struct slot) +
                                       pointer_count * sizeof(struct slot *) +
                                       survey->widest * (2 * sizeof(accel_tensor *) + sizeof(bool)));
     if (!plan)
         return NULL;
+    plan->reads_variable = survey->reads_variable;
     plan->step_count = survey->step_count;
     plan->slot_count = survey->slot_count;
     plan->steps = (struct step *)(plan + 1);
     plan->slots = (struct slot *)(plan->steps + survey->step_count);
-    plan->sources = (struct slot **)(plan->slots + survey->slot_count);
-    plan->output_gradients = (accel_tensor **)(plan->sources + pointer_count);
+    plan->targets = (struct slot **)(plan->slots + survey->slot_count);
+    plan->sources = plan->targets + request->target_count;
+    plan->output_gradients = (accel_tensor **)(plan->targets + pointer_count);
     plan->input_gradients = plan->output_gradients + survey->widest;
     plan->needed = (bool *)(plan->input_gradients + survey->widest);
     return plan;
 }
 
-/* NULL unless the node lies on a path from a source to the target. */
+/* NULL unless the node lies on a path from a source to a target. */
 static struct slot *slot_of(const struct plan *plan, const struct node *node,
                             const struct survey *survey)
 {
@@ -100,40 +104,40 @@ static void fill_steps(struct plan *plan, struct slot **room, const struct surve
     }
 }
 
-struct plan *plan_new(accel_tape *tape, const accel_tensor *target, size_t count,
-                      accel_tensor *const *sources)
+struct plan *plan_new(accel_tape *tape, const struct request *request)
 {
     struct survey survey = {.plan = ++tape->plans};
-    for (size_t i = 0; i < count; i++) {
-        struct node *source = graph_find(tape, sources[i]);
+    for (size_t i = 0; i < request->source_count; i++) {
+        struct node *source = graph_find(tape, request->sources[i]);
         if (source)
             source->source_of = survey.plan;
     }
-    search(graph_find(tape, target), &survey);
+    for (size_t i = 0; i < request->target_count; i++)
+        search(graph_find(tape, request->targets[i]), &survey);
 
-    struct plan *plan = allocate(&survey, count);
+    struct plan *plan = allocate(&survey, request);
     if (!plan) {
         (void)fail_no_memory();
         return NULL;
     }
-    plan->target = slot_of(plan, graph_find(tape, target), &survey);
-    for (size_t i = 0; i < count; i++) {
-        plan->sources[i] = slot_of(plan, graph_find(tape, sources[i]), &survey);
+    for (size_t i = 0; i < request->target_count; i++)
+        plan->targets[i] = slot_of(plan, graph_find(tape, request->targets[i]), &survey);
+    for (size_t i = 0; i < request->source_count; i++) {
+        plan->sources[i] = slot_of(plan, graph_find(tape, request->sources[i]), &survey);
         if (plan->sources[i])
             plan->sources[i]->is_source = true;
     }
-    fill_steps(plan, plan->sources + count, &survey);
+    fill_steps(plan, plan->sources + request->source_count, &survey);
     return plan;
 }
 
 void plan_free(struct plan *plan)
 {
     for (size_t i = 0; i < plan->slot_count; i++)
-        accel_tensor_release(plan->slots[i].gradient);
-    graph_lock();
+        sum_clear(&plan->slots[i].sum);
     for (size_t i = 0; i < plan->step_count; i++)
         if (plan->steps[i].closure)
             closure_drop(plan->steps[i].closure);
-    graph_unlock();
+    closure_delete_due();
     free(plan);
 }

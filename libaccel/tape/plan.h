@@ -4,10 +4,11 @@
 #define ACCEL_TAPE_PLAN_H
 
 #include "tape/closure.h"
+#include "tape/sum.h"
 
 /* Where the gradient of one tensor is summed. */
 struct slot {
-    accel_tensor *gradient; /* NULL until some arrives */
+    struct sum sum;
     bool is_source;
 };
 
@@ -17,9 +18,17 @@ struct step {
     struct slot **inputs; /* NULL where the input leads to no source */
 };
 
+/* The arguments of accel_tape_gradients(). */
+struct request {
+    size_t target_count, source_count;
+    accel_tensor *const *targets, *const *seeds, *const *sources;
+    accel_unconnected unconnected;
+};
+
 struct plan {
-    struct slot *target;   /* NULL if it leads to no source */
-    struct slot **sources; /* NULL where one does not lead to the target */
+    struct slot **targets; /* NULL where one leads to no source */
+    struct slot **sources; /* NULL where one leads to no target */
+    bool reads_variable;   /* whether some target depends on one */
     size_t step_count, slot_count;
     struct step *steps; /* each after those that consume its outputs */
     struct slot *slots;
@@ -29,9 +38,8 @@ struct plan {
     bool *needed;
 };
 
-/* Needs the graph's lock. It takes time linear in the entries that lead to the target. */
-struct plan *plan_new(accel_tape *tape, const accel_tensor *target, size_t count,
-                      accel_tensor *const *sources);
+/* Needs the graph's lock. It takes time linear in the entries that lead to the targets. */
+struct plan *plan_new(accel_tape *tape, const struct request *request);
 
 /* Releases the gradients and closures that remain. The lock must not be held. */
 void plan_free(struct plan *plan);

@@ -2,67 +2,74 @@
 #include "tape/tape.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "domain/context.h"
-#include "tape/graph.h"
 
 THREAD_LOCAL unsigned tape_recording;
 
-accel_tape *accel_tape_begin(accel_context *context, unsigned flags)
+static accel_tape *recording_tapes; /* of all threads; under the graph's lock */
+
+static void start_recording(accel_tape *tape)
 {
-    if (REPORT_IF_NULL(context))
-        return NULL;
-    if (flags & ~(unsigned)ACCEL_TAPE_PERSISTENT) {
-        report(__func__, fail(ACCEL_INVALID_ARGUMENT, "unknown flags in %#x", flags));
+    tape->recorder = graph_thread();
+    tape_recording++;
+    tape->next_recording = recording_tapes;
+    tape->recording_link = &recording_tapes;
+    if (recording_tapes)
+        recording_tapes->recording_link = &tape->next_recording;
+    recording_tapes = tape;
+}
+
+static void stop_recording(accel_tape *tape)
+{
+    if (!tape->recorder)
+        return;
+    if (tape->recorder == graph_thread())
+        tape_recording--;
+    tape->recorder = 0;
+    *tape->recording_link = tape->next_recording;
+    if (tape->next_recording)
+        tape->next_recording->recording_link = tape->recording_link;
+}
+
+void tape_use_up(accel_tape *tape)
+{
+    tape->used_up = true;
+    stop_recording(tape);
+    graph_clear(tape);
+}
+
+static accel_tape *new_tape(unsigned flags)
+{
+    if (flags & ~(unsigned)(ACCEL_TAPE_PERSISTENT | ACCEL_TAPE_NO_AUTO_WATCH)) {
+        error_set(ACCEL_INVALID_ARGUMENT, "unknown flags in %#x", flags);
         return NULL;
     }
     accel_tape *tape = malloc(sizeof *tape);
     if (!tape) {
-        report(__func__, fail_no_memory());
+        (void)fail_no_memory();
         return NULL;
     }
-    context_retain(context);
-    graph_lock();
-    *tape = (accel_tape){.context = context,
-                         .recorder = graph_thread(),
-                         .persistent = flags & ACCEL_TAPE_PERSISTENT};
-    graph_unlock();
-    tape_recording++;
+    *tape = (accel_tape){.state = TAPE_PAUSED,
+                         .persistent = flags & ACCEL_TAPE_PERSISTENT,
+                         .watches_variables = !(flags & ACCEL_TAPE_NO_AUTO_WATCH)};
     return tape;
 }
 
-void tape_stop_recording(accel_tape *tape)
+accel_tape *accel_tape_new(unsigned flags)
 {
-    if (tape->recorder == graph_thread())
-        tape_recording--;
-    tape->recorder = 0;
+    return report_pointer(__func__, new_tape(flags));
 }
 
-accel_status accel_tape_watch(accel_tape *tape, accel_tensor *tensor)
+accel_tape *accel_tape_begin(accel_context *context, unsigned flags)
 {
-    if (REPORT_IF_NULL(tape) || REPORT_IF_NULL(tensor))
-        return error_status();
-    graph_lock();
-    accel_status status = tape->recorder
-                              ? graph_watch(tape, tensor)
-                              : fail(ACCEL_FAILED_PRECONDITION, "the tape has stopped recording");
-    graph_unlock();
-    return report(__func__, status);
-}
-
-accel_status accel_tape_end(accel_tape *tape)
-{
-    if (REPORT_IF_NULL(tape))
-        return error_status();
-    graph_lock();
-    bool ended_before = tape->ended;
-    tape->ended = true;
-    tape_stop_recording(tape);
-    graph_unlock();
-    if (ended_before)
-        return report(__func__, fail(ACCEL_FAILED_PRECONDITION, "the tape has already ended"));
-    return ACCEL_OK;
+    accel_tape *tape = REPORT_IF_NULL(context) ? NULL : report_pointer(__func__, new_tape(flags));
+    if (!tape)
+        return NULL;
+    context_retain(context);
+    tape->context = context;
+    accel_tape_resume(tape);
+    return tape;
 }
 
 void accel_tape_free(accel_tape *tape)
@@ -70,37 +77,115 @@ void accel_tape_free(accel_tape *tape)
     if (!tape)
         return;
     graph_lock();
-    tape_stop_recording(tape);
-    graph_clear(tape);
+    tape_use_up(tape);
     graph_unlock();
-    context_drop(tape->context);
+    if (tape->context)
+        context_drop(tape->context);
     free(tape);
 }
 
-bool tape_is_recorded(const accel_tensor *tensor)
+static accel_status end(accel_tape *tape)
 {
-    /* Relaxed, with no partner: the pointer is followed only under the lock. */
-    if (!tape_may_record() || !atomic_load_explicit(&tensor->identity, memory_order_relaxed))
-        return false;
+    if (tape->state == TAPE_ENDED)
+        return fail(ACCEL_FAILED_PRECONDITION, "the tape has already ended");
+    tape->state = TAPE_ENDED;
+    stop_recording(tape);
+    return ACCEL_OK;
+}
+
+static accel_status suspend(accel_tape *tape)
+{
+    if (tape->state != TAPE_RUNNING)
+        return fail(ACCEL_FAILED_PRECONDITION, "the tape %s",
+                    tape->state == TAPE_PAUSED ? "is already paused" : "has ended");
+    tape->state = TAPE_PAUSED;
+    stop_recording(tape);
+    return ACCEL_OK;
+}
+
+static accel_status resume(accel_tape *tape)
+{
+    if (tape->state == TAPE_RUNNING)
+        return fail(ACCEL_FAILED_PRECONDITION, "the tape is neither paused nor ended");
+    tape->state = TAPE_RUNNING;
+    if (!tape->used_up)
+        start_recording(tape);
+    return ACCEL_OK;
+}
+
+static accel_status reset(accel_tape *tape)
+{
+    graph_clear(tape);
+    if (tape->used_up && tape->state == TAPE_RUNNING)
+        start_recording(tape);
+    tape->used_up = false;
+    return ACCEL_OK;
+}
+
+/* For the public functions, whose name it reports under. */
+static accel_status change(const char *function, accel_tape *tape,
+                           accel_status (*how)(accel_tape *tape))
+{
+    if (!tape) {
+        error_report_null(function, "tape");
+        return error_status();
+    }
     graph_lock();
-    bool recorded = graph_is_recorded(tensor);
+    accel_status status = how(tape);
     graph_unlock();
-    return recorded;
+    return report(function, status);
+}
+
+accel_status accel_tape_end(accel_tape *tape)
+{
+    return change(__func__, tape, end);
+}
+
+accel_status accel_tape_pause(accel_tape *tape)
+{
+    return change(__func__, tape, suspend);
+}
+
+accel_status accel_tape_resume(accel_tape *tape)
+{
+    return change(__func__, tape, resume);
+}
+
+accel_status accel_tape_reset(accel_tape *tape)
+{
+    return change(__func__, tape, reset);
+}
+
+accel_status accel_tape_watch(accel_tape *tape, accel_tensor *tensor)
+{
+    if (REPORT_IF_NULL(tape) || REPORT_IF_NULL(tensor))
+        return error_status();
+    graph_lock();
+    accel_status status = tape->state == TAPE_ENDED || tape->used_up
+                              ? fail(ACCEL_FAILED_PRECONDITION, "the tape has stopped recording")
+                              : graph_watch(tape, tensor);
+    graph_unlock();
+    return report(__func__, status);
+}
+
+accel_status tape_watch_variable(accel_tensor *source)
+{
+    for (accel_tape *tape = recording_tapes; tape; tape = tape->next_recording)
+        if (tape->recorder == graph_thread() && tape->watches_variables &&
+            graph_watch(tape, source) != ACCEL_OK)
+            return error_status();
+    return ACCEL_OK;
 }
 
 accel_tensor *tape_save(accel_tensor *tensor)
 {
+    struct identity *identity = identity_ensure(&tensor->identity, false);
+    if (!identity)
+        return NULL;
     accel_tensor *saved =
         tensor_is_aliased(tensor) ? tensor_copy(tensor, NULL) : tensor_share(tensor);
-    if (!saved)
-        return NULL;
-    graph_lock();
-    accel_status status = graph_lend_identity(saved, tensor);
-    graph_unlock();
-    if (status != ACCEL_OK) {
-        accel_tensor_release(saved);
-        return NULL;
-    }
+    if (saved)
+        identity_lend(identity, saved);
     return saved;
 }
 
@@ -116,96 +201,6 @@ accel_status tape_record(struct closure *closure, accel_tensor *const *inputs,
 {
     graph_lock();
     accel_status status = graph_record(closure, inputs, outputs);
-    closure_drop(closure);
     graph_unlock();
     return status == ACCEL_OK ? status : fail_no_memory(); /* anew, since the deleter has run */
-}
-
-/* The arguments of accel_tape_record(). */
-struct custom_op {
-    const char *name;
-    size_t input_count, output_count;
-    accel_tensor *const *inputs, *const *outputs;
-    accel_backward_fn *backward;
-};
-
-/* The name of an argument that is NULL, if any. */
-static const char *find_null(const struct custom_op *op)
-{
-    if (!op->name || !op->backward)
-        return op->name ? "backward" : "op";
-    for (size_t i = 0; i < op->input_count; i++)
-        if (!op->inputs || !op->inputs[i])
-            return "an input";
-    for (size_t i = 0; i < op->output_count; i++)
-        if (!op->outputs || !op->outputs[i])
-            return "an output";
-    return NULL;
-}
-
-static accel_status check_outputs(const struct custom_op *op)
-{
-    for (size_t i = 0; i < op->output_count; i++) {
-        const accel_tensor *output = op->outputs[i];
-        if (output->identity_is_weak || tensor_is_among(output, op->input_count, op->inputs) ||
-            tensor_is_among(output, i, op->outputs))
-            return fail(ACCEL_INVALID_ARGUMENT,
-                        "output %zu of \"%s\" is an input, an earlier output or a saved handle; "
-                        "give it its own with accel_tensor_share()",
-                        i, op->name);
-    }
-    return ACCEL_OK;
-}
-
-/* Leaves *closure NULL if no tape tracks an input. */
-static accel_status make_closure(const struct custom_op *op, struct closure **closure)
-{
-    bool wanted = false;
-    for (size_t i = 0; i < op->input_count && !wanted; i++)
-        wanted = tape_is_recorded(op->inputs[i]);
-    if (!wanted)
-        return ACCEL_OK;
-    size_t name_bytes = strlen(op->name) + 1;
-    *closure = closure_new(op->name, op->input_count, op->inputs, op->output_count, op->outputs,
-                           op->backward, name_bytes);
-    if (!*closure)
-        return error_status();
-    (*closure)->op = memcpy((*closure)->state, op->name, name_bytes);
-    return ACCEL_OK;
-}
-
-/* Runs the deleter of an op that has no closure. Returns `status`, and keeps the error with it. */
-static accel_status decline(accel_status status, void *state, void (*deleter)(void *state))
-{
-    if (!deleter)
-        return status;
-    struct error_trap error;
-    if (status != ACCEL_OK)
-        error_save(&error);
-    closure_delete_state(deleter, state);
-    if (status != ACCEL_OK)
-        error_restore(&error);
-    return status;
-}
-
-accel_status accel_tape_record(const char *op, size_t input_count, accel_tensor *const *inputs,
-                               size_t output_count, accel_tensor *const *outputs,
-                               accel_backward_fn *backward, void *state,
-                               void (*deleter)(void *state))
-{
-    const struct custom_op custom = {op, input_count, output_count, inputs, outputs, backward};
-    const char *null_argument = find_null(&custom);
-    if (null_argument) {
-        error_report_null(__func__, null_argument);
-        return decline(error_status(), state, deleter);
-    }
-    struct closure *closure = NULL;
-    accel_status status = check_outputs(&custom);
-    if (status == ACCEL_OK)
-        status = make_closure(&custom, &closure);
-    if (!closure)
-        return decline(report(__func__, status), state, deleter);
-    closure->state = state;
-    closure->deleter = deleter;
-    return report(__func__, tape_record(closure, inputs, outputs));
 }

@@ -3,7 +3,7 @@
 #define ACCEL_TAPE_TAPE_H
 
 #include "kernels/dtypes.h"
-#include "tape/closure.h"
+#include "tape/graph.h"
 
 /* At least the number of tapes recording this thread: more if another thread ended one. */
 extern THREAD_LOCAL unsigned tape_recording;
@@ -19,17 +19,21 @@ static inline bool tape_can_track(accel_dtype dtype)
     return !dtype_in(dtype, DTYPES_INTEGRAL);
 }
 
-static inline bool tensor_is_among(const accel_tensor *tensor, size_t count,
-                                   accel_tensor *const *tensors)
+/* True if a tape that is recording this thread tracks the tensor. It takes no lock, so while some
+ * tape records this thread it is also true of what only other tapes track. */
+static inline bool tape_is_recorded(const accel_tensor *tensor)
 {
-    for (size_t i = 0; i < count; i++)
-        if (tensors[i] == tensor)
+    const struct identity *identity = tape_may_record() ? identity_of(tensor) : NULL;
+    return identity && atomic_load_explicit(&identity->nodes, memory_order_relaxed);
+}
+
+static inline bool tape_any_is_recorded(size_t count, accel_tensor *const *tensors)
+{
+    for (size_t i = 0; tape_may_record() && i < count; i++)
+        if (tape_is_recorded(tensors[i]))
             return true;
     return false;
 }
-
-/* Whether a tape that is recording this thread tracks the tensor. */
-bool tape_is_recorded(const accel_tensor *tensor);
 
 /* As accel_tape_save(). */
 accel_tensor *tape_save(accel_tensor *tensor);
@@ -38,7 +42,12 @@ accel_tensor *tape_save(accel_tensor *tensor);
 accel_status tape_record(struct closure *closure, accel_tensor *const *inputs,
                          accel_tensor *const *outputs);
 
-/* Within the layer, and under the graph's lock. */
-void tape_stop_recording(accel_tape *tape);
+/* The rest is for this layer, under the graph's lock. */
+
+/* Stops the tape and forgets all, until it is reset. */
+void tape_use_up(accel_tape *tape);
+
+/* Watches a variable's source on each tape that records this thread and does so unasked. */
+accel_status tape_watch_variable(accel_tensor *source);
 
 #endif

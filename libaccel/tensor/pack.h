@@ -76,12 +76,4 @@ static ALWAYS_INLINE accel_tensor *tensor_unpack(accel_context *context, struct 
     return tensor;
 }
 
-/* For a variant that has passed context_check(). */
-static inline size_t variant_count(const accel_tensor *variant)
-{
-    return tensor_record(variant)->dims[0];
-}
-
-accel_tensor *variant_item(const accel_tensor *variant, size_t index);
-
 #endif

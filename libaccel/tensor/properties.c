@@ -3,7 +3,7 @@
 
 #include "memory/host.h"
 #include "tensor/dtype.h"
-#include "tensor/pack.h"
+#include "tensor/variant.h"
 
 static_assert((int)ACCEL_STORAGE_BOUND == (int)ACCEL_SHM_SEGMENT_BOUND &&
                   (int)ACCEL_STORAGE_LOCKED == (int)ACCEL_SHM_SEGMENT_LOCKED &&

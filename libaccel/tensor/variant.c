@@ -1,10 +1,11 @@
 /* Variants. A variant's block is its items' cells, and never changes once it is built, so no cycle
  * of references can form. */
-#include <accel/variant.h>
+#include "tensor/variant.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #include "tensor/keys.h"
-#include "tensor/pack.h"
 
 /* A release nests once for a variable's old value, for each variant, for a view and for its base.
  */
@@ -26,7 +27,7 @@ static const struct accel_shm_key *keys_of(const accel_tensor *dict)
     return record_block(&tensor_context(dict)->region, keys_record(dict));
 }
 
-static accel_status check_variant(const accel_tensor *tensor)
+accel_status variant_check(const accel_tensor *tensor)
 {
     if (tensor->dtype != ACCEL_VARIANT)
         return fail(ACCEL_INVALID_ARGUMENT, "the tensor's dtype is %s, not variant",
@@ -34,24 +35,51 @@ static accel_status check_variant(const accel_tensor *tensor)
     return context_check(tensor_context(tensor));
 }
 
-static accel_status check_dict(const accel_tensor *tensor)
+accel_status variant_check_dict(const accel_tensor *tensor)
 {
-    accel_status status = check_variant(tensor);
+    accel_status status = variant_check(tensor);
     if (status == ACCEL_OK && !keys_record(tensor))
         return fail(ACCEL_INVALID_ARGUMENT, "the variant is a list, which has no keys");
     return status;
 }
 
-static accel_status check_index(const accel_tensor *tensor, size_t index)
+accel_status variant_check_index(const accel_tensor *tensor, size_t index)
 {
-    accel_status status = check_variant(tensor);
+    accel_status status = variant_check(tensor);
     if (status == ACCEL_OK && index >= variant_count(tensor))
         return fail(ACCEL_INVALID_ARGUMENT, "index %zu is out of range for %zu items", index,
                     variant_count(tensor));
     return status;
 }
 
-static accel_status check_count(size_t count)
+bool variant_is_dict(const accel_tensor *variant)
+{
+    return keys_record(variant) != 0;
+}
+
+const char *variant_key(const accel_tensor *dict, size_t index)
+{
+    return keys_at(keys_of(dict), index);
+}
+
+size_t variant_find(const accel_tensor *dict, const char *key)
+{
+    return keys_find(keys_of(dict), variant_count(dict), key);
+}
+
+bool variant_same_outline(const accel_tensor *a, const accel_tensor *b)
+{
+    if (variant_count(a) != variant_count(b) || variant_is_dict(a) != variant_is_dict(b))
+        return false;
+    if (!variant_is_dict(a) || keys_of(a) == keys_of(b))
+        return true;
+    for (size_t i = 0; i < variant_count(a); i++)
+        if (strcmp(variant_key(a, i), variant_key(b, i)) != 0)
+            return false;
+    return true;
+}
+
+accel_status variant_check_count(size_t count)
 {
     if (count > ACCEL_VARIANT_MAX_ITEMS)
         return fail(ACCEL_INVALID_ARGUMENT, "%zu items are more than a variant's limit of %d",
@@ -111,63 +139,58 @@ static accel_status put_item(accel_tensor *variant, size_t index, const accel_te
     return status;
 }
 
-/* For the public functions, whose name it reports under. */
-static accel_tensor *build(const char *function, accel_context *context, size_t count, bool is_dict,
-                           const char *const *keys, accel_tensor *const *items)
+static accel_tensor *begin_like(const accel_tensor *variant)
 {
-    if (check_count(count) != ACCEL_OK || context_check(context) != ACCEL_OK)
-        return report_pointer(function, NULL);
-    for (size_t i = 0; i < count; i++) {
-        if (!items || !items[i]) {
-            error_report_null(function, items ? "an item" : "items");
-            return NULL;
-        }
-    }
-    accel_tensor *variant =
-        is_dict ? begin_dict(context, count, keys) : begin_variant(context, count, 0);
-    for (size_t i = 0; variant && i < count; i++) {
+    return begin_variant(tensor_context(variant), variant_count(variant), keys_record(variant));
+}
+
+/* Fills a variant that has just been begun, or is NULL. On failure it is released. */
+static accel_tensor *put_items(accel_tensor *variant, accel_tensor *const *items)
+{
+    for (size_t i = 0; variant && i < variant_count(variant); i++) {
         if (put_item(variant, i, items[i]) != ACCEL_OK) {
             accel_tensor_release(variant);
             variant = NULL;
         }
     }
-    return tensor_return(function, variant);
+    return variant;
 }
 
-accel_tensor *accel_variant_list(accel_context *context, size_t count, accel_tensor *const *items)
+accel_tensor *variant_new(accel_context *context, size_t count, const char *const *keys,
+                          accel_tensor *const *items)
 {
-    return REPORT_IF_NULL(context) ? NULL : build(__func__, context, count, false, NULL, items);
-}
-
-accel_tensor *accel_variant_dict(accel_context *context, size_t count, const char *const *keys,
-                                 accel_tensor *const *items)
-{
-    if (REPORT_IF_NULL(context) || (count > 0 && REPORT_IF_NULL(keys)))
+    if (variant_check_count(count) != ACCEL_OK || context_check(context) != ACCEL_OK)
         return NULL;
-    return build(__func__, context, count, true, keys, items);
+    return put_items(keys ? begin_dict(context, count, keys) : begin_variant(context, count, 0),
+                     items);
+}
+
+accel_tensor *variant_like(const accel_tensor *variant, accel_tensor *const *items)
+{
+    return put_items(begin_like(variant), items);
 }
 
 size_t accel_variant_count(const accel_tensor *variant)
 {
-    if (REPORT_IF_NULL(variant) || report(__func__, check_variant(variant)) != ACCEL_OK)
+    if (REPORT_IF_NULL(variant) || report(__func__, variant_check(variant)) != ACCEL_OK)
         return 0;
     return variant_count(variant);
 }
 
 bool accel_variant_is_dict(const accel_tensor *variant)
 {
-    if (REPORT_IF_NULL(variant) || report(__func__, check_variant(variant)) != ACCEL_OK)
+    if (REPORT_IF_NULL(variant) || report(__func__, variant_check(variant)) != ACCEL_OK)
         return false;
-    return keys_record(variant) != 0;
+    return variant_is_dict(variant);
 }
 
 const char *accel_variant_key(const accel_tensor *variant, size_t index)
 {
     if (REPORT_IF_NULL(variant))
         return NULL;
-    if (check_dict(variant) != ACCEL_OK || check_index(variant, index) != ACCEL_OK)
+    if (variant_check_dict(variant) != ACCEL_OK || variant_check_index(variant, index) != ACCEL_OK)
         return report_pointer(__func__, NULL);
-    return keys_at(keys_of(variant), index);
+    return variant_key(variant, index);
 }
 
 accel_tensor *variant_item(const accel_tensor *variant, size_t index)
@@ -179,51 +202,24 @@ accel_tensor *variant_item(const accel_tensor *variant, size_t index)
     return hold ? tensor_unpack(context, hold) : NULL;
 }
 
-accel_tensor *accel_variant_at(const accel_tensor *variant, size_t index)
+/* Fills `next`, which is as for put_items(), with the variant's items, but `item` at `index`. */
+static accel_tensor *put_changed(accel_tensor *next, const accel_tensor *variant, size_t index,
+                                 const accel_tensor *item)
 {
-    if (REPORT_IF_NULL(variant) || report(__func__, check_index(variant, index)) != ACCEL_OK)
-        return NULL;
-    return tensor_return(__func__, variant_item(variant, index));
-}
-
-accel_tensor *accel_variant_get(const accel_tensor *variant, const char *key)
-{
-    if (REPORT_IF_NULL(variant) || REPORT_IF_NULL(key) ||
-        report(__func__, check_dict(variant)) != ACCEL_OK)
-        return NULL;
-    size_t count = variant_count(variant);
-    size_t index = keys_find(keys_of(variant), count, key);
-    if (index < count)
-        return tensor_return(__func__, variant_item(variant, index));
-    error_set(ACCEL_NOT_FOUND, "the key %s is not among the dict's %zu", quoted(key).text, count);
-    return report_pointer(__func__, NULL);
-}
-
-/* Fills `next` with the variant's items, but `item` at `index`, and makes the variant that. */
-static accel_status change_item(accel_tensor *variant, accel_tensor *next, size_t index,
-                                const accel_tensor *item)
-{
-    accel_status status = next ? put_item(next, index, item) : error_status();
-    if (status != ACCEL_OK) {
+    if (!next || put_item(next, index, item) != ACCEL_OK) {
         accel_tensor_release(next);
-        return status;
+        return NULL;
     }
     for (size_t i = 0; i < variant_count(variant); i++)
         if (i != index)
             put_record(next, i, cell_load(&cells_of(variant)[i]));
-    tensor_become(variant, next);
-    return ACCEL_OK;
-}
-
-static accel_tensor *begin_like(const accel_tensor *variant)
-{
-    return begin_variant(tensor_context(variant), variant_count(variant), keys_record(variant));
+    return next;
 }
 
 static accel_tensor *begin_with_key(const accel_tensor *dict, const char *key)
 {
     size_t count = variant_count(dict);
-    if (check_count(count + 1) != ACCEL_OK)
+    if (variant_check_count(count + 1) != ACCEL_OK)
         return NULL;
     const char **keys = malloc((count + 1) * sizeof *keys);
     if (!keys) {
@@ -231,69 +227,41 @@ static accel_tensor *begin_with_key(const accel_tensor *dict, const char *key)
         return NULL;
     }
     for (size_t i = 0; i < count; i++)
-        keys[i] = keys_at(keys_of(dict), i);
+        keys[i] = variant_key(dict, i);
     keys[count] = key;
     accel_tensor *next = begin_dict(tensor_context(dict), count + 1, keys);
     free(keys);
     return next;
 }
 
+accel_tensor *variant_with(const accel_tensor *dict, const char *key, const accel_tensor *item)
+{
+    size_t index = variant_find(dict, key);
+    accel_tensor *next = index < variant_count(dict) ? begin_like(dict) : begin_with_key(dict, key);
+    return put_changed(next, dict, index, item);
+}
+
+static accel_status become(accel_tensor *variant, accel_tensor *next)
+{
+    if (!next)
+        return error_status();
+    tensor_become(variant, next);
+    return ACCEL_OK;
+}
+
 accel_status accel_variant_set(accel_tensor *variant, const char *key, accel_tensor *item)
 {
     if (REPORT_IF_NULL(variant) || REPORT_IF_NULL(key) || REPORT_IF_NULL(item) ||
-        report(__func__, check_dict(variant)) != ACCEL_OK)
+        report(__func__, variant_check_dict(variant)) != ACCEL_OK)
         return error_status();
-    size_t count = variant_count(variant);
-    size_t index = keys_find(keys_of(variant), count, key);
-    accel_tensor *next = index < count ? begin_like(variant) : begin_with_key(variant, key);
-    return report(__func__, change_item(variant, next, index, item));
+    return report(__func__, become(variant, variant_with(variant, key, item)));
 }
 
 accel_status accel_variant_set_at(accel_tensor *variant, size_t index, accel_tensor *item)
 {
     if (REPORT_IF_NULL(variant) || REPORT_IF_NULL(item) ||
-        report(__func__, check_index(variant, index)) != ACCEL_OK)
+        report(__func__, variant_check_index(variant, index)) != ACCEL_OK)
         return error_status();
-    return report(__func__, change_item(variant, begin_like(variant), index, item));
-}
-
-/* All of the items, each adopted by the open scope, or none. */
-static bool share_items(const accel_tensor *variant, size_t count, accel_tensor **items)
-{
-    for (size_t i = 0; i < count; i++) {
-        items[i] = variant_item(variant, i);
-        if (items[i] && (!scope_current || scope_adopt(scope_current, items[i]) == ACCEL_OK))
-            continue;
-        for (size_t taken = 0; taken <= i; taken++) {
-            accel_tensor_release(items[taken]);
-            items[taken] = NULL;
-        }
-        return false;
-    }
-    return true;
-}
-
-static accel_status take(accel_tensor *variant, size_t count, accel_tensor **items)
-{
-    accel_context *context = tensor_context(variant);
-    if (count != variant_count(variant))
-        return fail(ACCEL_INVALID_ARGUMENT, "count is %zu, but the variant has %zu items", count,
-                    variant_count(variant));
-    static const char *const no_keys[1];
-    accel_tensor *empty =
-        keys_record(variant) ? begin_dict(context, 0, no_keys) : begin_variant(context, 0, 0);
-    if (!empty || !share_items(variant, count, items)) {
-        accel_tensor_release(empty);
-        return error_status();
-    }
-    tensor_become(variant, empty);
-    return ACCEL_OK;
-}
-
-accel_status accel_variant_take(accel_tensor *variant, size_t count, accel_tensor **items)
-{
-    if (REPORT_IF_NULL(variant) || (count > 0 && REPORT_IF_NULL(items)) ||
-        report(__func__, check_variant(variant)) != ACCEL_OK)
-        return error_status();
-    return report(__func__, take(variant, count, items));
+    return report(__func__,
+                  become(variant, put_changed(begin_like(variant), variant, index, item)));
 }

@@ -11,8 +11,10 @@
  * and so is a handle once mutated. It forgets an op as soon as no handle can lead to it. Any number
  * of tapes may record at once, and each records the others' backward passes.
  *
- * A variant is tracked as a whole, through accel_identity() and custom ops. Building one and taking
- * an item out are not recorded, so to differentiate a model kept in a variant, watch its items. */
+ * Reading a trainable variable watches it, and accel_variable_source() names it as a source.
+ *
+ * Making a variant and getting its items are recorded. Its gradient is a variant with the same
+ * length and keys, in which an empty list stands for an item that has none. */
 #ifndef ACCEL_TAPE_H
 #define ACCEL_TAPE_H
 
@@ -24,28 +26,60 @@ typedef struct accel_tape accel_tape;
 
 enum {
     /* Answers any number of gradient calls and, while recording, records its own backward pass. */
-    ACCEL_TAPE_PERSISTENT = 1
+    ACCEL_TAPE_PERSISTENT = 1,
+    /* Watches only the variables that accel_tape_watch() is given. */
+    ACCEL_TAPE_NO_AUTO_WATCH = 2
 };
 
 /* A tape that records the calling thread's ops from now on. The caller frees it. INVALID_ARGUMENT
  * for an unknown flag. */
 accel_tape *accel_tape_begin(accel_context *context, unsigned flags);
 
+/* The same, but paused, and without keeping any context open. Every tape records the ops on tensors
+ * of all contexts. */
+accel_tape *accel_tape_new(unsigned flags);
+
 /* Tracks the tensor. It changes nothing for one already tracked, or of an integer or bool dtype.
- * FAILED_PRECONDITION unless the tape is recording. */
+ * FAILED_PRECONDITION if the tape has ended or is used up. */
 accel_status accel_tape_watch(accel_tape *tape, accel_tensor *tensor);
 
 /* Stops recording. Tapes may end in any order. FAILED_PRECONDITION the second time. */
 accel_status accel_tape_end(accel_tape *tape);
 
-/* Stores in gradients[i] the gradient of the sum of the target's elements with respect to
- * sources[i]: a new, row-major tensor of that source's dtype and shape, or NULL if the tape knows
- * no path between them. On failure it stores NULL in all. A tape that is not persistent stops
- * recording and is used up, even if the backward pass then fails.
+/* Leaves the ops that follow unrecorded, by this tape alone. FAILED_PRECONDITION if it is paused or
+ * has ended. */
+accel_status accel_tape_pause(accel_tape *tape);
+
+/* Undoes a pause or an end: the tape records the calling thread, and still has its history.
+ * FAILED_PRECONDITION if there was neither. */
+accel_status accel_tape_resume(accel_tape *tape);
+
+/* Forgets every op and watch. A tape that was used up no longer is: unless it is paused or has
+ * ended, it records the calling thread. */
+accel_status accel_tape_reset(accel_tape *tape);
+
+/* What a source gets if no gradient reaches it. */
+typedef enum accel_unconnected {
+    ACCEL_UNCONNECTED_NONE = 0, /* NULL */
+    ACCEL_UNCONNECTED_ZEROS,    /* zeros of its dtype and shape, as does each item of a variant */
+    ACCEL_UNCONNECTED_ERROR     /* the call fails with NOT_FOUND, and says why */
+} accel_unconnected;
+
+/* Stores in gradients[i] the gradient, with respect to sources[i], of the sum over all targets of
+ * their elements times their seeds': a new, row-major tensor of that source's dtype and shape. A
+ * NULL seed, or NULL for them all, means ones. On failure it stores NULL in all. Once the backward
+ * pass begins, a tape that is not persistent is used up: it forgets all and records nothing.
  *
- * Errors: FAILED_PRECONDITION if the tape is used up; INVALID_ARGUMENT for a variant target, for a
- * gradient of the wrong dtype or shape from a backward function, or if two must be added whose
- * dtype accel_add() does not take; whatever a backward function fails with. */
+ * Errors: FAILED_PRECONDITION if the tape is used up; INVALID_ARGUMENT for an unknown mode, a seed
+ * unlike its target, a variant target without one, a gradient of the wrong dtype or shape from a
+ * backward function, or two that accel_add() could not add without broadcasting; whatever a
+ * backward function fails with. */
+accel_status accel_tape_gradients(accel_tape *tape, size_t target_count,
+                                  accel_tensor *const *targets, accel_tensor *const *seeds,
+                                  size_t source_count, accel_tensor *const *sources,
+                                  accel_unconnected unconnected, accel_tensor **gradients);
+
+/* The same for one target, with no seed and ACCEL_UNCONNECTED_NONE. */
 accel_status accel_tape_gradient(accel_tape *tape, accel_tensor *target, size_t count,
                                  accel_tensor *const *sources, accel_tensor **gradients);
 

@@ -1,5 +1,7 @@
 /* Variant: a tensor of dtype ACCEL_VARIANT and rank 0, whose value is a list or dict of tensors.
- * Given a tensor that is no variant, each function here fails with INVALID_ARGUMENT. */
+ * Given a tensor that is no variant, each function here fails with INVALID_ARGUMENT. Tapes record
+ * making a variant and getting or taking its items; setting one is a mutation, which they do not.
+ */
 #ifndef ACCEL_VARIANT_H
 #define ACCEL_VARIANT_H
 

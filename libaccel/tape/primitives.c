@@ -1,0 +1,144 @@
+#include "tape/primitives.h"
+
+#include "kernels/accumulate.h"
+#include "tape/tape.h"
+
+/* A backward function's errors count only once they are reported. */
+static accel_status fail_backward(void)
+{
+    return report("accel_tape_gradient", error_status());
+}
+
+static accel_status copy_backward(void *state, accel_tensor *const *output_gradients,
+                                  const bool *needed, accel_tensor **input_gradients)
+{
+    (void)state;
+    if (*needed && !(*input_gradients = recorded_share(*output_gradients)))
+        return fail_backward();
+    return ACCEL_OK;
+}
+
+static accel_status add_backward(void *state, accel_tensor *const *output_gradients,
+                                 const bool *needed, accel_tensor **input_gradients)
+{
+    accel_status status = copy_backward(state, output_gradients, needed, input_gradients);
+    if (status != ACCEL_OK)
+        return status;
+    return copy_backward(state, output_gradients, needed + 1, input_gradients + 1);
+}
+
+/* Its state is the number of items. */
+static accel_status variant_backward(void *state, accel_tensor *const *output_gradients,
+                                     const bool *needed, accel_tensor **input_gradients)
+{
+    size_t count = *(const size_t *)state;
+    accel_tensor *gradient = *output_gradients;
+    if (variant_count(gradient) != count) {
+        error_set(ACCEL_INVALID_ARGUMENT, "a variant of %zu items got a gradient of %zu", count,
+                  variant_count(gradient));
+        return fail_backward();
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!needed[i])
+            continue;
+        accel_tensor *item = recorded_item(gradient, i);
+        if (!item)
+            return fail_backward();
+        if (gradient_is_none(item))
+            accel_tensor_release(item);
+        else
+            input_gradients[i] = item;
+    }
+    return ACCEL_OK;
+}
+
+/* Records an op that saves nothing but the number of its inputs. */
+static accel_status record(const char *op, accel_backward_fn *backward, size_t count,
+                           accel_tensor *const *inputs, accel_tensor *output)
+{
+    if (!tape_any_is_recorded(count, inputs))
+        return ACCEL_OK;
+    struct closure *closure = closure_new(op, count, inputs, 1, &output, backward, sizeof count);
+    if (!closure)
+        return error_status();
+    *(size_t *)closure->state = count;
+    return tape_record(closure, inputs, &output);
+}
+
+accel_status record_copy(const char *op, accel_tensor *original, accel_tensor *copy)
+{
+    return record(op, copy_backward, 1, &original, copy);
+}
+
+static accel_tensor *release_unless(bool recorded, accel_tensor *result)
+{
+    if (recorded)
+        return result;
+    accel_tensor_release(result);
+    return NULL;
+}
+
+static accel_tensor *recorded_copy(accel_tensor *original, accel_tensor *copy)
+{
+    return release_unless(copy && record_copy("gradient copy", original, copy) == ACCEL_OK, copy);
+}
+
+accel_tensor *recorded_share(accel_tensor *tensor)
+{
+    return recorded_copy(tensor, tensor_share(tensor));
+}
+
+accel_tensor *recorded_dense(accel_tensor *tensor)
+{
+    return recorded_copy(tensor,
+                         tensor->contiguous ? tensor_share(tensor) : tensor_copy(tensor, NULL));
+}
+
+accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)
+{
+    accel_tensor *sum = tensor_new(a->device, a->dtype, a->ndim, a->shape);
+    if (!sum)
+        return NULL;
+    accumulate(sum, a, b);
+    accel_tensor *terms[] = {a, b};
+    return release_unless(record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK, sum);
+}
+
+accel_tensor *recorded_variant(accel_tensor *variant, accel_tensor *const *items)
+{
+    return release_unless(variant && record("variant", variant_backward, variant_count(variant),
+                                            items, variant) == ACCEL_OK,
+                          variant);
+}
+
+static void release_place(void *state)
+{
+    const struct item_place *place = state;
+    accel_tensor_release(place->variant);
+}
+
+/* A gradient shaped like the whole variant for each item taken would cost quadratic time. So this
+ * op passes the item's own on, and the backward pass files it by its place. */
+static accel_status record_item(accel_tensor *variant, size_t index, accel_tensor *item)
+{
+    if (!tape_is_recorded(variant) || !tape_can_track(item->dtype))
+        return ACCEL_OK;
+    struct item_place place = {tensor_share(variant), index};
+    struct closure *closure = place.variant ? closure_new("variant item", 1, &variant, 1, &item,
+                                                          copy_backward, sizeof place)
+                                            : NULL;
+    if (!closure) {
+        release_place(&place);
+        return error_status();
+    }
+    *(struct item_place *)closure->state = place;
+    closure->item = closure->state;
+    closure->deleter = release_place;
+    return tape_record(closure, &variant, &item);
+}
+
+accel_tensor *recorded_item(accel_tensor *variant, size_t index)
+{
+    accel_tensor *item = variant_item(variant, index);
+    return release_unless(item && record_item(variant, index, item) == ACCEL_OK, item);
+}
