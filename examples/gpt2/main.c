@@ -1,0 +1,175 @@
+/* Runs and trains GPT-2 on the weights in a variable. Each line of input is one request, and gets
+ * one line of output. Every request reads the variable anew, so any number of these processes share
+ * one copy of the weights, take up new ones at once, and hold none while idle. */
+#include <err.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tokens.h"
+
+static const char usage[] =
+    "usage: gpt2 generate DOMAIN VARIABLE [--tokens 20] [--heads N]\n"
+    "       gpt2 train    DOMAIN VARIABLE [--rate 0.0001] [--heads N]\n"
+    "       gpt2 init     DOMAIN VARIABLE [--vocabulary 50257] [--positions 1024] [--width 768]\n"
+    "                                     [--layers 12] [--seed 1]\n"
+    "For each line of token ids that they read, generate prints the ids that follow, and train\n"
+    "prints the loss and takes a step. init assigns untrained weights.\n";
+
+struct job {
+    struct gpt2_sizes sizes; /* for init, but for the heads */
+    int64_t tokens, seed;
+    accel_adam_options adam;
+    accel_context *context;
+    accel_variable *variable;
+    accel_optimizer *optimizer;
+};
+
+/* Runs inside a scope. False if it failed. */
+typedef bool request_fn(struct job *job, const char *line);
+
+static bool generate(struct job *job, const char *line)
+{
+    struct gpt2 model;
+    if (!gpt2_bind(&model, accel_variable_read(job->variable, NULL), job->sizes.heads))
+        return false;
+    accel_tensor *prompt = tokens_parse(&model, line, 1, model.sizes.positions - job->tokens);
+    accel_tensor *reply = prompt ? gpt2_generate(&model, prompt, job->tokens) : NULL;
+    if (reply)
+        tokens_print(reply);
+    return reply;
+}
+
+/* A recording tape watches the variable as soon as it is read. */
+static accel_tensor *record_loss(struct job *job, const char *line)
+{
+    struct gpt2 model;
+    if (!gpt2_bind(&model, accel_variable_read(job->variable, NULL), job->sizes.heads))
+        return NULL;
+    accel_tensor *tokens = tokens_parse(&model, line, 2, model.sizes.positions + 1);
+    return tokens ? gpt2_loss(&model, tokens) : NULL;
+}
+
+static bool train(struct job *job, const char *line)
+{
+    accel_tape *tape = accel_tape_begin(job->context, 0);
+    accel_tensor *loss = record_loss(job, line);
+    accel_tensor *gradient = NULL; /* a dict, like the weights */
+    if (loss) {
+        accel_tensor *weights = accel_variable_source(job->variable);
+        accel_tape_gradient(tape, loss, 1, &weights, &gradient);
+    }
+    accel_tape_free(tape);
+    const double *value = gradient ? accel_tensor_data(accel_cast(loss, ACCEL_FLOAT64)) : NULL;
+    if (!value ||
+        accel_optimizer_step_variables(job->optimizer, 1, &job->variable, &gradient) != ACCEL_OK)
+        return false;
+    printf("%.6f", *value);
+    return true;
+}
+
+static bool init(struct job *job, const char *line)
+{
+    (void)line;
+    accel_tensor *weights =
+        gpt2_random_weights(accel_device_current(job->context), &job->sizes, (uint64_t)job->seed);
+    return accel_variable_assign(job->variable, weights) == ACCEL_OK;
+}
+
+static bool run(request_fn *request, struct job *job, const char *line)
+{
+    accel_scope *scope = accel_scope_begin();
+    bool succeeded = request(job, line);
+    if (accel_scope_end(scope) == ACCEL_OK)
+        return succeeded;
+    warnx("%s", accel_last_error());
+    return false;
+}
+
+/* A request that fails gets an empty line, so that the replies stay in step. */
+static bool serve(request_fn *request, struct job *job)
+{
+    bool all_succeeded = true;
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, stdin) >= 0;) {
+        all_succeeded &= run(request, job, line);
+        if (putchar('\n') == EOF || fflush(stdout) != 0)
+            err(EXIT_FAILURE, "cannot write the reply");
+    }
+    free(line);
+    return all_succeeded;
+}
+
+static int64_t count_option(const char *name, int64_t most)
+{
+    char *end;
+    long long value = strtoll(optarg, &end, 10);
+    if (*end || value < 1 || value > most)
+        errx(2, "--%s takes a whole number from 1 to %lld", name, (long long)most);
+    return value;
+}
+
+static double rate_option(void)
+{
+    char *end;
+    double value = strtod(optarg, &end);
+    if (*end || !(value > 0))
+        errx(2, "--rate takes a positive number");
+    return value;
+}
+
+/* The command, or NULL if the arguments make no sense. */
+static request_fn *parse_arguments(struct job *job, int argc, char **argv)
+{
+    static const struct option options[] = {{"tokens", required_argument, NULL, 'n'},
+                                            {"heads", required_argument, NULL, 'n'},
+                                            {"vocabulary", required_argument, NULL, 'n'},
+                                            {"positions", required_argument, NULL, 'n'},
+                                            {"width", required_argument, NULL, 'n'},
+                                            {"seed", required_argument, NULL, 'n'},
+                                            {"layers", required_argument, NULL, 'l'},
+                                            {"rate", required_argument, NULL, 'r'},
+                                            {0}};
+    int64_t *const counts[] = {&job->tokens,          &job->sizes.heads, &job->sizes.vocabulary,
+                               &job->sizes.positions, &job->sizes.width, &job->seed};
+    for (int kind, index = 0; (kind = getopt_long(argc, argv, "", options, &index)) != -1;) {
+        if (kind == 'n')
+            *counts[index] = count_option(options[index].name, INT32_MAX);
+        else if (kind == 'l')
+            job->sizes.layers = count_option("layers", GPT2_MAX_LAYERS);
+        else if (kind == 'r')
+            job->adam.learning_rate = rate_option();
+        else
+            return NULL;
+    }
+    const char *command = argc - optind == 3 ? argv[optind] : "";
+    if (strcmp(command, "generate") == 0)
+        return generate;
+    if (strcmp(command, "train") == 0)
+        return train;
+    return strcmp(command, "init") == 0 ? init : NULL;
+}
+
+int main(int argc, char **argv)
+{
+    struct job job = {.sizes = {.vocabulary = 50257, .positions = 1024, .width = 768, .layers = 12},
+                      .tokens = 20,
+                      .seed = 1,
+                      .adam = {.size = sizeof job.adam, .learning_rate = 1e-4}};
+    request_fn *request = parse_arguments(&job, argc, argv);
+    if (!request) {
+        fputs(usage, stderr);
+        return 2;
+    }
+    job.optimizer = accel_optimizer_new_adam(1, &job.adam);
+    job.context = job.optimizer ? accel_context_open(argv[optind + 1], NULL) : NULL;
+    job.variable = job.context ? accel_variable_open(job.context, argv[optind + 2]) : NULL;
+    if (!job.variable)
+        errx(EXIT_FAILURE, "%s", accel_last_error());
+    bool succeeded = request == init ? run(init, &job, "") : serve(request, &job);
+    accel_optimizer_free(job.optimizer);
+    accel_variable_close(job.variable);
+    accel_context_close(job.context);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
