@@ -1,6 +1,8 @@
 # The examples use the library as any program would: public headers and the shared library.
 
 EXAMPLES := $(BUILD)/examples/demo $(BUILD)/examples/handoff
+# For other programs that run the model.
+GPT2_MODEL := $(call objects,examples/gpt2/model.c examples/gpt2/weights.c)
 
 .PHONY: demo examples
 

@@ -29,10 +29,10 @@ allowed_for() {
     libaccel/include/*) echo accel ;;
     libaccel/*) below=$(layers_through "$second") && echo "accel uapi $below" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
-    examples/* | bench/*) echo "accel ${1%%/*}" ;;
+    examples/* | bench/*) echo "accel ${1%%/*} examples/gpt2" ;;
     python/src/*) echo "accel python/src" ;;
-    tests/fuzz/*) echo "accel uapi $daemon_layers daemon/acceld tests/fuzz" ;;
-    tests/*) echo "accel uapi tests" ;;
+    tests/fuzz/*) echo "accel uapi $daemon_layers io tensor daemon/acceld tests/fuzz" ;;
+    tests/*) echo "accel uapi tests examples/gpt2" ;;
     *) return 1 ;;
     esac
 }

@@ -1,17 +1,15 @@
 /* Loading safetensors files, whole or sharded. Every header is checked before the domain is asked
  * for any memory. */
 #include <accel/file.h>
-#include <accel/variant.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "domain/context.h"
 #include "io/locate.h"
 #include "io/path.h"
 #include "io/safetensors_header.h"
 #include "io/safetensors_index.h"
-#include "tensor/tensor.h"
+#include "tensor/variant.h"
 
 /* A file that is open, and whose header has been accepted. */
 struct file {
@@ -84,11 +82,8 @@ static accel_status items_load(struct items *items, size_t position, const char 
 static accel_tensor *items_end(struct items *items, accel_status status)
 {
     accel_tensor *dict = NULL;
-    struct scope_pause paused = scope_pause();
     if (status == ACCEL_OK)
-        dict =
-            accel_variant_dict(items->device->context, items->count, items->keys, items->tensors);
-    scope_resume(paused);
+        dict = variant_new(items->device->context, items->count, items->keys, items->tensors);
     for (size_t i = 0; i < items->count; i++)
         accel_tensor_release(items->tensors[i]);
     free(items->keys);

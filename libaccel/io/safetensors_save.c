@@ -2,7 +2,6 @@
  * elements to the narrowest, after a padded header, so that a reader which maps the file finds
  * every element aligned. */
 #include <accel/file.h>
-#include <accel/variant.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +10,6 @@
 #include "io/output.h"
 #include "io/path.h"
 #include "io/safetensors_header.h"
-#include "tensor/variant.h"
 
 enum { WIDEST_ELEMENT = 8 };
 
@@ -56,7 +54,7 @@ static accel_status collect(struct contents *contents, const accel_tensor *dict)
 {
     if (context_check(tensor_context(dict)) != ACCEL_OK)
         return error_status();
-    if (dict->dtype != ACCEL_VARIANT || !accel_variant_is_dict(dict))
+    if (dict->dtype != ACCEL_VARIANT || !variant_is_dict(dict))
         return fail(ACCEL_INVALID_ARGUMENT, "safetensors holds a dict of tensors, but this is %s",
                     dict->dtype == ACCEL_VARIANT ? "a list" : "one tensor, which .npy can hold");
     size_t count = variant_count(dict);
@@ -66,7 +64,7 @@ static accel_status collect(struct contents *contents, const accel_tensor *dict)
         return fail_no_memory();
     for (size_t i = 0; i < count; i++) {
         struct item *item = &contents->items[contents->count++];
-        *item = (struct item){.key = accel_variant_key(dict, i), .tensor = variant_item(dict, i)};
+        *item = (struct item){.key = variant_key(dict, i), .tensor = variant_item(dict, i)};
         if (!item->tensor || check_item(item) != ACCEL_OK)
             return error_status();
     }
