@@ -10,6 +10,7 @@
 #include "io/output.h"
 #include "io/path.h"
 #include "io/safetensors_header.h"
+#include "tensor/variant.h"
 
 enum { WIDEST_ELEMENT = 8 };
 
