@@ -33,6 +33,9 @@ enum op_id {
     OP_CROSS_ENTROPY,
     OP_ONE_HOT,
     OP_MATMUL,
+    OP_LINEAR,
+    OP_CAUSAL_ATTENTION,
+    OP_CAUSAL_SOFTMAX,
     OP_IDENTITY,
     OP_RESHAPE,
     OP_TRANSPOSE,
@@ -164,9 +167,13 @@ op_shape_fn softmax_shape, cross_entropy_shape, one_hot_shape; /* softmax.c */
 op_kernel_fn softmax_kernel, log_softmax_kernel, cross_entropy_kernel, one_hot_kernel;
 op_gradient_fn softmax_gradient, log_softmax_gradient, cross_entropy_gradient;
 
-op_shape_fn matmul_shape; /* product.c */
-op_kernel_fn matmul_kernel;
-op_gradient_fn matmul_gradient;
+op_shape_fn matmul_shape, linear_shape; /* product.c */
+op_kernel_fn matmul_kernel, linear_kernel;
+op_gradient_fn matmul_gradient, linear_gradient;
+
+op_shape_fn attention_shape; /* attention.c */
+op_kernel_fn attention_kernel, causal_softmax_kernel;
+op_gradients_fn attention_gradients;
 
 op_shape_fn identity_shape, reshape_shape, transpose_shape, slice_shape,
     broadcast_shape; /* view.c */

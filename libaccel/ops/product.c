@@ -1,6 +1,8 @@
-/* The matrix product. */
+/* Matrix products. Their gradients multiply by transposed views, which the kernels never copy
+ * whole. */
+#include "ops/product.h"
+
 #include "kernels/matmul.h"
-#include "ops/common.h"
 
 static int batch_rank(int ndim)
 {
@@ -26,8 +28,7 @@ accel_status matmul_shape(const struct op_call *call, struct op_result *result)
 
 accel_status matmul_kernel(const struct op_call *call, accel_tensor *out)
 {
-    matmul(out, call->inputs[0], call->inputs[1]);
-    return ACCEL_OK;
+    return matmul(out, call->inputs[0], call->inputs[1]);
 }
 
 accel_tensor *accel_matmul(accel_tensor *a, accel_tensor *b)
@@ -35,7 +36,7 @@ accel_tensor *accel_matmul(accel_tensor *a, accel_tensor *b)
     return op_run(OP_MATMUL, (accel_tensor *[]){a, b}, NULL);
 }
 
-static accel_tensor *swap_last_axes(accel_tensor *x)
+accel_tensor *swap_last_axes(accel_tensor *x)
 {
     if (!x)
         return NULL;
@@ -74,4 +75,45 @@ accel_tensor *matmul_gradient(const struct op_backward *op, accel_tensor *g, int
     /* One product sums over the batch too, without a gradient for each of its members. */
     accel_tensor *total = accel_matmul(swap_last_axes(stack_rows(a)), stack_rows(g));
     return b_is_vector ? accel_reshape(total, 1, form->shape) : total;
+}
+
+accel_status linear_shape(const struct op_call *call, struct op_result *result)
+{
+    const accel_tensor *x = call->inputs[0], *weight = call->inputs[1];
+    if (check_same_dtype(x, weight) != ACCEL_OK)
+        return error_status();
+    if (x->ndim == 0 || weight->ndim != 2 || x->shape[x->ndim - 1] != weight->shape[1])
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "an input of shape %s and a weight of shape %s are not [..., in] and [out, in]",
+                    SHAPE_OF(x), SHAPE_OF(weight));
+    result_set_shape(result, x->ndim, x->shape);
+    result->shape[x->ndim - 1] = weight->shape[0];
+    if (call->input_count < 3)
+        return ACCEL_OK;
+    const accel_tensor *bias = call->inputs[2];
+    if (!shape_equal(bias->ndim, bias->shape, 1, weight->shape))
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "a weight of shape %s and a bias of shape %s are not [out, in] and [out]",
+                    SHAPE_OF(weight), SHAPE_OF(bias));
+    return check_same_dtype(x, bias);
+}
+
+accel_status linear_kernel(const struct op_call *call, accel_tensor *out)
+{
+    return matmul_linear(out, call->inputs[0], call->inputs[1],
+                         call->input_count > 2 ? call->inputs[2] : NULL);
+}
+
+accel_tensor *accel_linear(accel_tensor *x, accel_tensor *weight, accel_tensor *bias)
+{
+    return op_run(OP_LINEAR, (accel_tensor *[]){x, weight, bias}, NULL);
+}
+
+accel_tensor *linear_gradient(const struct op_backward *op, accel_tensor *g, int input)
+{
+    if (input == 0)
+        return accel_matmul(g, op->inputs[1]);
+    if (input == 1)
+        return accel_matmul(swap_last_axes(stack_rows(g)), stack_rows(op->inputs[0]));
+    return sum_to(g, &op->forms[input]);
 }

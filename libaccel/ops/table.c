@@ -54,6 +54,13 @@ const struct op op_table[OP_LIMIT] = {
 
     [OP_MATMUL] = {"accel_matmul", 2, DTYPES_REAL,
         matmul_shape, matmul_kernel, matmul_gradient, .saves = {SAVE_B, SAVE_A}},
+    [OP_LINEAR] = {"accel_linear", 3, DTYPES_REAL,
+        linear_shape, linear_kernel, linear_gradient, {SAVE_B, SAVE_A}, .optional_inputs = 1},
+    [OP_CAUSAL_ATTENTION] = {"accel_causal_attention", 3, DTYPES_REAL,
+        attention_shape, attention_kernel, .gradients = attention_gradients,
+        .saves = {SAVE_A | SAVE_B | SAVE_C, SAVE_A | SAVE_B | SAVE_C, SAVE_A | SAVE_B}},
+    [OP_CAUSAL_SOFTMAX] = {"causal_softmax", 1, DTYPES_FULL,
+        unary_shape, causal_softmax_kernel, softmax_gradient, .saves = {SAVE_OUTPUT}},
 
     [OP_IDENTITY] = {"accel_identity", 1, DTYPES_ALL,
         identity_shape, NULL, .gradient = identity_gradient},

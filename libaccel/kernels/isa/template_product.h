@@ -1,101 +1,207 @@
-/* Template: a matrix product for one floating-point type and any strides.
+/* Template: a matrix product that computes in T, whose dtype is DTYPE.
  *
- * A panel of b, two vectors wide, is packed where it will stay in the first-level cache. Each tile
- * of TILE_ROWS rows of c is then summed in twelve registers, reading a where it lies. */
+ * c is made a block at a time, each in passes over part of the depth. What a pass needs of a stays
+ * in the second-level cache. Whatever is not dense rows of T is copied into that form as it is
+ * needed, except that the methods for few rows widen b in the registers. */
 
-typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES)));
 #define VECTOR TYPED(vector)
-#define LANES ((int64_t)(VECTOR_BYTES / sizeof(T)))
+#define LANES ((int)(VECTOR_BYTES / sizeof(T)))
+#define SPECIALISED TYPED(SPECIALISED)
+#define CACHE_LINE 64
 
-#define TILE_ROWS 6
-#define PANEL_WIDTH (2 * LANES)
-#define PANEL_DEPTH 256
-#define BLOCK_ROWS                                                                                 \
-    240 /* of a, so that the part that every panel reads stays in the second level                 \
-         */
+/* Three quarters of the registers hold a tile. A panel is the columns of b that it needs. */
+#define TILE_ROWS PRODUCT_ROW_UNIT
+#define TILE_VECTORS (VECTOR_REGISTERS / 8)
+#define PANEL_WIDTH (TILE_VECTORS * LANES)
+#define PANEL_DEPTH ((int)(PD / sizeof(T)))
+#define DOT_ROWS (VECTOR_REGISTERS / 8)
+#define DOT_COLUMNS (LANES < 4 ? LANES : 4)
 
-/* Pads with zeros past b's last column. */
-static void TYPED(pack)(VECTOR (*panel)[2], const struct product *part)
+#define BLOCK_ROWS (BR * TILE_ROWS)
+#define BLOCK_COLUMNS 1024
+/* With few rows, the same memory holds longer ones. */
+#define FEW_ROWS_LENGTH 8192
+#ifndef STREAMS
+#define STREAMS 8 /* rows of b that are read side by side */
+#endif
+
+#include "kernels/isa/template_product_copy.h"
+#include "kernels/isa/template_product_tile.h"
+
+struct TYPED(scratch) {
+    T panel[PANEL_DEPTH * PANEL_WIDTH];
+    T bias[FEW_ROWS_LENGTH];
+    union {
+        T a[BLOCK_ROWS * PANEL_DEPTH];
+        T a_of_few_rows[PRODUCT_FEW_ROWS * FEW_ROWS_LENGTH];
+    };
+    float sums[sizeof(T) == sizeof(float) ? BLOCK_ROWS * BLOCK_COLUMNS : 1]; /* of 16-bit results */
+};
+
+_Static_assert(sizeof(struct TYPED(scratch)) <= PRODUCT_SCRATCH_BYTES, "the scratch is too small");
+_Static_assert(PRODUCT_FEW_ROWS *FEW_ROWS_LENGTH <= BLOCK_ROWS * BLOCK_COLUMNS, "so are the sums");
+_Static_assert(PRODUCT_COLUMN_UNIT % PANEL_WIDTH == 0, "a cut would split a panel");
+
+/* Narrows a pass to `count` columns, or to `count` of its depth. */
+static struct TYPED(pass) TYPED(columns_of)(struct TYPED(pass) pass, int64_t first, int64_t count)
 {
-    const T *b = part->b.data;
-    const int64_t row_step = part->b.row_step, column_step = part->b.column_step;
-    if (part->columns == PANEL_WIDTH && column_step == 1) {
-        for (int64_t k = 0; k < part->depth; k++)
-            memcpy(panel[k], b + k * row_step, sizeof panel[k]);
+    pass.columns = shorter(count, pass.columns - first);
+    pass.b = matrix_from(pass.b, 0, first);
+    pass.start += first;
+    pass.c += first;
+    return pass;
+}
+
+static ALWAYS_INLINE struct TYPED(pass)
+    TYPED(depth_of)(struct TYPED(pass) pass, int64_t first, int64_t count)
+{
+    pass.depth = shorter(count, pass.depth - first);
+    pass.a += first;
+    pass.b = matrix_from(pass.b, first, 0);
+    if (first > 0) {
+        pass.start = pass.c;
+        pass.start_step = pass.c_step;
+    }
+    return pass;
+}
+
+static NOINLINE void TYPED(add_panel)(struct TYPED(pass) pass, T *panel)
+{
+    const int64_t width = (pass.columns + LANES - 1) / LANES * LANES;
+    TYPED(copy_matrix)((struct TYPED(copy)){panel, width, pass.depth, pass.columns}, &pass.b);
+    pass.b = (struct matrix){panel, width, 1, DTYPE};
+    if (pass.columns == PANEL_WIDTH)
+        TYPED(row_tiles)(DTYPE, &pass, 0, TILE_VECTORS, 0);
+    else
+        for (int64_t column = 0; column < pass.columns; column += LANES)
+            TYPED(row_tiles)(DTYPE, &pass, column, 1, 0);
+}
+
+static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
+{
+    for (int64_t column = 0; column < pass->columns; column += PANEL_WIDTH)
+        TYPED(add_panel)(TYPED(columns_of)(*pass, column, PANEL_WIDTH), panel);
+}
+
+/* For whole panels. */
+static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYPED(pass) * pass)
+{
+    const int64_t ahead = ROW_AHEAD;
+    for (int64_t k = 0; k < pass->depth; k += STREAMS) {
+        const struct TYPED(pass) part = TYPED(depth_of)(*pass, k, STREAMS);
+        for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH)
+            TYPED(row_tiles)(dtype, &part, column, TILE_VECTORS, ahead);
+    }
+}
+
+static NOINLINE void TYPED(by_rows)(const struct TYPED(pass) * pass, T *panel)
+{
+    const int64_t whole = pass->columns / PANEL_WIDTH * PANEL_WIDTH;
+    const struct TYPED(pass) most = TYPED(columns_of)(*pass, 0, whole);
+    if (whole > 0)
+        SPECIALISED(TYPED(stream_rows), pass->b.dtype, &most);
+    if (whole == pass->columns)
+        return;
+    const struct TYPED(pass) rest = TYPED(columns_of)(*pass, whole, PANEL_WIDTH);
+    for (int64_t k = 0; k < pass->depth; k += PANEL_DEPTH)
+        TYPED(add_panel)(TYPED(depth_of)(rest, k, PANEL_DEPTH), panel);
+}
+
+static ALWAYS_INLINE void TYPED(stream_columns)(accel_dtype dtype, const struct TYPED(pass) * pass)
+{
+    for (int64_t column = 0; column < pass->columns; column += DOT_COLUMNS) {
+        int64_t row = 0;
+        for (; row + DOT_ROWS <= pass->rows; row += DOT_ROWS)
+            TYPED(dot_tile)(dtype, pass, row, column, DOT_ROWS);
+        for (; row < pass->rows; row++)
+            TYPED(dot_tile)(dtype, pass, row, column, 1);
+    }
+}
+
+static NOINLINE void TYPED(by_columns)(struct TYPED(pass) pass)
+{
+    SPECIALISED(TYPED(stream_columns), pass.b.dtype, &pass);
+}
+
+/* Points the pass at its part of a, or at a copy of that. */
+static void TYPED(provide_a)(struct TYPED(pass) * pass, struct matrix a, T *room)
+{
+    if (a.dtype == DTYPE && a.column_step == 1) {
+        pass->a = a.data;
+        pass->a_step = a.row_step;
         return;
     }
-    if (part->columns < PANEL_WIDTH)
-        memset(panel, 0, (size_t)part->depth * sizeof *panel);
-    T *packed = (T *)panel;
-    for (int64_t k = 0; k < part->depth; k++)
-        for (int64_t j = 0; j < part->columns; j++)
-            packed[k * PANEL_WIDTH + j] = b[k * row_step + j * column_step];
+    pass->a = room;
+    pass->a_step = (pass->depth + LANES - 1) / LANES * LANES;
+    TYPED(copy_matrix)((struct TYPED(copy)){room, pass->a_step, pass->rows, pass->depth}, &a);
 }
 
-/* Past a's last row it repeats that row, which costs less than a special case. */
-static void TYPED(tile)(T (*tile)[PANEL_WIDTH], VECTOR (*panel)[2], const struct product *part,
-                        int64_t first_row)
+static const T *TYPED(provide_bias)(const struct product *block, T *room)
 {
-    const T *rows[TILE_ROWS];
-    VECTOR left[TILE_ROWS], right[TILE_ROWS];
-    unrolled_for (int i = 0; i < TILE_ROWS; i++) {
-        rows[i] =
-            (const T *)part->a.data + shorter(first_row + i, part->rows - 1) * part->a.row_step;
-        left[i] = right[i] = (VECTOR){0};
-    }
-    const int64_t depth = part->depth, step = part->a.column_step;
-    for (int64_t k = 0; k < depth; k++) {
-        unrolled_for (int i = 0; i < TILE_ROWS; i++) {
-            left[i] += rows[i][k * step] * panel[k][0];
-            right[i] += rows[i][k * step] * panel[k][1];
-        }
-    }
-    unrolled_for (int i = 0; i < TILE_ROWS; i++) {
-        VECTOR pair[2] = {left[i], right[i]};
-        memcpy(tile[i], pair, sizeof pair);
-    }
+    if (!block->bias.data)
+        return memset(room, 0, (size_t)block->columns * sizeof(T));
+    if (block->bias.dtype == DTYPE && block->bias.column_step == 1)
+        return block->bias.data;
+    TYPED(copy_matrix)((struct TYPED(copy)){room, 0, 1, block->columns}, &block->bias);
+    return room;
 }
 
-/* Adds the product of a block of a and one panel of b to c, whose rows are c_step apart. */
-static void TYPED(add_panel)(const struct product *part, int64_t c_step)
+/* Passes of nearly equal depth, so that the last is not too short to pay for itself. */
+static int64_t TYPED(depth_of_passes)(int64_t depth, enum product_method method)
 {
-    VECTOR panel[PANEL_DEPTH][2];
-    T tile[TILE_ROWS][PANEL_WIDTH];
-    const int64_t columns = part->columns;
-    TYPED(pack)(panel, part);
-    for (int64_t row = 0; row < part->rows; row += TILE_ROWS) {
-        TYPED(tile)(tile, panel, part, row);
-        for (int64_t i = 0; i < shorter(TILE_ROWS, part->rows - row); i++) {
-            T *c = (T *)part->c + (row + i) * c_step;
-            simd_for (int64_t j = 0; j < columns; j++)
-                c[j] += tile[i][j];
-        }
+    const int64_t most = method == PRODUCT_BY_PANELS ? PANEL_DEPTH : FEW_ROWS_LENGTH;
+    if (depth <= most)
+        return most;
+    const int64_t passes = (depth + most - 1) / most;
+    return ((depth + passes - 1) / passes + LANES - 1) / LANES * LANES;
+}
+
+static void TYPED(multiply_block)(const struct product *block, enum product_method method,
+                                  struct TYPED(scratch) * scratch)
+{
+    const bool narrows = block->c.dtype != DTYPE;
+    struct TYPED(pass) pass = {.rows = block->rows,
+                               .columns = block->columns,
+                               .scale = (T)block->scale,
+                               .start = TYPED(provide_bias)(block, scratch->bias),
+                               .c = narrows ? (void *)scratch->sums : block->c.data,
+                               .c_step = narrows ? block->columns : block->c.row_step};
+    const int64_t step = TYPED(depth_of_passes)(block->depth, method);
+    for (int64_t k = 0; k == 0 || k < block->depth; k += step) {
+        pass.depth = shorter(step, block->depth - k);
+        pass.b = matrix_from(block->b, k, 0);
+        TYPED(provide_a)(&pass, matrix_from(block->a, 0, k), scratch->a_of_few_rows);
+        if (method == PRODUCT_BY_PANELS)
+            TYPED(by_panels)(&pass, scratch->panel);
+        else if (method == PRODUCT_BY_ROWS)
+            TYPED(by_rows)(&pass, scratch->panel);
+        else
+            TYPED(by_columns)(pass);
+        pass.start = pass.c;
+        pass.start_step = pass.c_step;
     }
+    for (int64_t i = 0; narrows && i < block->rows; i++)
+        narrow_row(block->c.dtype, matrix_from(block->c, i, 0).data,
+                   scratch->sums + i * block->columns, block->columns);
 }
 
-static const T *TYPED(element)(const struct matrix *matrix, int64_t row, int64_t column)
+static void TYPED(multiply)(const struct product *whole, enum product_method method, void *scratch)
 {
-    return (const T *)matrix->data + row * matrix->row_step + column * matrix->column_step;
-}
-
-static void TYPED(multiply)(const struct product *whole)
-{
-    struct product part = *whole;
-    memset(whole->c, 0, (size_t)(whole->rows * whole->columns) * sizeof(T));
-    for (int64_t i = 0; i < whole->rows; i += BLOCK_ROWS) {
-        part.rows = shorter(BLOCK_ROWS, whole->rows - i);
-        for (int64_t k = 0; k < whole->depth; k += PANEL_DEPTH) {
-            part.depth = shorter(PANEL_DEPTH, whole->depth - k);
-            part.a.data = TYPED(element)(&whole->a, i, k);
-            for (int64_t j = 0; j < whole->columns; j += PANEL_WIDTH) {
-                part.columns = shorter(PANEL_WIDTH, whole->columns - j);
-                part.b.data = TYPED(element)(&whole->b, k, j);
-                part.c = (T *)whole->c + i * whole->columns + j;
-                TYPED(add_panel)(&part, whole->columns);
-            }
+    const int64_t width = method == PRODUCT_BY_PANELS ? BLOCK_COLUMNS : FEW_ROWS_LENGTH;
+    struct product block = *whole;
+    for (int64_t j = 0; j < whole->columns; j += width) {
+        block.columns = shorter(width, whole->columns - j);
+        block.b = matrix_from(whole->b, 0, j);
+        block.bias = matrix_from(whole->bias, 0, j);
+        for (int64_t i = 0; i < whole->rows; i += BLOCK_ROWS) {
+            block.rows = shorter(BLOCK_ROWS, whole->rows - i);
+            block.a = matrix_from(whole->a, i, 0);
+            block.c = matrix_from(whole->c, i, j);
+            TYPED(multiply_block)(&block, method, scratch);
         }
     }
 }
 
 #undef T
+#undef DTYPE
 #undef TYPED
