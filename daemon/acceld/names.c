@@ -132,12 +132,23 @@ void names_ring(const struct names *names, const struct name *name)
     }
 }
 
-static void empty(struct names *names, struct name *name)
+/* An update that gets in first keeps the old value alive in the new, so that is tried again; but
+ * members must not be able to keep the daemon here. */
+static bool clear_variable(struct actor *actor, accel_shm_slot *slot)
+{
+    enum { MOST_TRIES = 1000 };
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        uint64_t seen = atomic_load(slot);
+        if (!slot_record(seen) || value_clear(actor, slot, seen))
+            return true;
+    }
+    return false;
+}
+
+static void empty_channel(struct names *names, struct name *name)
 {
     struct actor *actor = &names->store->actor;
     struct ring_place place;
-    if (name->kind == ACCEL_SHM_VARIABLE)
-        value_clear(actor, &name->shared->value.word);
     /* No more than it can hold, since senders may keep up. */
     for (uint32_t left = name->ring.capacity;
          left > 0 && ring_find(&name->ring, ACCEL_SHM_RECEIVERS, &place); left--)
@@ -150,7 +161,10 @@ accel_status names_remove(struct names *names, const char *text)
     struct name *name = find(names, text);
     if (!name)
         return fail(ACCEL_NOT_FOUND, "there is no channel or variable %s", quoted(text).text);
-    empty(names, name);
+    if (name->kind == ACCEL_SHM_CHANNEL)
+        empty_channel(names, name);
+    else if (!clear_variable(&names->store->actor, &name->shared->value.word))
+        return fail(ACCEL_INTERRUPTED, "the variable %s keeps being written", quoted(text).text);
     names_tidy(names, name);
     return ACCEL_OK;
 }
@@ -231,7 +245,7 @@ static void reset(struct names *names, struct name *name)
 {
     for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
         atomic_store(&name->shared->gone[side], ACCEL_OK);
-    empty(names, name);
+    empty_channel(names, name);
 }
 
 accel_status names_obtain(struct names *names, const struct accel_msg_open *request,

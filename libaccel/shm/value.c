@@ -43,16 +43,14 @@ bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint3
 {
     intent_announce(actor, 0, index);
     record_increment(actor, index);
-    bool written =
-        exchange(actor, slot, seen, (value_version(seen) + 1) * ACCEL_SHM_SLOT_STEP + index);
+    bool written = exchange(actor, slot, seen, value_successor(seen, index));
     if (!written)
         record_decrement(actor, 0, index);
     intent_retract(actor, 0);
     return written;
 }
 
-void value_clear(struct actor *actor, accel_shm_slot *slot)
+bool value_clear(struct actor *actor, accel_shm_slot *slot, uint64_t seen)
 {
-    uint64_t seen = atomic_load(slot);
-    exchange(actor, slot, seen, seen - slot_record(seen));
+    return exchange(actor, slot, seen, value_successor(seen, 0));
 }

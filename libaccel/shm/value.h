@@ -10,6 +10,12 @@ static inline uint64_t value_version(uint64_t slot)
     return slot / ACCEL_SHM_SLOT_STEP;
 }
 
+/* The word that follows `seen`, for that record or none. */
+static inline uint64_t value_successor(uint64_t seen, uint32_t index)
+{
+    return (value_version(seen) + 1) * ACCEL_SHM_SLOT_STEP + index;
+}
+
 /* Takes a reference to the record of `seen`, a word that was loaded from the slot and is not empty,
  * into an empty cell. False if the slot has changed since. The caller has synced its region. */
 bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
@@ -19,7 +25,8 @@ bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
  * caller holds. The caller has synced its region. */
 bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint32_t index);
 
-/* Empties the slot and keeps its version, unless a writer gets there first. */
-void value_clear(struct actor *actor, accel_shm_slot *slot);
+/* If the slot still holds `seen`, makes its next version empty. The caller has synced its region.
+ */
+bool value_clear(struct actor *actor, accel_shm_slot *slot, uint64_t seen);
 
 #endif

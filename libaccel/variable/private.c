@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "kernels/accumulate.h"
 #include "shm/value.h"
 #include "tensor/pack.h"
-#include "variable/variable.h"
+#include "variable/write.h"
 
 struct private_variable {
     accel_variable base;
@@ -17,9 +16,11 @@ struct private_variable {
     LIST_ENTRY(private_variable) in_process;
 };
 
-/* A fork takes every variable's lock, so that the child inherits none that is held. */
+/* A fork takes every variable's lock, so that the child inherits none that is held. The newest
+ * variable is first in the list, and has the highest lock_rank. */
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, private_variable) all = LIST_HEAD_INITIALIZER(all);
+static uint64_t last_rank;
 static int install_error;
 
 static void lock_all(void)
@@ -63,49 +64,37 @@ static accel_tensor *read_private(accel_variable *variable, uint64_t *version)
     return value;
 }
 
-/* With the lock held. The seq_cst store pairs with waiters, as a named variable's CAS does. */
-static void count_write(struct private_variable *self)
+static accel_status begin_private(struct variable_write *write)
 {
-    uint64_t version = value_version(atomic_load(&self->slot)) + 1;
-    atomic_store(&self->slot, version * ACCEL_SHM_SLOT_STEP + self->value->hold->record);
-}
-
-/* Takes over `value`. NULL stands for a failure to make it. */
-static accel_status replace(struct private_variable *self, accel_tensor *value)
-{
-    if (!value)
-        return error_status();
-    accel_tensor_release(self->value);
-    self->value = value;
-    count_write(self);
+    struct private_variable *self = lock(write->variable);
+    write->seen = atomic_load(&self->slot);
+    write->current = self->value;
+    write->may_reuse = true;
     return ACCEL_OK;
 }
 
-static accel_status assign_private(accel_variable *variable, const accel_tensor *value)
+static accel_status stage_private(struct variable_write *write)
 {
-    accel_status status = tensor_check_reachable(value, variable->context);
-    struct private_variable *self = lock(variable);
-    if (status == ACCEL_OK && self->value)
-        status = variable_check_dtype(variable, self->value->dtype, value->dtype);
-    if (status == ACCEL_OK)
-        status = replace(self, tensor_share(value));
-    pthread_mutex_unlock(&self->lock);
-    return status;
+    return tensor_check_reachable(write->next, write->variable->context);
 }
 
-static accel_status add_private(accel_variable *variable, const accel_tensor *delta)
+/* The seq_cst store pairs with waiters, as a named variable's CAS does. */
+static bool commit_private(struct variable_write *write)
 {
-    struct private_variable *self = lock(variable);
-    accel_status status = self->value ? variable_check_delta(variable, self->value, delta)
-                                      : variable_fail_unassigned(variable);
-    if (status == ACCEL_OK && tensor_is_exclusive(self->value)) {
-        accumulate(self->value, self->value, delta);
-        count_write(self);
-    } else if (status == ACCEL_OK) {
-        status = replace(self, variable_sum(self->value, delta));
+    struct private_variable *self = (struct private_variable *)write->variable;
+    if (write->fate != STORAGE_REUSED) {
+        accel_tensor_release(self->value);
+        self->value = write->next;
+        write->next = NULL;
     }
-    pthread_mutex_unlock(&self->lock);
-    return status;
+    atomic_store(&self->slot,
+                 value_successor(write->seen, self->value ? self->value->hold->record : 0));
+    return true;
+}
+
+static void end_private(struct variable_write *write)
+{
+    pthread_mutex_unlock(&((struct private_variable *)write->variable)->lock);
 }
 
 static void close_private(accel_variable *variable)
@@ -122,8 +111,8 @@ static void close_private(accel_variable *variable)
 
 accel_variable *private_variable_open(accel_context *context)
 {
-    static const struct variable_kind kind = {read_private, assign_private, add_private,
-                                              close_private};
+    static const struct variable_kind kind = {read_private,  close_private,  begin_private,
+                                              stage_private, commit_private, end_private};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_fork_handlers);
     struct private_variable *self = install_error ? NULL : malloc(sizeof *self);
@@ -136,6 +125,7 @@ accel_variable *private_variable_open(accel_context *context)
         .lock = PTHREAD_MUTEX_INITIALIZER};
     context_retain(context);
     pthread_mutex_lock(&all_lock);
+    self->base.lock_rank = ++last_rank;
     LIST_INSERT_HEAD(&all, self, in_process);
     pthread_mutex_unlock(&all_lock);
     return &self->base;

@@ -1,9 +1,9 @@
-/* The public functions, and the rules that both kinds of variable share. */
+/* Handles: opening, properties, reading and waiting. */
 #include "variable/variable.h"
 
-#include "kernels/accumulate.h"
+#include "base/sized.h"
 #include "shm/value.h"
-#include "tensor/pack.h"
+#include "tape/tape.h"
 
 accel_status variable_fail_unassigned(const accel_variable *variable)
 {
@@ -11,91 +11,112 @@ accel_status variable_fail_unassigned(const accel_variable *variable)
                 variable->label.text);
 }
 
-accel_status variable_check_dtype(const accel_variable *variable, accel_dtype held,
-                                  accel_dtype given)
+accel_variable *variable_open(accel_context *context, const char *name)
 {
-    if (held == given)
-        return ACCEL_OK;
-    return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has dtype %s, but the tensor has %s",
-                variable->label.text, accel_dtype_name(held), accel_dtype_name(given));
-}
-
-accel_status variable_check_delta(const accel_variable *variable, const accel_tensor *value,
-                                  const accel_tensor *delta)
-{
-    accel_status status = variable_check_dtype(variable, value->dtype, delta->dtype);
-    if (status != ACCEL_OK)
-        return status;
-    if (!accumulate_supports(value->dtype))
-        return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has dtype %s, which cannot be added",
-                    variable->label.text, accel_dtype_name(value->dtype));
-    if (!shape_equal(value->ndim, value->shape, delta->ndim, delta->shape))
-        return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has shape %s, but the delta has %s",
-                    variable->label.text, shape_text(value->ndim, value->shape).text,
-                    shape_text(delta->ndim, delta->shape).text);
-    return context_check(tensor_context(delta));
-}
-
-accel_tensor *variable_sum(const accel_tensor *value, const accel_tensor *delta)
-{
-    accel_tensor *sum = tensor_new(value->device, value->dtype, value->ndim, value->shape);
-    if (sum)
-        accumulate(sum, value, delta);
-    return sum;
-}
-
-accel_variable *accel_variable_open(accel_context *context, const char *name)
-{
-    if (REPORT_IF_NULL(context) || report(__func__, context_check(context)) != ACCEL_OK)
+    if (context_check(context) != ACCEL_OK)
         return NULL;
     accel_variable *variable =
         name ? named_variable_open(context, name) : private_variable_open(context);
     if (variable) {
         variable->context = context;
+        atomic_init(&variable->is_trainable, true);
         waiter_init_adaptive(&variable->waiter);
     }
-    return report_pointer(__func__, variable);
+    return variable;
+}
+
+accel_variable *accel_variable_open(accel_context *context, const char *name)
+{
+    return REPORT_IF_NULL(context) ? NULL : report_pointer(__func__, variable_open(context, name));
 }
 
 void accel_variable_close(accel_variable *variable)
 {
-    if (variable)
-        variable->kind->close(variable);
+    if (!variable)
+        return;
+    variable_forget_mirror(variable);
+    anchor_release(&variable->anchor);
+    variable->kind->close(variable);
 }
 
-/* Ends both kinds of write. */
-static accel_status wake_readers(accel_variable *variable, accel_status status)
+const char *accel_variable_name(const accel_variable *variable)
+{
+    return REPORT_IF_NULL(variable) ? NULL : variable->name;
+}
+
+bool accel_variable_is_assigned(const accel_variable *variable)
+{
+    return !REPORT_IF_UNUSABLE(variable) && slot_record(atomic_load(variable->slot)) != 0;
+}
+
+uint64_t accel_variable_version(const accel_variable *variable)
+{
+    return REPORT_IF_UNUSABLE(variable) ? 0 : value_version(atomic_load(variable->slot));
+}
+
+accel_status accel_variable_set_trainable(accel_variable *variable, bool trainable)
+{
+    if (REPORT_IF_NULL(variable))
+        return error_status();
+    atomic_store_explicit(&variable->is_trainable, trainable, memory_order_relaxed);
+    return ACCEL_OK;
+}
+
+accel_status accel_variable_set_fixed_shape(accel_variable *variable, bool fixed)
+{
+    if (REPORT_IF_NULL(variable))
+        return error_status();
+    atomic_store_explicit(&variable->has_fixed_shape, fixed, memory_order_relaxed);
+    return ACCEL_OK;
+}
+
+accel_status accel_variable_get_counters(const accel_variable *variable,
+                                         accel_variable_counters *counters)
+{
+    if (REPORT_IF_NULL(variable) || REPORT_IF_NULL(counters))
+        return error_status();
+    const _Atomic uint64_t *writes = variable->writes;
+    const accel_variable_counters ours = {
+        .adopted = atomic_load_explicit(&writes[STORAGE_ADOPTED], memory_order_relaxed),
+        .reused = atomic_load_explicit(&writes[STORAGE_REUSED], memory_order_relaxed),
+        .allocated = atomic_load_explicit(&writes[STORAGE_ALLOCATED], memory_order_relaxed)};
+    return report(__func__, sized_write(counters, &ours, sizeof ours));
+}
+
+/* The handle, unless what was done with it has failed. */
+static accel_tensor *keep_if(accel_status status, accel_tensor *handle)
 {
     if (status == ACCEL_OK)
-        bell_ring(variable->bell);
-    return status;
-}
-
-accel_status accel_variable_assign(accel_variable *variable, accel_tensor *value)
-{
-    if (REPORT_IF_NULL(variable) || REPORT_IF_NULL(value) ||
-        report(__func__, context_check(variable->context)) != ACCEL_OK)
-        return error_status();
-    return report(__func__, wake_readers(variable, variable->kind->assign(variable, value)));
-}
-
-accel_status accel_variable_assign_add(accel_variable *variable, accel_tensor *delta)
-{
-    if (REPORT_IF_NULL(variable) || REPORT_IF_NULL(delta) ||
-        report(__func__, context_check(variable->context)) != ACCEL_OK)
-        return error_status();
-    return report(__func__, wake_readers(variable, variable->kind->add(variable, delta)));
+        return handle;
+    accel_tensor_release(handle);
+    return NULL;
 }
 
 accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
 {
-    if (REPORT_IF_NULL(variable) || report(__func__, context_check(variable->context)) != ACCEL_OK)
+    if (REPORT_IF_UNUSABLE(variable))
         return NULL;
     uint64_t found = 0;
-    accel_tensor *value = tensor_return(__func__, variable->kind->read(variable, &found));
+    accel_tensor *value = variable->kind->read(variable, &found);
+    if (tape_may_record() && value) {
+        bool trainable = atomic_load_explicit(&variable->is_trainable, memory_order_relaxed);
+        value = keep_if(anchor_record_read(&variable->anchor, trainable, value), value);
+    }
+    value = tensor_return(__func__, value);
     if (value && version)
         *version = found;
     return value;
+}
+
+accel_tensor *accel_variable_source(accel_variable *variable)
+{
+    if (REPORT_IF_UNUSABLE(variable))
+        return NULL;
+    uint64_t version;
+    accel_tensor *source = variable->kind->read(variable, &version);
+    if (source)
+        source = keep_if(anchor_lend(&variable->anchor, source), source);
+    return tensor_return(__func__, source);
 }
 
 struct awaited {
@@ -141,10 +162,9 @@ static accel_status await_version(accel_variable *variable, uint64_t newer_than,
 
 accel_status accel_variable_wait(accel_variable *variable, uint64_t newer_than, int64_t timeout_ns)
 {
-    if (REPORT_IF_NULL(variable))
+    if (REPORT_IF_UNUSABLE(variable) ||
+        report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
         return error_status();
-    if (context_check(variable->context) != ACCEL_OK || wait_check_timeout(timeout_ns) != ACCEL_OK)
-        return report(__func__, error_status());
     return report(__func__, await_version(variable, newer_than, timeout_ns));
 }
 

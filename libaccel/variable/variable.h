@@ -1,4 +1,6 @@
-/* A variable handle, and the two kinds of storage behind it. */
+/* A variable handle, and the two kinds of storage behind it.
+ *
+ * The functions here set the last error without reporting it, and no scope adopts their results. */
 #ifndef ACCEL_VARIABLE_VARIABLE_H
 #define ACCEL_VARIABLE_VARIABLE_H
 
@@ -6,37 +8,55 @@
 
 #include "domain/endpoint.h"
 #include "shm/bell.h"
+#include "tape/anchor.h"
 #include "tensor/tensor.h"
 
-/* These set the last error without reporting it, and no scope adopts what they return. */
+struct variable_write;
+struct mirror;
+
+/* The last four are the steps of variable/write.h. */
 struct variable_kind {
     accel_tensor *(*read)(accel_variable *variable, uint64_t *version);
-    accel_status (*assign)(accel_variable *variable, const accel_tensor *value);
-    accel_status (*add)(accel_variable *variable, const accel_tensor *delta);
     void (*close)(accel_variable *variable); /* frees the handle too */
+    accel_status (*begin)(struct variable_write *write);
+    accel_status (*stage)(struct variable_write *write);
+    bool (*commit)(struct variable_write *write);
+    void (*end)(struct variable_write *write);
 };
 
-/* The first member of each kind's own struct. */
+enum storage_fate { STORAGE_ADOPTED, STORAGE_REUSED, STORAGE_ALLOCATED, STORAGE_DROPPED };
+
+/* The first member of each kind's own struct, which starts zeroed. */
 struct accel_variable {
     const struct variable_kind *kind;
     accel_context *context;
     accel_shm_slot *slot; /* its version, and a record unless it is unassigned */
     struct accel_shm_bell *bell;
+    const char *name;
+    uint64_t lock_rank; /* whoever locks several goes from the highest down; 0 if it has no lock */
     struct waiter waiter;
+    struct anchor anchor;
+    _Atomic(struct mirror *) mirror; /* threads pass it on by seq_cst exchanges */
+    /* These three are relaxed, with no partner: nothing else depends on them. */
+    atomic_bool is_trainable, has_fixed_shape;
+    _Atomic uint64_t writes[STORAGE_DROPPED + 1];
     struct short_text label; /* for messages */
 };
 
-/* Each sets kind, slot, bell and label. NULL on failure. */
+/* As accel_variable_open(). */
+accel_variable *variable_open(accel_context *context, const char *name);
+
+/* Each sets kind, slot, bell, name, lock_rank and label. NULL on failure. */
 accel_variable *named_variable_open(accel_context *context, const char *name);
 accel_variable *private_variable_open(accel_context *context);
 
 accel_status variable_fail_unassigned(const accel_variable *variable);
-accel_status variable_check_dtype(const accel_variable *variable, accel_dtype held,
-                                  accel_dtype given);
-accel_status variable_check_delta(const accel_variable *variable, const accel_tensor *value,
-                                  const accel_tensor *delta);
 
-/* value + delta in new storage, for a delta that has passed that check. NULL on failure. */
-accel_tensor *variable_sum(const accel_tensor *value, const accel_tensor *delta);
+/* Lets go of what accel_variable_read_into() remembers. */
+void variable_forget_mirror(accel_variable *variable);
+
+/* Starts a public function: whether the handle is NULL or unusable, which is then reported. */
+#define REPORT_IF_UNUSABLE(variable)                                                               \
+    (REPORT_IF_NULL(variable) || report(__func__, context_check((variable)->context)) != ACCEL_OK)
 
 #endif

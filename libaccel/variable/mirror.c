@@ -1,0 +1,117 @@
+/* Reading a variable into the caller's own tensors. */
+#include <accel/variant.h>
+#include <stdlib.h>
+
+#include "kernels/index.h"
+#include "tensor/pack.h"
+#include "variable/leaves.h"
+#include "variable/variable.h"
+
+/* What one call copied, and where. While it holds an item, nobody can write that storage or reuse
+ * its address, so an item of a later version that lies in the same place is the same. */
+struct mirror {
+    uint64_t version;
+    accel_tensor *value;
+    struct leaves items;
+    const void *destinations[];
+};
+
+static void mirror_free(struct mirror *mirror)
+{
+    if (!mirror)
+        return;
+    leaves_free(&mirror->items);
+    accel_tensor_release(mirror->value);
+    free(mirror);
+}
+
+void variable_forget_mirror(accel_variable *variable)
+{
+    mirror_free(atomic_exchange(&variable->mirror, NULL));
+}
+
+static accel_status check_destination(const struct leaves *items, size_t index,
+                                      const accel_tensor *tensor)
+{
+    if (!tensor)
+        return fail(ACCEL_INVALID_ARGUMENT, "tensor %zu is NULL", index);
+    if (leaves_check_like(items, index, tensor, "the destination") != ACCEL_OK ||
+        tensor_check_dense(tensor) != ACCEL_OK)
+        return error_status();
+    if (!leaf_is_writable(tensor, tensor_is_exclusive(tensor)))
+        return fail(
+            ACCEL_FAILED_PRECONDITION,
+            "tensor %zu cannot be written in place: it has another holder, or its elements overlap",
+            index);
+    return ACCEL_OK;
+}
+
+/* Reads the variable, and checks that the tensors can take it. */
+static accel_status mirror_begin(struct mirror *mirror, accel_variable *variable, size_t count,
+                                 accel_tensor *const *tensors)
+{
+    mirror->value = variable->kind->read(variable, &mirror->version);
+    if (!mirror->value || leaves_collect(&mirror->items, mirror->value, NULL, NULL) != ACCEL_OK)
+        return error_status();
+    if (count != mirror->items.count)
+        return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has %zu dense tensors, not %zu",
+                    variable->label.text, mirror->items.count, count);
+    for (size_t i = 0; i < count; i++) {
+        if (check_destination(&mirror->items, i, tensors[i]) != ACCEL_OK)
+            return error_status();
+        mirror->destinations[i] = tensors[i]->data;
+    }
+    return ACCEL_OK;
+}
+
+static bool is_unchanged(const struct mirror *before, const struct mirror *now, size_t index)
+{
+    if (index >= before->items.count || before->destinations[index] != now->destinations[index])
+        return false;
+    const accel_tensor *old = before->items.at[index].value, *item = now->items.at[index].value;
+    return old->data == item->data && !tensor_is_aliased(item) &&
+           shape_equal(old->ndim, old->shape, item->ndim, item->shape) &&
+           shape_equal(old->ndim, old->strides, item->ndim, item->strides);
+}
+
+static void copy_changes(const struct mirror *before, const struct mirror *now,
+                         accel_tensor *const *tensors)
+{
+    for (size_t i = 0; i < now->items.count; i++) {
+        if (before && is_unchanged(before, now, i))
+            continue;
+        handle_detach_identity(tensors[i]);
+        if (tensors[i]->data !=
+            now->items.at[i].value->data) /* an aliased item can be its own destination */
+            index_copy(tensors[i], now->items.at[i].value);
+    }
+}
+
+static accel_status read_into(accel_variable *variable, size_t count, accel_tensor *const *tensors,
+                              uint64_t *version)
+{
+    /* A count past the limit is refused before any destination is stored. */
+    size_t room = min_u64(count, ACCEL_VARIANT_MAX_ITEMS);
+    struct mirror *now = calloc(1, sizeof *now + room * sizeof *now->destinations);
+    if (!now)
+        return fail_no_memory();
+    if (mirror_begin(now, variable, count, tensors) != ACCEL_OK) {
+        mirror_free(now);
+        return error_status();
+    }
+    struct mirror *before = atomic_exchange(&variable->mirror, NULL);
+    copy_changes(before && version && *version == before->version ? before : NULL, now, tensors);
+    mirror_free(before);
+    if (version)
+        *version = now->version;
+    mirror_free(version ? atomic_exchange(&variable->mirror, now) : now);
+    return ACCEL_OK;
+}
+
+accel_status accel_variable_read_into(accel_variable *variable, size_t count,
+                                      accel_tensor *const *tensors, uint64_t *version)
+{
+    if (REPORT_IF_UNUSABLE(variable) || (count > 0 && REPORT_IF_NULL(tensors)))
+        return error_status();
+    return report(__func__, read_into(variable, count, tensors, version));
+}
