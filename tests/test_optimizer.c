@@ -167,9 +167,9 @@ START_TEST(a_failed_step_changes_nothing)
     assert_invalid(accel_optimizer_step(adam, 1, &a, &g), "for 2 parameters, not 1");
     assert_invalid(accel_optimizer_step(adam, 2, LIST(a, a), LIST(g, g)), "1 repeats");
     assert_invalid(accel_optimizer_step(adam, 2, LIST(a, b), LIST(g, pair)),
-                   "parameter 1 is float64 [], but its gradient is float64 [2]");
+                   "parameter 1: its gradient has float64 [2] in place of float64 []");
     assert_invalid(accel_optimizer_step(adam, 2, LIST(a, pair), LIST(g, pair)),
-                   "it was float64 []");
+                   "moments of float64 []");
     assert_invalid(accel_optimizer_step(adam, 2, LIST(a, number(cpu, 1)), LIST(g, g)), "int64");
     assert_invalid(accel_optimizer_set_learning_rate(adam, NAN), "learning_rate is nan");
     ck_assert_int_ne(accel_optimizer_step(adam, 2, LIST(a, NULL), LIST(g, g)), ACCEL_OK);

@@ -1,41 +1,49 @@
-/* Template: the optimizers' updates, for one floating-point type. */
+/* Template: the optimizers' passes, for parameters that are STORED as one type and computed in T.
+ */
 
-/* A moment whose gradient stays zero would decay into the subnormals and stick there, and many
- * processors take a hundred times as long over those. */
-static ALWAYS_INLINE T TYPED(flush)(T x)
+static ALWAYS_INLINE void TYPED(follow)(enum update_rule rule, const struct update_pass *pass,
+                                        int64_t begin, int64_t end)
 {
-    return LIBM(fabs)(x) < SMALLEST_NORMAL ? 0 : x;
+    const struct update_constants *constants = &pass->constants;
+    const T mean_kept = (T)constants->kept[0], mean_gain = (T)constants->gain[0];
+    const T square_kept = (T)constants->kept[1], square_gain = (T)constants->gain[1];
+    const T decay = (T)constants->decay, retained = (T)(1 - constants->decay);
+    const T gradient_rate = (T)constants->gradient_rate, mean_rate = (T)constants->mean_rate;
+    const T epsilon = (T)constants->epsilon;
+    STORED *to = pass->to;
+    const STORED *from = pass->from, *gradients = pass->gradient;
+    T *means = pass->moments[0], *squares = pass->moments[1];
+
+    simd_for (int64_t i = begin; i < end; i++) {
+        T p = WIDEN(from[i]), g = WIDEN(gradients[i]), mean = 0;
+        if (rule != UPDATE_ADAM)
+            g += decay * p;
+        if (rule != UPDATE_DESCENT)
+            means[i] = mean = mean_kept * means[i] + mean_gain * g;
+        if (rule == UPDATE_ADAM) {
+            const T square = square_kept * squares[i] + square_gain * g * g;
+            squares[i] = square;
+            p = retained * p - mean_rate * mean / (SQRT(square) + epsilon);
+        } else {
+            p -= gradient_rate * g + mean_rate * mean;
+        }
+        to[i] = NARROW(p);
+    }
 }
 
-static ALWAYS_INLINE void TYPED(adam_one)(T *parameter, T *mean, T *square, T gradient,
-                                          struct adam_step step)
+static void TYPED(run)(const struct update_pass *pass, int64_t begin, int64_t end)
 {
-    *mean = TYPED(flush)((T)step.beta1 * *mean + (T)(1 - step.beta1) * gradient);
-    *square = TYPED(flush)((T)step.beta2 * *square + (T)(1 - step.beta2) * gradient * gradient);
-    *parameter = (T)step.retained * *parameter -
-                 (T)step.step_size * *mean / (LIBM(sqrt)(*square) + (T)step.epsilon);
-}
-
-static void TYPED(adam)(const struct row *row, const struct adam_step *constants)
-{
-    T *parameter = row->data[0], *mean = row->data[1], *square = row->data[2];
-    const T *gradient = row->data[3];
-    const int64_t count = row->count, *step = row->step;
-    const struct adam_step local = *constants;
-    if (step[0] == 1 && step[1] == 1 && step[2] == 1 && step[3] == 1) {
-        simd_for (int64_t i = 0; i < count; i++)
-            TYPED(adam_one)(parameter + i, mean + i, square + i, gradient[i], local);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++) {
-        T one_gradient = gradient[i * step[3]];
-        T *one_parameter = parameter + i * step[0];
-        TYPED(adam_one)
-        (one_parameter, mean + i * step[1], square + i * step[2], one_gradient, local);
-    }
+    if (pass->rule == UPDATE_ADAM)
+        TYPED(follow)(UPDATE_ADAM, pass, begin, end);
+    else if (pass->rule == UPDATE_MOMENTUM)
+        TYPED(follow)(UPDATE_MOMENTUM, pass, begin, end);
+    else
+        TYPED(follow)(UPDATE_DESCENT, pass, begin, end);
 }
 
 #undef T
+#undef STORED
 #undef TYPED
-#undef LIBM
-#undef SMALLEST_NORMAL
+#undef SQRT
+#undef WIDEN
+#undef NARROW
