@@ -118,6 +118,7 @@ void accel_context_close(accel_context *context)
         return;
     seats_pause(context);
     seats_merge(context);
+    constants_clear(context);
     context->closed = true;
     context->shared_seat.charge--;
     seat_leave(context, &context->shared_seat);
@@ -172,6 +173,9 @@ accel_status accel_context_stats(accel_context *context, accel_domain_stats *sta
 {
     if (REPORT_IF_NULL(context) || REPORT_IF_NULL(stats))
         return error_status();
+    pthread_mutex_lock(&context->lock);
+    constants_clear(context);
+    pthread_mutex_unlock(&context->lock);
     struct wire_call call;
     wire_call_init(&call, ACCEL_MSG_STATS);
     accel_status status = context_call(context, &call);

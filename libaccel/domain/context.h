@@ -5,6 +5,7 @@
 #include <accel/device.h>
 
 #include "base/thread.h"
+#include "domain/constants.h"
 #include "domain/link.h"
 #include "shm/record.h"
 
@@ -58,6 +59,7 @@ struct accel_context {
     uint32_t spare_stack_count;
     bool is_dormant; /* as in accel_shm_member */
     bool closed;     /* and then the shared seat has every use */
+    struct constant constants[CONSTANT_SLOTS];
 
     _Atomic uint32_t
         last_handle; /* numbers the open names; relaxed, since only uniqueness counts */

@@ -91,6 +91,7 @@ static void prepare_context(accel_context *context)
     if (status == ACCEL_OK)
         status = link_join_child(&context->link, &context->child);
     seats_pause(context);
+    constants_clear(context); /* or the child would hold blocks that it knows nothing of */
     if (status == ACCEL_OK)
         status = copy_references(context);
     if (status != ACCEL_OK) {

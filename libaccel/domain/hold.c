@@ -1,11 +1,17 @@
 #include "domain/hold.h"
 
-void hold_release_shared(accel_context *context, struct hold *hold)
+void hold_release_locked(accel_context *context, struct hold *hold)
 {
-    struct seat *seat = seat_enter_shared(context, false);
+    struct seat *seat = &context->shared_seat;
     if (!context->orphaned_because)
         cell_release(&seat->actor, 0, hold->cell, hold->record);
     seat_put_hold(seat, hold);
+}
+
+void hold_release_shared(accel_context *context, struct hold *hold)
+{
+    struct seat *seat = seat_enter_shared(context, false);
+    hold_release_locked(context, hold);
     seat_leave(context, seat);
 }
 

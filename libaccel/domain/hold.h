@@ -16,14 +16,22 @@ static inline bool hold_has_one_handle(const struct hold *hold)
     return atomic_load_explicit(&hold->handles, memory_order_acquire) == 1;
 }
 
+/* Takes one handle's count away, and says whether it was the last. */
+static ALWAYS_INLINE bool hold_drop_handle(struct hold *hold)
+{
+    return hold_has_one_handle(hold) ||
+           atomic_fetch_sub_explicit(&hold->handles, 1, memory_order_acq_rel) == 1;
+}
+
+/* For a hold that has no handle left, through the shared seat: entering it, or under its lock. */
 COLD void hold_release_shared(accel_context *context, struct hold *hold);
+void hold_release_locked(accel_context *context, struct hold *hold);
 
 /* Gives up one handle's count. Safe without context_check(), since an orphan has no seat of its
  * own. */
 static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold)
 {
-    if (!hold_has_one_handle(hold) &&
-        atomic_fetch_sub_explicit(&hold->handles, 1, memory_order_acq_rel) != 1)
+    if (!hold_drop_handle(hold))
         return;
     struct seat *seat = seat_enter_own(context);
     if (unlikely(!seat)) {

@@ -1,14 +1,27 @@
-/* Scalar constants. */
+/* Scalar constants, which are sharing copies of those in their context's cache. */
+#include <string.h>
+
 #include "kernels/convert.h"
 #include "ops/common.h"
+#include "tensor/pack.h"
 
 static accel_tensor *make_scalar(const accel_device *device, accel_dtype dtype, double value)
 {
-    if (check_dtype("the result", dtype, DTYPES_CONVERTIBLE) != ACCEL_OK)
+    accel_context *context = device->context;
+    if (check_dtype("the result", dtype, DTYPES_CONVERTIBLE) != ACCEL_OK ||
+        context_check(context) != ACCEL_OK || handle_reserve() != ACCEL_OK)
         return NULL;
+    struct constant_key key = {.pool = device->pool, .dtype = dtype};
+    memcpy(&key.bits, &value, sizeof key.bits);
+    struct hold *cached = constants_find(context, key);
+    if (cached)
+        return tensor_unpack(context, cached);
+
     accel_tensor *scalar = tensor_new(device, dtype, 0, NULL);
-    if (scalar)
+    if (scalar) {
         convert_fill(scalar, value);
+        constants_add(context, key, scalar->hold);
+    }
     return scalar;
 }
 

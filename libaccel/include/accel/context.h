@@ -76,7 +76,8 @@ typedef struct accel_domain_stats {
 } accel_domain_stats;
 
 /* Asks the daemon for the whole domain's usage, and fills in as much of *stats as its size field
- * covers. Takes time linear in the number of tensors. */
+ * covers. Takes time linear in the number of tensors. It first empties this context's cache of up
+ * to 32 scalars (see accel_scalar()); those of other members are counted. */
 accel_status accel_context_stats(accel_context *context, accel_domain_stats *stats);
 
 ACCEL_END_DECLS

@@ -18,7 +18,8 @@ ACCEL_BEGIN_DECLS
 
 /* Sources. */
 
-/* The value, converted as accel_cast() would, in a scalar or in every element. */
+/* The value, converted as accel_cast() would, in a scalar or in every element. Equal scalars
+ * may share their storage through a small cache, but each has its own identity. */
 accel_tensor *accel_scalar(const accel_device *device, accel_dtype dtype, double value);
 accel_tensor *accel_fill(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape, double value);
