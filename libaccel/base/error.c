@@ -1,29 +1,21 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/thread.h"
+
 static THREAD_LOCAL accel_status last_status;
 static THREAD_LOCAL char *last_text; /* on the heap, since thread-local room is scarce */
 static THREAD_LOCAL struct error_trap *current_trap;
-
-static pthread_once_t text_key_once = PTHREAD_ONCE_INIT;
-static pthread_key_t text_key;
-static bool have_text_key;
 
 static void free_text(void *text)
 {
     free(text);
     last_text = NULL;
-}
-
-static void create_text_key(void)
-{
-    have_text_key = pthread_key_create(&text_key, free_text) == 0;
 }
 
 static void store(accel_status status, const char *text)
@@ -33,9 +25,8 @@ static void store(accel_status status, const char *text)
         last_text = malloc(ERROR_TEXT_BYTES);
         if (!last_text)
             return;
-        pthread_once(&text_key_once, create_text_key);
-        if (have_text_key)
-            pthread_setspecific(text_key, last_text);
+        static struct exit_hook hook = {.run = free_text};
+        thread_at_exit(&hook, last_text);
     }
     snprintf(last_text, ERROR_TEXT_BYTES, "%s", text);
 }

@@ -1,8 +1,21 @@
 #include "base/thread.h"
 
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
+
+bool thread_at_exit(struct exit_hook *hook, void *argument)
+{
+    uint64_t known = atomic_load_explicit(&hook->key_plus_one, memory_order_acquire);
+    if (!known) {
+        pthread_key_t key;
+        if (pthread_key_create(&key, hook->run) != 0)
+            return false;
+        if (atomic_compare_exchange_strong(&hook->key_plus_one, &known, (uint64_t)key + 1))
+            known = (uint64_t)key + 1;
+        else
+            pthread_key_delete(key);
+    }
+    return pthread_setspecific((pthread_key_t)(known - 1), argument) == 0;
+}
 
 THREAD_LOCAL uint32_t thread_number;
 
@@ -10,31 +23,21 @@ THREAD_LOCAL uint32_t thread_number;
  * thread sees the state that the last one left. */
 static atomic_bool taken[THREAD_NUMBERS];
 
-static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
-static pthread_key_t exit_key;
-static bool have_exit_key;
-
 static void free_number(void *flag)
 {
     thread_number = 0;
     atomic_store_explicit((atomic_bool *)flag, false, memory_order_release);
 }
 
-static void create_exit_key(void)
-{
-    have_exit_key = pthread_key_create(&exit_key, free_number) == 0;
-}
-
 uint32_t thread_number_claim(void)
 {
-    pthread_once(&exit_key_once, create_exit_key);
-    for (uint32_t number = 1; have_exit_key && !thread_number && number < THREAD_NUMBERS;
-         number++) {
+    static struct exit_hook hook = {.run = free_number};
+    for (uint32_t number = 1; !thread_number && number < THREAD_NUMBERS; number++) {
         if (atomic_load_explicit(&taken[number], memory_order_relaxed) ||
             atomic_exchange(&taken[number], true))
             continue;
         thread_number = number;
-        if (pthread_setspecific(exit_key, &taken[number]) != 0) {
+        if (!thread_at_exit(&hook, &taken[number])) {
             free_number(&taken[number]);
             break;
         }

@@ -1,10 +1,23 @@
-/* Small numbers for threads, so that per-thread state can live in arrays that its owner frees. */
+/* Threads: starting them, clearing up after them, and small numbers for them, so that per-thread
+ * state can live in arrays that its owner frees. */
 #ifndef ACCEL_BASE_THREAD_H
 #define ACCEL_BASE_THREAD_H
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 
 #include "base/util.h"
+
+/* A static one starts with only `run` set. */
+struct exit_hook {
+    void (*run)(void *argument);
+    _Atomic uint64_t key_plus_one; /* the exchange that sets it pairs with the acquire loads */
+};
+
+/* Has the hook run when this thread ends, with the latest argument, which is not NULL. False if
+ * that cannot be arranged. */
+bool thread_at_exit(struct exit_hook *hook, void *argument);
 
 enum { THREAD_NUMBERS = 1024 };
 

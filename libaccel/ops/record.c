@@ -70,8 +70,11 @@ accel_status op_record(const struct op_call *call, accel_tensor *out)
     if (!wanted || !tape_can_track(out->dtype))
         return ACCEL_OK;
 
-    struct closure *closure = closure_new(op->name, call->input_count, call->inputs, 1, &out,
-                                          backward, sizeof(struct recorded_op));
+    /* The attributes come last, and are a quarter of all that an entry takes. */
+    size_t bytes =
+        call->with ? sizeof(struct recorded_op) : offsetof(struct recorded_op, saved.with);
+    struct closure *closure =
+        closure_new(op->name, call->input_count, call->inputs, 1, &out, backward, bytes);
     if (!closure)
         return error_status();
     struct recorded_op *recorded = closure->state;
@@ -84,12 +87,12 @@ accel_status op_record(const struct op_call *call, accel_tensor *out)
     if (call->with)
         recorded->saved.with = *call->with;
 
-    accel_status status = save_values(recorded, call, out, saves);
+    accel_status status = saves ? save_values(recorded, call, out, saves) : ACCEL_OK;
     if (status != ACCEL_OK) {
         closure_drop(closure);
         closure_delete_due();
         return status;
     }
-    closure->deleter = release_saved;
-    return tape_record(closure, call->inputs, &out);
+    closure->deleter = saves ? release_saved : NULL;
+    return tape_record_new(closure, call->inputs, out);
 }

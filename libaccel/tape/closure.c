@@ -1,8 +1,8 @@
 #include "tape/closure.h"
 
-#include <stdlib.h>
+#include "tape/notes.h"
 
-static THREAD_LOCAL struct closure *due;
+THREAD_LOCAL struct closure *closures_due;
 static THREAD_LOCAL bool deleting;
 
 static size_t total_rank(size_t count, accel_tensor *const *tensors)
@@ -14,8 +14,8 @@ static size_t total_rank(size_t count, accel_tensor *const *tensors)
 }
 
 /* Copies the shapes to `room`, and returns what is left of it. */
-static int64_t *describe(struct form *forms, int64_t *room, size_t count,
-                         accel_tensor *const *tensors)
+static inline int64_t *describe(struct form *forms, int64_t *room, size_t count,
+                                accel_tensor *const *tensors)
 {
     for (size_t i = 0; i < count; i++) {
         forms[i] = (struct form){tensors[i]->dtype, tensors[i]->ndim, room};
@@ -31,15 +31,15 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
 {
     size_t form_count = input_count + output_count;
     size_t rank = total_rank(input_count, inputs) + total_rank(output_count, outputs);
-    struct closure *closure = malloc(sizeof *closure + form_count * sizeof(struct form) +
-                                     rank * sizeof(int64_t) + state_bytes);
-    if (!closure) {
-        (void)fail_no_memory();
+    size_t units = note_units(sizeof(struct closure) + form_count * sizeof(struct form) +
+                              rank * sizeof(int64_t) + state_bytes);
+    struct closure *closure = note_new(units);
+    if (!closure)
         return NULL;
-    }
     int64_t *room = (int64_t *)(closure->forms + form_count);
     room = describe(closure->forms, room, input_count, inputs);
     room = describe(closure->forms + input_count, room, output_count, outputs);
+    closure->units = units;
     closure->op = op;
     closure->backward = backward;
     closure->state = room;
@@ -55,26 +55,27 @@ void closure_drop(struct closure *closure)
 {
     if (atomic_load_explicit(&closure->references, memory_order_acquire) == 1 ||
         atomic_fetch_sub_explicit(&closure->references, 1, memory_order_acq_rel) == 1) {
-        closure->next_due = due;
-        due = closure;
+        closure->next_due = closures_due;
+        closures_due = closure;
     }
 }
 
-void closure_delete_due(void)
+void closure_delete_each_due(void)
 {
-    if (!due || deleting)
+    if (deleting)
         return;
-    struct scope_pause paused = scope_pause();
     deleting = true;
-    while (due) {
-        struct closure *closure = due;
-        due = closure->next_due;
-        if (closure->deleter)
+    while (closures_due) {
+        struct closure *closure = closures_due;
+        closures_due = closure->next_due;
+        if (closure->deleter) {
+            struct scope_pause paused = scope_pause();
             closure->deleter(closure->state);
-        free(closure);
+            scope_resume(paused);
+        }
+        note_free(closure, closure->units);
     }
     deleting = false;
-    scope_resume(paused);
 }
 
 /* Queues a deleter on a closure of its own. False if there is no memory for one. */

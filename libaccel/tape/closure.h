@@ -29,6 +29,7 @@ struct closure {
     _Atomic size_t
         references; /* the acq_rel decrement pairs with itself and with closure_drop()'s load */
     struct closure *next_due;
+    size_t units;        /* of its note */
     struct form forms[]; /* the inputs, then the outputs */
 };
 
@@ -46,10 +47,18 @@ static inline void closure_retain(struct closure *closure)
 /* Only queues the deleter, for this thread's next closure_delete_due(), so a lock may be held. */
 void closure_drop(struct closure *closure);
 
+extern THREAD_LOCAL struct closure *closures_due;
+
+void closure_delete_each_due(void);
+
 /* Runs the queued deleters outside any scope, the latest first, and frees their closures. Inside a
  * deleter it leaves them to the outer call, so a chain of deleters that release tensors is a loop.
  */
-void closure_delete_due(void);
+static inline void closure_delete_due(void)
+{
+    if (closures_due)
+        closure_delete_each_due();
+}
 
 /* Runs, by the same rules, the deleter of an op that never got a closure. */
 void closure_delete_state(void (*deleter)(void *state), void *state);

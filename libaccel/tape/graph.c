@@ -1,49 +1,7 @@
 #include "tape/graph.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
+#include "tape/notes.h"
 #include "tape/tape.h"
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
-static uint64_t threads_seen;
-static THREAD_LOCAL uint64_t this_thread;
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void leave_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-static void install_fork_handlers(void)
-{
-    pthread_atfork(take_lock, leave_lock, leave_lock);
-}
-
-void graph_lock(void)
-{
-    if (unlikely(!this_thread))
-        pthread_once(&fork_handlers_once, install_fork_handlers);
-    take_lock();
-    if (unlikely(!this_thread))
-        this_thread = ++threads_seen;
-}
-
-void graph_unlock(void)
-{
-    leave_lock();
-    closure_delete_due();
-}
-
-uint64_t graph_thread(void)
-{
-    return this_thread;
-}
 
 /* Forgetting. */
 
@@ -67,6 +25,17 @@ static void unlink_node(struct node *node)
     node->identity = NULL;
 }
 
+static size_t entry_units(size_t input_count, size_t output_count)
+{
+    return note_units(sizeof(struct entry) + output_count * sizeof(struct node) +
+                      input_count * sizeof(struct node *));
+}
+
+static void free_unlisted(struct entry *entry)
+{
+    note_free(entry, entry_units(entry->input_count, entry->output_count));
+}
+
 static void free_entry(struct entry *entry)
 {
     if (entry->newer)
@@ -79,7 +48,7 @@ static void free_entry(struct entry *entry)
         unlink_node(&entry->outputs[i]);
     if (entry->closure)
         closure_drop(entry->closure);
-    free(entry);
+    free_unlisted(entry);
 }
 
 /* Takes the handle's reference away, and frees whatever can then no longer be reached. Consumers go
@@ -118,7 +87,8 @@ void graph_clear(accel_tape *tape)
 
 static bool drop_handle(struct identity *identity)
 {
-    return atomic_fetch_sub_explicit(&identity->handles, 1, memory_order_acq_rel) == 1;
+    return atomic_load_explicit(&identity->handles, memory_order_acquire) == 1 ||
+           atomic_fetch_sub_explicit(&identity->handles, 1, memory_order_acq_rel) == 1;
 }
 
 /* A saved handle must not hold an op's entry, whose closure may own it. It does hold a watch, which
@@ -139,8 +109,26 @@ static void detach(struct tensor_identity *base, bool weak)
             let_go(node);
     }
     if (last)
-        free(identity);
+        note_free(identity, note_units(sizeof *identity));
     graph_unlock();
+}
+
+static inline struct identity *new_identity(bool is_variable)
+{
+    struct identity *identity = note_new(note_units(sizeof *identity));
+    if (identity)
+        *identity =
+            (struct identity){.base.detach = detach, .handles = 1, .is_variable = is_variable};
+    return identity;
+}
+
+accel_status identity_attach(accel_tensor *handle)
+{
+    struct identity *identity = new_identity(false);
+    if (!identity)
+        return error_status();
+    atomic_store_explicit(&handle->identity, &identity->base, memory_order_release);
+    return ACCEL_OK;
 }
 
 struct identity *identity_ensure(_Atomic(struct tensor_identity *) *place, bool is_variable)
@@ -148,17 +136,14 @@ struct identity *identity_ensure(_Atomic(struct tensor_identity *) *place, bool 
     struct tensor_identity *found = atomic_load_explicit(place, memory_order_acquire);
     if (found)
         return (struct identity *)found;
-    struct identity *identity = malloc(sizeof *identity);
-    if (!identity) {
-        (void)fail_no_memory();
+    struct identity *identity = new_identity(is_variable);
+    if (!identity)
         return NULL;
-    }
-    *identity = (struct identity){.base.detach = detach, .handles = 1, .is_variable = is_variable};
     /* Pairs with the acquire loads here and in the tensor layer. */
     if (atomic_compare_exchange_strong_explicit(place, &found, &identity->base,
                                                 memory_order_acq_rel, memory_order_acquire))
         return identity;
-    free(identity);
+    note_free(identity, note_units(sizeof *identity));
     return (struct identity *)found;
 }
 
@@ -186,8 +171,7 @@ struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor)
 
 static struct entry *new_entry(accel_tape *tape, size_t input_count, size_t output_count)
 {
-    struct entry *entry = malloc(sizeof *entry + output_count * sizeof(struct node) +
-                                 input_count * sizeof(struct node *));
+    struct entry *entry = note_new(entry_units(input_count, output_count));
     if (!entry)
         return NULL;
     entry->tape = tape;
@@ -218,8 +202,8 @@ static void claim(struct node *node, const accel_tensor *tensor)
     node->entry->references++;
 }
 
-static void add_entry(struct entry *entry, accel_tensor *const *inputs,
-                      accel_tensor *const *outputs)
+static ALWAYS_INLINE void add_entry(struct entry *entry, accel_tensor *const *inputs,
+                                    accel_tensor *const *outputs)
 {
     accel_tape *tape = entry->tape;
     entry->older = tape->newest;
@@ -248,7 +232,7 @@ accel_status graph_watch(accel_tape *tape, accel_tensor *tensor)
         return error_status();
     struct entry *entry = new_entry(tape, 0, 1);
     if (!entry)
-        return fail_no_memory();
+        return error_status();
     add_entry(entry, NULL, &tensor);
     return ACCEL_OK;
 }
@@ -267,11 +251,11 @@ static accel_status prepare_entries(const struct closure *closure, accel_tensor 
     for (size_t i = 0; i < closure->input_count; i++) {
         for (struct node *node = nodes_of(inputs[i]); node; node = node->next) {
             accel_tape *tape = node->entry->tape;
-            if (tape->recorder != this_thread || has_entry_for(*list, tape))
+            if (tape->recorder != graph_thread || has_entry_for(*list, tape))
                 continue;
             struct entry *entry = new_entry(tape, closure->input_count, closure->output_count);
             if (!entry)
-                return fail_no_memory();
+                return error_status();
             entry->link = *list;
             *list = entry;
         }
@@ -287,7 +271,7 @@ static accel_status prepare(const struct closure *closure, accel_tensor *const *
     for (size_t i = 0; i < closure->output_count; i++) {
         if (!tape_can_track(outputs[i]->dtype))
             continue;
-        if (!identity_ensure(&outputs[i]->identity, false))
+        if (!identity_of(outputs[i]) && !identity_ensure(&outputs[i]->identity, false))
             return error_status();
         any_output = true;
     }
@@ -305,7 +289,7 @@ accel_status graph_record(struct closure *closure, accel_tensor *const *inputs,
         struct entry *entry = list;
         list = entry->link;
         if (status != ACCEL_OK) {
-            free(entry);
+            free_unlisted(entry);
             continue;
         }
         if (list)

@@ -5,18 +5,16 @@
  * tape that tracks it. So recording and releasing look nothing up, and touch no tape that is not
  * involved.
  *
- * One lock guards it all. A tensor may be on many tapes and be released by any thread, the sections
- * are short, and a single lock is one that fork can be made to wait for. Nothing under it calls a
- * callback or an earlier layer. Except where noted, the functions here need it held. */
+ * Except where noted, the functions here need the graph's lock. */
 #ifndef ACCEL_TAPE_GRAPH_H
 #define ACCEL_TAPE_GRAPH_H
 
-#include "tape/closure.h"
+#include "tape/lock.h"
 
 struct identity {
     struct tensor_identity base;
     /* The original while it lasts, and the handles that it was lent to. The acq_rel decrement pairs
-     * with itself. */
+     * with itself, and with the acquire load of a last handle. */
     _Atomic size_t handles;
     /* Changed under the lock. Relaxed, with no partner: without the lock it is only a hint. */
     _Atomic(struct node *) nodes;
@@ -56,20 +54,13 @@ struct entry {
 struct accel_tape {
     accel_context *context; /* or NULL */
     struct entry *newest;
-    uint64_t recorder;                            /* the graph_thread() that it records, or 0 */
+    uint64_t recorder;                            /* the graph_thread that it records, or 0 */
     accel_tape *next_recording, **recording_link; /* a list of all that have a recorder */
     uint64_t plans;                               /* how many have been made */
     enum { TAPE_RUNNING, TAPE_PAUSED, TAPE_ENDED } state;
     bool persistent, watches_variables;
     bool used_up; /* and then it records in no state */
 };
-
-/* Unlocking runs the deleters that fell due meanwhile. */
-void graph_lock(void);
-void graph_unlock(void);
-
-/* A number for the calling thread that no other thread ever has. */
-uint64_t graph_thread(void);
 
 /* The tensor's node on the tape, or NULL. */
 struct node *graph_find(const accel_tape *tape, const accel_tensor *tensor);
@@ -84,7 +75,9 @@ static inline struct identity *identity_of(const accel_tensor *tensor)
 /* The identity at `place`, which gets one with one handle if it has none. Needs no lock. */
 struct identity *identity_ensure(_Atomic(struct tensor_identity *) *place, bool is_variable);
 
-/* Gives the identity to a handle that has none and that no other thread has. Needs no lock. */
+/* For a handle that has no identity and that no other thread has: gives it a new one, or lends it
+ * one. They need no lock. */
+accel_status identity_attach(accel_tensor *handle);
 void identity_lend(struct identity *identity, accel_tensor *handle);
 
 accel_status graph_watch(accel_tape *tape, accel_tensor *tensor);

@@ -1,8 +1,9 @@
 #include "tape/plan.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "tape/graph.h"
+#include "tape/notes.h"
 
 /* What a search from the targets has found. */
 struct survey {
@@ -65,12 +66,15 @@ static void search(const struct node *target, struct survey *survey)
 static struct plan *allocate(const struct survey *survey, const struct request *request)
 {
     size_t pointer_count = request->target_count + request->source_count + survey->input_count;
-    struct plan *plan = calloc(1, sizeof *plan + survey->step_count * sizeof(struct step) +
-                                      survey->slot_count * sizeof(struct slot) +
-                                      pointer_count * sizeof(struct slot *) +
-                                      survey->widest * (2 * sizeof(accel_tensor *) + sizeof(bool)));
+    size_t bytes = sizeof(struct plan) + survey->step_count * sizeof(struct step) +
+                   survey->slot_count * sizeof(struct slot) +
+                   pointer_count * sizeof(struct slot *) +
+                   survey->widest * (2 * sizeof(accel_tensor *) + sizeof(bool));
+    struct plan *plan = note_new(note_units(bytes));
     if (!plan)
         return NULL;
+    memset(plan, 0, bytes);
+    plan->units = note_units(bytes);
     plan->reads_variable = survey->reads_variable;
     plan->step_count = survey->step_count;
     plan->slot_count = survey->slot_count;
@@ -116,10 +120,8 @@ struct plan *plan_new(accel_tape *tape, const struct request *request)
         search(graph_find(tape, request->targets[i]), &survey);
 
     struct plan *plan = allocate(&survey, request);
-    if (!plan) {
-        (void)fail_no_memory();
+    if (!plan)
         return NULL;
-    }
     for (size_t i = 0; i < request->target_count; i++)
         plan->targets[i] = slot_of(plan, graph_find(tape, request->targets[i]), &survey);
     for (size_t i = 0; i < request->source_count; i++) {
@@ -139,5 +141,5 @@ void plan_free(struct plan *plan)
         if (plan->steps[i].closure)
             closure_drop(plan->steps[i].closure);
     closure_delete_due();
-    free(plan);
+    note_free(plan, plan->units);
 }

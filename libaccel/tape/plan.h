@@ -29,6 +29,7 @@ struct plan {
     struct slot **targets; /* NULL where one leads to no source */
     struct slot **sources; /* NULL where one leads to no target */
     bool reads_variable;   /* whether some target depends on one */
+    size_t units;          /* of its note */
     size_t step_count, slot_count;
     struct step *steps; /* each after those that consume its outputs */
     struct slot *slots;

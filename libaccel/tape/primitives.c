@@ -62,7 +62,7 @@ static accel_status record(const char *op, accel_backward_fn *backward, size_t c
     if (!closure)
         return error_status();
     *(size_t *)closure->state = count;
-    return tape_record(closure, inputs, &output);
+    return tape_record_new(closure, inputs, output);
 }
 
 accel_status record_copy(const char *op, accel_tensor *original, accel_tensor *copy)
@@ -134,7 +134,7 @@ static accel_status record_item(accel_tensor *variant, size_t index, accel_tenso
     *(struct item_place *)closure->state = place;
     closure->item = closure->state;
     closure->deleter = release_place;
-    return tape_record(closure, &variant, &item);
+    return tape_record_new(closure, &variant, item);
 }
 
 accel_tensor *recorded_item(accel_tensor *variant, size_t index)

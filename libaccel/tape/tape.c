@@ -11,7 +11,7 @@ static accel_tape *recording_tapes; /* of all threads; under the graph's lock */
 
 static void start_recording(accel_tape *tape)
 {
-    tape->recorder = graph_thread();
+    tape->recorder = graph_thread;
     tape_recording++;
     tape->next_recording = recording_tapes;
     tape->recording_link = &recording_tapes;
@@ -24,7 +24,7 @@ static void stop_recording(accel_tape *tape)
 {
     if (!tape->recorder)
         return;
-    if (tape->recorder == graph_thread())
+    if (tape->recorder == graph_thread)
         tape_recording--;
     tape->recorder = 0;
     *tape->recording_link = tape->next_recording;
@@ -171,7 +171,7 @@ accel_status accel_tape_watch(accel_tape *tape, accel_tensor *tensor)
 accel_status tape_watch_variable(accel_tensor *source)
 {
     for (accel_tape *tape = recording_tapes; tape; tape = tape->next_recording)
-        if (tape->recorder == graph_thread() && tape->watches_variables &&
+        if (tape->recorder == graph_thread && tape->watches_variables &&
             graph_watch(tape, source) != ACCEL_OK)
             return error_status();
     return ACCEL_OK;
@@ -203,4 +203,12 @@ accel_status tape_record(struct closure *closure, accel_tensor *const *inputs,
     accel_status status = graph_record(closure, inputs, outputs);
     graph_unlock();
     return status == ACCEL_OK ? status : fail_no_memory(); /* anew, since the deleter has run */
+}
+
+accel_status tape_record_new(struct closure *closure, accel_tensor *const *inputs,
+                             accel_tensor *output)
+{
+    if (!identity_of(output))
+        (void)identity_attach(output); /* recording tries again, and reports a failure */
+    return tape_record(closure, inputs, &output);
 }

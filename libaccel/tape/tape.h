@@ -42,6 +42,10 @@ accel_tensor *tape_save(accel_tensor *tensor);
 accel_status tape_record(struct closure *closure, accel_tensor *const *inputs,
                          accel_tensor *const *outputs);
 
+/* The same for one output, a new handle that has not left the library, at less cost. */
+accel_status tape_record_new(struct closure *closure, accel_tensor *const *inputs,
+                             accel_tensor *output);
+
 /* The rest is for this layer, under the graph's lock. */
 
 /* Stops the tape and forgets all, until it is reset. */

@@ -1,15 +1,12 @@
 #include "tensor/handle.h"
 
-#include <pthread.h>
 #include <stdlib.h>
+
+#include "base/thread.h"
 
 enum { MOST_CACHED = 256 };
 
 THREAD_LOCAL struct handle_cache handle_cache;
-
-static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
-static pthread_key_t exit_key;
-static bool have_exit_key;
 
 static void empty_cache(void *unused)
 {
@@ -23,16 +20,10 @@ static void empty_cache(void *unused)
     handle_cache = (struct handle_cache){0};
 }
 
-static void create_exit_key(void)
-{
-    have_exit_key = pthread_key_create(&exit_key, empty_cache) == 0;
-}
-
 static bool add_spare_dims(void)
 {
-    pthread_once(&exit_key_once, create_exit_key);
-    if (have_exit_key)
-        pthread_setspecific(exit_key, &handle_cache);
+    static struct exit_hook hook = {.run = empty_cache};
+    thread_at_exit(&hook, &handle_cache);
     handle_cache.spare_dims = malloc(sizeof(int64_t[2][ACCEL_MAX_RANK]));
     return handle_cache.spare_dims != NULL;
 }
