@@ -324,10 +324,10 @@ START_TEST(bad_dtypes_and_parameters_are_named)
     accel_tensor *x = REALS(1, 2), *n = INTEGERS(1, 2);
     accel_tensor *list = accel_variant_list(context, 1, &x);
     assert_invalid(accel_mul(x, n), "accel_mul: dtypes float64 and int64 differ");
-    assert_invalid(accel_div(n, n), "int64 is not supported for the input; use one of float32, ");
+    assert_invalid(accel_div(n, n), "int64 is not supported for the input; use one of float16, ");
     assert_invalid(accel_add(x, list), "float64 and variant differ");
     assert_invalid(accel_reshape(list, SHAPE(1)), "variant is not supported");
-    assert_invalid(accel_relu(accel_tensor_zeros(cpu, ACCEL_FLOAT16, 0, NULL)), "float16");
+    assert_invalid(accel_relu(accel_tensor_zeros(cpu, ACCEL_UINT8, 0, NULL)), "uint8");
     assert_invalid(accel_cast(x, (accel_dtype)99), "unknown is not supported for the result");
     assert_invalid(accel_scalar(cpu, ACCEL_COMPLEX64, 1), "accel_scalar: dtype complex64");
     assert_invalid(accel_gather(x, x, 0), "not supported for the indices");

@@ -1,6 +1,6 @@
 #include "kernels/accumulate.h"
 
-#include "kernels/loops.h"
+#include "kernels/map.h"
 
 bool accumulate_supports(accel_dtype dtype)
 {
@@ -9,5 +9,5 @@ bool accumulate_supports(accel_dtype dtype)
 
 void accumulate(accel_tensor *out, const accel_tensor *a, const accel_tensor *b)
 {
-    walk_tensors(loops_for(out->dtype)->map[MAP_ADD], 3, (const accel_tensor *[]){out, a, b});
+    map_binary(MAP_ADD, out, a, b);
 }

@@ -4,7 +4,7 @@
 
 #include <accel/tensor.h>
 
-/* True for float32, float64, int32 and int64. */
+/* True for DTYPES_NUMBER. */
 bool accumulate_supports(accel_dtype dtype);
 
 /* out = a + b, where integers wrap. All three have one supported dtype and one shape, and any

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/loops.h"
+#include "kernels/lanes.h"
 #include "kernels/matmul_batch.h"
 #include "kernels/parallel.h"
 
@@ -41,7 +41,7 @@ double attention_scale(int64_t length)
 
 static void softmax_row(accel_dtype dtype, void *out, void *scores, int64_t count)
 {
-    loops_for(dtype)->softmax(&(struct row){count, {out, scores}, {1, 1}});
+    lane_loop_for(LANE_SOFTMAX, dtype)(&(struct lane){.count = count, .data = {out, scores}});
 }
 
 static void multiply(const struct product *product, const struct workspace *work)

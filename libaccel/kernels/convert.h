@@ -1,11 +1,37 @@
-/* Conversion between DTYPES_CONVERTIBLE, by the rules of accel_cast(). Outputs are dense. */
+/* Copying, and converting by the rules of accel_cast(). Two dtypes are either the same one, which
+ * may be any but variant, or both of DTYPES_CONVERTIBLE. */
 #ifndef ACCEL_KERNELS_CONVERT_H
 #define ACCEL_KERNELS_CONVERT_H
 
-#include <accel/tensor.h>
+#include "kernels/dtypes.h"
+#include "kernels/walk.h"
 
-/* `x` has the shape of `out`, and any strides. */
+/* Elements that lie `step` elements apart. */
+struct run {
+    void *data;
+    int64_t step;
+    accel_dtype dtype;
+};
+
+/* On the calling thread, which may be a pool's. */
+void convert_run(struct run out, struct run x, int64_t count);
+
+/* Both have any strides, and `x` broadcasts to the shape of `out`. */
 void convert(accel_tensor *out, const accel_tensor *x);
+
+/* The same from arrays[1] to arrays[0]. */
+void convert_arrays(const accel_device *device, const struct array *arrays);
+
+/* The same into memory that has room for all of `x`, in row-major order. */
+void convert_out(void *out, accel_dtype dtype, const accel_tensor *x);
+
+/* A dense copy in that dtype, which shares the storage if it can. As tensor_new(). */
+accel_tensor *convert_dense(const accel_tensor *x, accel_dtype dtype);
+
+/* The value as the dtype would hold it. */
+double convert_round(accel_dtype dtype, double value);
+
+/* For the rest, `out` is dense. */
 
 /* Stores `count` values from element `first` on. */
 void convert_store(accel_tensor *out, int64_t first, const double *values, int64_t count);

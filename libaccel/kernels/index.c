@@ -1,10 +1,13 @@
 #include "kernels/index.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/convert.h"
-#include "kernels/loops.h"
+#include "kernels/map.h"
+#include "kernels/parallel.h"
+#include "kernels/tiles.h"
 #include "tensor/shape.h"
 
 accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
@@ -17,118 +20,170 @@ accel_status index_read(const void *element, accel_dtype dtype, const accel_tens
                 *index, axis, shape_text(indexed->ndim, indexed->shape).text);
 }
 
-static ALWAYS_INLINE void copy_each(const struct row *row, int64_t bytes)
+accel_status index_list_read(struct index_list *list, const accel_tensor *indices,
+                             const accel_tensor *indexed, int axis)
 {
-    char *out = row->data[0];
-    const char *x = row->data[1];
-    const int64_t count = row->count, out_step = row->step[0], x_step = row->step[1];
-    for (int64_t i = 0; i < count; i++)
-        memcpy(out + i * out_step * bytes, x + i * x_step * bytes, (size_t)bytes);
-}
-
-static void copy_row(const struct row *row, int64_t bytes)
-{
-    if (row->step[0] == 1 && row->step[1] == 1)
-        memcpy(row->data[0], row->data[1], (size_t)(row->count * bytes));
-    else if (bytes == 4) /* a constant size makes each copy one instruction */
-        copy_each(row, 4);
-    else if (bytes == 8)
-        copy_each(row, 8);
-    else
-        copy_each(row, bytes);
-}
-
-void index_copy(accel_tensor *out, const accel_tensor *x)
-{
-    struct array arrays[2];
-    array_init(&arrays[0], out);
-    array_init(&arrays[1], x);
-    struct walk walk;
-    for (bool more = walk_rows(&walk, 2, arrays); more; more = walk_next(&walk))
-        copy_row(&walk.row, arrays[0].element_bytes);
-}
-
-/* Each index pairs a slab of the `table` with a slab of the `picked`: all that lies at one position
- * along the indexed axes. */
-struct slabs {
-    struct walk indices; /* over the indices, and the first element of each picked slab */
-    struct walk slab;    /* over a picked slab and a table slab; each full pass rewinds it */
-    bool any_indices, any_elements;
-    int64_t table_step_bytes;
-};
-
-static void slabs_init(struct slabs *slabs, const accel_tensor *table, const accel_tensor *picked,
-                       const accel_tensor *indices, int axis)
-{
-    struct array arrays[2];
-    array_init(&arrays[0], indices);
-    array_init(&arrays[1], picked);
-    array_splice(&arrays[1], 0, axis, 0);
-    arrays[1].ndim = indices->ndim;
-    slabs->any_indices = walk_elements(&slabs->indices, 2, arrays);
-
-    array_init(&arrays[0], picked);
-    array_init(&arrays[1], table);
-    slabs->table_step_bytes = arrays[1].strides[axis] * arrays[1].element_bytes;
-    array_splice(&arrays[0], axis, indices->ndim, 0);
-    array_splice(&arrays[1], axis, 1, 0);
-    slabs->any_elements = walk_rows(&slabs->slab, 2, arrays);
-}
-
-/* Copies from the table to the picked or, given a loop that sums, adds the other way. */
-static accel_status move_slabs(const accel_tensor *table, const accel_tensor *picked,
-                               const accel_tensor *indices, int axis, row_loop *sum)
-{
-    int64_t bytes = (int64_t)accel_dtype_size(table->dtype);
-    struct slabs slabs;
-    slabs_init(&slabs, table, picked, indices, axis);
-    for (bool more = slabs.any_indices; more; more = walk_next(&slabs.indices)) {
-        int64_t index;
-        accel_status status =
-            index_read(slabs.indices.row.data[0], indices->dtype, table, axis, &index);
-        if (status != ACCEL_OK)
-            return status;
-        slabs.slab.row.data[0] = slabs.indices.row.data[1];
-        slabs.slab.row.data[1] = (char *)table->data + index * slabs.table_step_bytes;
-        for (bool rows = slabs.any_elements; rows; rows = walk_next(&slabs.slab)) {
-            if (sum)
-                sum(&slabs.slab.row);
-            else
-                copy_row(&slabs.slab.row, bytes);
+    const size_t count = (size_t)indices->elements;
+    list->values =
+        count <= ARRAY_LENGTH(list->few) ? list->few : reallocarray(NULL, count, sizeof(int64_t));
+    if (!list->values)
+        return fail_no_memory();
+    convert_out(list->values, ACCEL_INT64, indices);
+    for (int64_t *index = list->values; index < list->values + count; index++) {
+        if (unlikely(index_read(index, ACCEL_INT64, indexed, axis, index) != ACCEL_OK)) {
+            index_list_free(list);
+            return error_status();
         }
     }
     return ACCEL_OK;
 }
 
+void index_list_free(struct index_list *list)
+{
+    if (list->values != list->few)
+        free(list->values);
+}
+
+/* A table is a sequence of sheets, one for each position along the axes before the indexed one.
+ * Each index picks a slab from each sheet: all that lies along the later axes. */
+struct picking {
+    const int64_t *indices;
+    int64_t index_count, sheet_count, slab_length;
+    char *picked; /* the slabs, densely */
+    accel_dtype dtype;
+    int64_t element_bytes;
+    int64_t slab_step;  /* in the table */
+    map_loop *combine;  /* a slab of the table with a picked one; NULL to assign */
+    struct walk sheets; /* over the table's sheets */
+    struct walk slab;   /* over the rows of one of its slabs, from wherever its data is pointed */
+};
+
+/* For a `picked` that has elements. */
+static void picking_init(struct picking *picking, const accel_tensor *table,
+                         const accel_tensor *picked, const struct index_list *indices,
+                         int64_t index_count, int axis)
+{
+    struct array array;
+    array_init(&array, table);
+    picking->indices = indices->values;
+    picking->index_count = index_count;
+    picking->sheet_count = 1;
+    for (int before = 0; before < axis; before++)
+        picking->sheet_count *= table->shape[before];
+    picking->slab_length = picked->elements / picking->sheet_count / index_count;
+    picking->picked = picked->data;
+    picking->dtype = table->dtype;
+    picking->element_bytes = array.element_bytes;
+    picking->slab_step = array.strides[axis];
+    array.ndim = axis;
+    walk_elements(&picking->sheets, 1, &array);
+    array.ndim = table->ndim;
+    array_splice(&array, 0, axis + 1, 0);
+    walk_rows(&picking->slab, 1, &array);
+}
+
+/* Copies the slabs that `count` indices pick from one sheet. */
+static void gather_from_sheet(const struct picking *picking, struct walk *slab, char *out,
+                              char *sheet, const int64_t *indices, int64_t count)
+{
+    const struct conversion_loops *loops = ISA_BEST(conversion_loops);
+    const int64_t bytes = picking->element_bytes;
+    if (picking->slab_length == 1) {
+        loops->pick[bytes](out, sheet, picking->slab_step, indices, count);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        slab->row.data[0] = sheet + indices[i] * picking->slab_step * bytes;
+        do {
+            loops->copy[bytes](out, 1, slab->row.data[0], slab->row.step[0], slab->row.count);
+            out += slab->row.count * bytes;
+        } while (walk_next(slab));
+    }
+}
+
+static void gather_slabs(void *argument, int64_t begin, int64_t end)
+{
+    const struct picking *picking = argument;
+    struct walk sheets = picking->sheets, slab = picking->slab;
+    walk_seek(&sheets, begin / picking->index_count);
+    for (int64_t first = begin % picking->index_count; begin < end; first = 0) {
+        const int64_t count = shorter(end - begin, picking->index_count - first);
+        char *out = picking->picked + begin * picking->slab_length * picking->element_bytes;
+        gather_from_sheet(picking, &slab, out, sheets.row.data[0], picking->indices + first, count);
+        begin += count;
+        walk_next(&sheets);
+    }
+}
+
 accel_status index_gather(accel_tensor *out, const accel_tensor *x, const accel_tensor *indices,
                           int axis)
 {
-    return move_slabs(x, out, indices, axis, NULL);
-}
-
-accel_status index_scatter_add(accel_tensor *out, const accel_tensor *indices,
-                               const accel_tensor *updates, int axis)
-{
-    return move_slabs(out, updates, indices, axis, loops_for(out->dtype)->sum);
-}
-
-accel_status index_one_hot(accel_tensor *out, const accel_tensor *indices)
-{
-    int axis = out->ndim - 1;
-    const double one = 1;
-    convert_fill(out, 0);
-
-    struct array array;
-    array_init(&array, indices);
-    int64_t lane = 0;
-    struct walk walk;
-    for (bool more = walk_elements(&walk, 1, &array); more; more = walk_next(&walk)) {
-        int64_t index;
-        accel_status status = index_read(walk.row.data[0], indices->dtype, out, axis, &index);
-        if (status != ACCEL_OK)
-            return status;
-        convert_store(out, lane + index, &one, 1);
-        lane += out->shape[axis];
+    struct index_list list;
+    if (index_list_read(&list, indices, x, axis) != ACCEL_OK)
+        return error_status();
+    if (out->elements > 0) {
+        struct picking picking;
+        picking_init(&picking, x, out, &list, indices->elements, axis);
+        parallel_for(out->device, picking.sheet_count * picking.index_count,
+                     items_in_grain(GRAIN_CHEAP, picking.slab_length), gather_slabs, &picking);
     }
+    index_list_free(&list);
     return ACCEL_OK;
+}
+
+/* For a dense table. Indices may repeat, so one thread does all of a sheet. */
+static void scatter_to_sheets(void *argument, int64_t begin, int64_t end)
+{
+    const struct picking *picking = argument;
+    const int64_t slab_bytes = picking->slab_length * picking->element_bytes;
+    char *update = picking->picked + begin * picking->index_count * slab_bytes;
+    struct walk sheets = picking->sheets;
+    walk_seek(&sheets, begin);
+    for (int64_t sheet = begin; sheet < end; sheet++, walk_next(&sheets)) {
+        for (int64_t i = 0; i < picking->index_count; i++, update += slab_bytes) {
+            char *slab = (char *)sheets.row.data[0] + picking->indices[i] * slab_bytes;
+            if (picking->combine)
+                picking->combine((void *[]){slab, slab, update}, picking->slab_length);
+            else
+                memcpy(slab, update, (size_t)slab_bytes);
+        }
+    }
+}
+
+/* Works on dense copies where it must, so half precision is rounded once however indices repeat. */
+static accel_status scatter_slabs(enum scatter how, accel_tensor *out,
+                                  const struct index_list *list, int64_t index_count,
+                                  const accel_tensor *updates, int axis)
+{
+    const bool assigns = how == SCATTER_ASSIGN;
+    accel_tensor *table = convert_dense(out, assigns ? out->dtype : dtype_computed(out->dtype));
+    accel_tensor *picked = table ? convert_dense(updates, table->dtype) : NULL;
+    if (picked) {
+        struct picking picking;
+        picking_init(&picking, table, picked, list, index_count, axis);
+        picking.combine =
+            assigns ? NULL : map_loop_for(how == SCATTER_ADD ? MAP_ADD : MAP_SUB, out->dtype);
+        parallel_for(out->device, picking.sheet_count,
+                     items_in_grain(GRAIN_CHEAP, index_count * picking.slab_length),
+                     scatter_to_sheets, &picking);
+        if (table->data != out->data)
+            convert(out, table);
+    }
+    const accel_status status = picked ? ACCEL_OK : error_status();
+    accel_tensor_release(picked);
+    accel_tensor_release(table);
+    return status;
+}
+
+accel_status index_scatter(enum scatter how, accel_tensor *out, const accel_tensor *indices,
+                           const accel_tensor *updates, int axis)
+{
+    struct index_list list;
+    if (index_list_read(&list, indices, out, axis) != ACCEL_OK)
+        return error_status();
+    const accel_status status =
+        updates->elements > 0 ? scatter_slabs(how, out, &list, indices->elements, updates, axis)
+                              : ACCEL_OK;
+    index_list_free(&list);
+    return status;
 }

@@ -1,27 +1,35 @@
-/* Kernels that move elements about. Indices are DTYPES_INDEX, and one out of range is
- * INVALID_ARGUMENT, which leaves the output partly written. */
+/* Kernels that take indices, which are DTYPES_INDEX. One out of range is INVALID_ARGUMENT. A kernel
+ * that fails has written nothing. */
 #ifndef ACCEL_KERNELS_INDEX_H
 #define ACCEL_KERNELS_INDEX_H
 
 #include "kernels/walk.h"
 
-/* Reads one index into that axis of `indexed`. Each is checked as it is used, since an aliased
- * tensor could change after an earlier check. */
+/* Reads one index into that axis of `indexed`. */
 accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
                         int axis, int64_t *index);
 
-/* Copies `x` to `out`, which has its shape and dtype. Both have any strides. */
-void index_copy(accel_tensor *out, const accel_tensor *x);
+/* Indices that have been checked, in row-major order. They are a private copy, since an aliased
+ * tensor could change after the check. */
+struct index_list {
+    int64_t *values;
+    int64_t few[256]; /* the values, if they fit */
+};
 
-/* out[.., i.., ..] = x[.., indices[i..], ..] */
+/* Reads indices into that axis of `indexed`. On success, the caller frees the list. */
+accel_status index_list_read(struct index_list *list, const accel_tensor *indices,
+                             const accel_tensor *indexed, int axis);
+void index_list_free(struct index_list *list);
+
+/* out[.., i.., ..] = x[.., indices[i..], ..], where `out` is dense. */
 accel_status index_gather(accel_tensor *out, const accel_tensor *x, const accel_tensor *indices,
                           int axis);
 
-/* out[.., indices[i..], ..] += updates[.., i.., ..] */
-accel_status index_scatter_add(accel_tensor *out, const accel_tensor *indices,
-                               const accel_tensor *updates, int axis);
+enum scatter { SCATTER_ADD, SCATTER_SUB, SCATTER_ASSIGN };
 
-/* out[i.., j] = (j == indices[i..]), where `out` is dense and of DTYPES_CONVERTIBLE. */
-accel_status index_one_hot(accel_tensor *out, const accel_tensor *indices);
+/* out[.., indices[i..], ..] += updates[.., i.., ..], or -= or =, in the order of the indices. All
+ * have any strides. Arithmetic is for DTYPES_NUMBER. */
+accel_status index_scatter(enum scatter how, accel_tensor *out, const accel_tensor *indices,
+                           const accel_tensor *updates, int axis);
 
 #endif

@@ -1,24 +1,44 @@
-/* Kernels that work along axes. Outputs are dense, and inputs have any strides. An output may have
- * its reduced axes, with length 1, or lack them: the elements lie the same either way. */
+/* Kernels that take axes away. */
 #ifndef ACCEL_KERNELS_REDUCE_H
 #define ACCEL_KERNELS_REDUCE_H
 
-#include "kernels/walk.h"
+#include "kernels/dtypes.h"
+#include "kernels/isa.h"
 
-/* Sums over the axes whose bits are set. Fails only for want of memory. */
-accel_status reduce_sum(accel_tensor *out, const accel_tensor *x, unsigned axes);
+enum fold { FOLD_SUM, FOLD_LARGEST, FOLD_SMALLEST, FOLD_LIMIT };
 
-/* Turns sums of DTYPES_REAL into means. */
-void reduce_divide(accel_tensor *sums, double terms);
+/* What is wanted of a fold. A mean is of FOLD_SUM for reals, and a position of the others. */
+enum yield { YIELD_VALUE, YIELD_MEAN, YIELD_POSITION };
 
-/* `out` is int64, and the axis is not empty. */
-void reduce_argmax(accel_tensor *out, const accel_tensor *x, int axis);
+struct reduction {
+    enum fold fold;
+    enum yield yield;
+};
 
-/* Runs the loop on each lane along the axis, where `out` has the shape of `x`. */
-void reduce_lanes(row_loop *loop, accel_tensor *out, const accel_tensor *x, int axis);
+/* Reduces numbers with any strides over the axes whose bits are set. `out` is dense. It may have
+ * the reduced axes, with length 1, or lack them: the elements lie the same either way. */
+void reduce(struct reduction reduction, accel_tensor *out, const accel_tensor *x, unsigned axes);
 
-/* The classes lie along the last axis of `logits`. INVALID_ARGUMENT for a label out of range. */
-accel_status reduce_cross_entropy(accel_tensor *out, const accel_tensor *logits,
-                                  const accel_tensor *labels);
+/* A result so far. A float32 total would stop growing after 2^24 equal terms. */
+union tally {
+    double real;
+    int64_t integer;
+};
+
+/* Folds dense elements, which are not of half precision, into tallies. Where an extreme changes, so
+ * does its entry in `positions`. */
+typedef void fold_loop(union tally *tallies, int64_t *positions, const void *x, int64_t count,
+                       int64_t position);
+
+struct folds {
+    fold_loop *along[FOLD_LIMIT];  /* all into one tally; they lie from `position` on */
+    fold_loop *across[FOLD_LIMIT]; /* each into its own; they all lie at `position` */
+};
+
+struct fold_loops {
+    const struct folds *of[DTYPE_LIMIT];
+};
+
+extern const struct fold_loops ISA_TABLES(fold_loops);
 
 #endif

@@ -7,6 +7,7 @@
 void array_init(struct array *array, const accel_tensor *tensor)
 {
     array->data = tensor->data;
+    array->dtype = tensor->dtype;
     array->element_bytes = (int64_t)dtype_size(tensor->dtype);
     array->ndim = tensor->ndim;
     for (int axis = 0; axis < tensor->ndim; axis++) {
@@ -102,38 +103,10 @@ bool walk_next(struct walk *walk)
     return false;
 }
 
-void walk_arrays(row_loop *loop, int count, const struct array *arrays)
+void walk_seek(struct walk *walk, int64_t n)
 {
-    struct walk walk;
-    for (bool more = walk_rows(&walk, count, arrays); more; more = walk_next(&walk))
-        loop(&walk.row);
-}
-
-/* Dense tensors and scalars make one row, and for small ones a walk would cost more than the work.
- */
-static bool as_one_row(struct row *row, int count, const accel_tensor *const *tensors)
-{
-    row->count = tensors[0]->elements;
-    for (int i = 0; i < count; i++) {
-        bool dense = tensors[i]->contiguous && tensors[i]->elements == row->count;
-        if (!dense && tensors[i]->elements != 1)
-            return false;
-        row->data[i] = tensors[i]->data;
-        row->step[i] = dense;
+    for (struct walk_axis *axis = walk->axes; n > 0; axis++) {
+        move(walk, axis, n % axis->length);
+        n /= axis->length;
     }
-    return true;
-}
-
-void walk_tensors(row_loop *loop, int count, const accel_tensor *const *tensors)
-{
-    struct row row;
-    if (as_one_row(&row, count, tensors)) {
-        loop(&row);
-        return;
-    }
-    struct array arrays[WALK_MAX_ARRAYS];
-    array_init(&arrays[0], tensors[0]);
-    for (int i = 1; i < count; i++)
-        array_init(&arrays[i], tensors[i]);
-    walk_arrays(loop, count, arrays);
 }

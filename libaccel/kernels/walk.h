@@ -13,6 +13,7 @@ enum { WALK_MAX_ARRAYS = 4 };
 /* A tensor's layout, which a kernel may reshape for its own use. It owns nothing. */
 struct array {
     char *data;
+    accel_dtype dtype;
     int64_t element_bytes;
     int ndim;
     int64_t shape[ACCEL_MAX_RANK];
@@ -30,8 +31,6 @@ struct row {
     void *data[WALK_MAX_ARRAYS];
     int64_t step[WALK_MAX_ARRAYS];
 };
-
-typedef void row_loop(const struct row *row);
 
 struct walk {
     struct row row;
@@ -54,8 +53,7 @@ bool walk_elements(struct walk *walk, int count, const struct array *arrays);
 /* Moves on to the next row. After the last it goes back to the first, and is false. */
 bool walk_next(struct walk *walk);
 
-/* Runs the loop on every row. */
-void walk_arrays(row_loop *loop, int count, const struct array *arrays);
-void walk_tensors(row_loop *loop, int count, const accel_tensor *const *tensors);
+/* Moves from the first row to the one that `n` calls of walk_next() would reach. */
+void walk_seek(struct walk *walk, int64_t n);
 
 #endif

@@ -56,11 +56,6 @@ accel_status causal_softmax_kernel(const struct op_call *call, accel_tensor *out
     return ACCEL_OK;
 }
 
-static accel_tensor *in_dtype(accel_tensor *x, accel_dtype dtype)
-{
-    return x && x->dtype != dtype ? accel_cast(x, dtype) : x;
-}
-
 void attention_gradients(const struct op_backward *op, accel_tensor *g, const bool *needed,
                          accel_tensor **results)
 {

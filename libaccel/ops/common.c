@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "tape/tape.h"
+
 bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
                       const int64_t *b)
 {
@@ -63,6 +65,39 @@ accel_status check_axes(const accel_tensor *x, int count, const int *list, uint8
         axes[i] = (uint8_t)axis;
     }
     return ACCEL_OK;
+}
+
+bool backward_is_recorded(const struct op_backward *op, const accel_tensor *g)
+{
+    for (int i = 0; i < OP_MAX_INPUTS; i++)
+        if (op->inputs[i] && tape_is_recorded(op->inputs[i]))
+            return true;
+    return tape_is_recorded(g) || (op->output && tape_is_recorded(op->output));
+}
+
+accel_tensor *constant(const accel_tensor *like, double value)
+{
+    return like ? accel_scalar(like->device, like->dtype, value) : NULL;
+}
+
+accel_tensor *scaled(accel_tensor *x, double factor)
+{
+    return accel_mul(x, constant(x, factor));
+}
+
+accel_tensor *shifted(accel_tensor *x, double term)
+{
+    return accel_add(x, constant(x, term));
+}
+
+accel_tensor *widened(accel_tensor *x)
+{
+    return x && dtype_in(x->dtype, DTYPES_HALF) ? accel_cast(x, ACCEL_FLOAT32) : x;
+}
+
+accel_tensor *in_dtype(accel_tensor *x, accel_dtype dtype)
+{
+    return x && x->dtype != dtype ? accel_cast(x, dtype) : x;
 }
 
 accel_tensor *sum_to(accel_tensor *g, const struct form *form)

@@ -15,6 +15,12 @@ static inline void result_set_shape(struct op_result *result, int ndim, const in
         result->shape[axis] = shape[axis];
 }
 
+/* NULL if the call has fewer. */
+static inline const accel_tensor *optional_input(const struct op_call *call, size_t input)
+{
+    return input < call->input_count ? call->inputs[input] : NULL;
+}
+
 /* Sets the shape to which both broadcast. False, with no error set, if there is none. */
 bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
                       const int64_t *b);
@@ -35,7 +41,28 @@ accel_status check_axis(const accel_tensor *x, int *axis);
 /* The same for a list of distinct axes, which goes to `axes` in order. */
 accel_status check_axes(const accel_tensor *x, int count, const int *list, uint8_t *axes);
 
+/* Whether a tape will record what a gradient computes from `g` and the saved values. If none will,
+ * the gradient may use a fused op that has no gradient of its own. */
+bool backward_is_recorded(const struct op_backward *op, const accel_tensor *g);
+
 /* The rest are ops: they pass NULL through, and leave their temporaries to the scope. */
+
+static inline accel_tensor *run_binary(enum op_id id, accel_tensor *a, accel_tensor *b)
+{
+    return op_run(id, (accel_tensor *[]){a, b}, NULL);
+}
+
+/* A scalar with the device and dtype of `like`. */
+accel_tensor *constant(const accel_tensor *like, double value);
+
+/* x * factor, and x + term. */
+accel_tensor *scaled(accel_tensor *x, double factor);
+accel_tensor *shifted(accel_tensor *x, double term);
+
+/* `x` in the dtype that it computes in, for the steps of a gradient that half precision cannot
+ * hold, or in any other. Each may return `x` itself. */
+accel_tensor *widened(accel_tensor *x);
+accel_tensor *in_dtype(accel_tensor *x, accel_dtype dtype);
 
 /* Undoes broadcasting: sums `g` down to the form's shape. It may return `g` itself. */
 accel_tensor *sum_to(accel_tensor *g, const struct form *form);

@@ -1,4 +1,5 @@
 /* Ops that take indices. Each is the other's gradient. */
+#include "kernels/convert.h"
 #include "kernels/index.h"
 #include "ops/common.h"
 
@@ -48,8 +49,8 @@ accel_status scatter_shape(const struct op_call *call, struct op_result *result)
 
 accel_status scatter_add_kernel(const struct op_call *call, accel_tensor *out)
 {
-    index_copy(out, call->inputs[0]);
-    return index_scatter_add(out, call->inputs[1], call->inputs[2], call->with->axis);
+    convert(out, call->inputs[0]);
+    return index_scatter(SCATTER_ADD, out, call->inputs[1], call->inputs[2], call->with->axis);
 }
 
 accel_tensor *accel_scatter_add(accel_tensor *x, accel_tensor *indices, accel_tensor *updates,

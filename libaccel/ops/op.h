@@ -7,11 +7,14 @@
 
 #include <accel/ops.h>
 
-#include "kernels/loops.h"
+#include "kernels/lanes.h"
+#include "kernels/map.h"
+#include "kernels/reduce.h"
 #include "tape/closure.h"
 
 enum op_id {
     OP_FILL,
+    OP_ARANGE,
     OP_RANDOM_UNIFORM,
     OP_RANDOM_NORMAL,
     OP_RANDOM_PERMUTATION,
@@ -19,29 +22,62 @@ enum op_id {
     OP_SUB,
     OP_MUL,
     OP_DIV,
-    OP_EQUAL,
+    OP_POW,
+    OP_MINIMUM,
+    OP_MAXIMUM,
     OP_NEG,
+    OP_ABS,
+    OP_SIGN,
     OP_EXP,
+    OP_LOG,
+    OP_SQRT,
+    OP_CAST,
+    OP_EQUAL,
+    OP_NOT_EQUAL,
+    OP_LESS,
+    OP_LESS_EQUAL,
+    OP_GREATER,
+    OP_GREATER_EQUAL,
+    OP_WHERE,
     OP_RELU,
     OP_RELU_GRADIENT,
-    OP_CAST,
+    OP_TANH,
+    OP_TANH_GRADIENT,
+    OP_SIGMOID,
+    OP_SIGMOID_GRADIENT,
+    OP_SILU,
+    OP_SILU_GRADIENT,
+    OP_GELU,
+    OP_GELU_GRADIENT,
+    OP_NORMAL_SHARE,
+    OP_GELU_TANH,
+    OP_GELU_TANH_GRADIENT,
     OP_SUM,
     OP_MEAN,
+    OP_MAX,
+    OP_MIN,
     OP_ARGMAX,
+    OP_ARGMIN,
     OP_SOFTMAX,
+    OP_SOFTMAX_GRADIENT,
     OP_LOG_SOFTMAX,
     OP_CROSS_ENTROPY,
-    OP_ONE_HOT,
+    OP_CROSS_ENTROPY_GRADIENT,
+    OP_LAYER_NORM,
+    OP_RMS_NORM,
+    OP_NORM_GRADIENT,
     OP_MATMUL,
     OP_LINEAR,
     OP_CAUSAL_ATTENTION,
     OP_CAUSAL_SOFTMAX,
     OP_IDENTITY,
+    OP_STOP_GRADIENT,
     OP_RESHAPE,
     OP_TRANSPOSE,
     OP_SLICE,
     OP_UNSLICE,
     OP_BROADCAST,
+    OP_CONCAT,
     OP_GATHER,
     OP_SCATTER_ADD,
     OP_LIMIT
@@ -58,8 +94,8 @@ struct op_attributes {
     accel_dtype dtype;
     int axis;
     bool keep_dims;
-    int count; /* of the list that follows, which is the caller's and so gone by the backward pass
-                */
+    bool has_weight; /* whether a norm's second input is its weight; the next one is its bias */
+    int count;       /* of the list below, which is the caller's and gone by the backward pass */
     union {
         const int *axis_list;
         const int64_t *shape;
@@ -68,10 +104,14 @@ struct op_attributes {
         unsigned axes;                 /* a reduction's, one bit each */
         uint8_t order[ACCEL_MAX_RANK]; /* a transposition's */
         struct range range;
+        struct norm norm;
         struct {
             const accel_device *device;
             double parameters[2];
-            uint64_t seed;
+            union {
+                uint64_t seed;
+                double step;
+            };
         } source;
     };
 };
@@ -133,8 +173,12 @@ struct op {
     op_gradient_fn *gradient;     /* NULL if there is none */
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
     op_gradients_fn *gradients;   /* instead of `gradient` */
-    enum map map;                 /* for map_kernel() */
-    int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
+    union {                       /* for the kernels that several ops share */
+        enum map map;
+        enum lane_function lane_function;
+        struct reduction reduction;
+    };
+    int optional_inputs; /* how many of the last inputs may be NULL, and so not count */
 };
 
 extern const struct op op_table[OP_LIMIT];
@@ -151,37 +195,63 @@ accel_status op_record(const struct op_call *call, accel_tensor *out);
 
 /* The families. */
 
-op_shape_fn given_shape, uniform_shape, normal_shape; /* source.c */
-op_kernel_fn fill_kernel, uniform_kernel, normal_kernel, permutation_kernel;
+/* source.c */
+op_shape_fn given_shape, arange_shape, uniform_shape, normal_shape;
+op_kernel_fn fill_kernel, arange_kernel, uniform_kernel, normal_kernel, permutation_kernel;
 
-op_shape_fn unary_shape, binary_shape, comparison_shape, cast_shape; /* elementwise.c */
-op_kernel_fn map_kernel, cast_kernel;
-op_gradient_fn add_gradient, sub_gradient, mul_gradient, div_gradient, neg_gradient, exp_gradient,
-    relu_gradient, relu_second_gradient, cast_gradient;
+/* arithmetic.c */
+op_shape_fn unary_shape, binary_shape, cast_shape;
+op_kernel_fn unary_kernel, binary_kernel, cast_kernel;
+op_gradient_fn add_gradient, sub_gradient, mul_gradient, div_gradient, pow_gradient, neg_gradient,
+    abs_gradient, exp_gradient, log_gradient, sqrt_gradient, cast_gradient;
 
-op_shape_fn reduction_shape, argmax_shape; /* reduction.c */
-op_kernel_fn sum_kernel, mean_kernel, argmax_kernel;
-op_gradient_fn sum_gradient, mean_gradient;
+/* comparison.c */
+op_shape_fn comparison_shape, where_shape;
+op_kernel_fn swapped_kernel, where_kernel;
+op_gradient_fn where_gradient, minimum_gradient, maximum_gradient;
 
-op_shape_fn softmax_shape, cross_entropy_shape, one_hot_shape; /* softmax.c */
-op_kernel_fn softmax_kernel, log_softmax_kernel, cross_entropy_kernel, one_hot_kernel;
+/* activation.c */
+op_gradient_fn relu_gradient, relu_second_gradient, tanh_gradient, sigmoid_gradient, silu_gradient,
+    gelu_gradient, normal_share_gradient, gelu_tanh_gradient;
+
+/* reduction.c */
+op_shape_fn reduction_shape, extreme_shape;
+op_kernel_fn reduction_kernel;
+op_gradient_fn sum_gradient, mean_gradient, extreme_gradient;
+
+/* softmax.c */
+op_shape_fn softmax_shape, cross_entropy_shape;
+op_kernel_fn softmax_kernel, cross_entropy_kernel;
 op_gradient_fn softmax_gradient, log_softmax_gradient, cross_entropy_gradient;
 
-op_shape_fn matmul_shape, linear_shape; /* product.c */
+/* norm.c */
+op_shape_fn norm_shape;
+op_kernel_fn norm_kernel, norm_gradient_kernel;
+op_gradient_fn norm_gradient;
+
+/* product.c */
+op_shape_fn matmul_shape, linear_shape;
 op_kernel_fn matmul_kernel, linear_kernel;
 op_gradient_fn matmul_gradient, linear_gradient;
 
-op_shape_fn attention_shape; /* attention.c */
+/* attention.c */
+op_shape_fn attention_shape;
 op_kernel_fn attention_kernel, causal_softmax_kernel;
 op_gradients_fn attention_gradients;
 
-op_shape_fn identity_shape, reshape_shape, transpose_shape, slice_shape,
-    broadcast_shape; /* view.c */
+/* view.c */
+op_shape_fn identity_shape, reshape_shape, transpose_shape, slice_shape, broadcast_shape;
 op_kernel_fn reshape_kernel, unslice_kernel;
 op_gradient_fn identity_gradient, reshape_gradient, transpose_gradient, slice_gradient,
     unslice_gradient;
 
-op_shape_fn gather_shape, scatter_shape; /* gather.c */
+/* concat.c */
+op_shape_fn concat_shape;
+op_kernel_fn concat_kernel;
+op_gradients_fn concat_gradients;
+
+/* gather.c */
+op_shape_fn gather_shape, scatter_shape;
 op_kernel_fn gather_kernel, scatter_add_kernel;
 op_gradient_fn gather_gradient, scatter_add_gradient;
 

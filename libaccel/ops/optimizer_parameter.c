@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/index.h"
+#include "kernels/convert.h"
 #include "ops/common.h"
 #include "ops/optimizer.h"
 #include "tensor/pack.h"
@@ -168,7 +168,7 @@ static void apply_leaf(const accel_optimizer *optimizer, struct leaf_state *stat
     }
     update_run(value->device, &pass, value->elements);
     if (state->dense_value)
-        index_copy(value, state->dense_value);
+        convert(value, state->dense_value);
 }
 
 void parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter)

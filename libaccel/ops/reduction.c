@@ -1,5 +1,4 @@
 /* Ops that take axes away. */
-#include "kernels/reduce.h"
 #include "ops/common.h"
 
 static void set_reduced_shape(const struct op_call *call, struct op_result *result)
@@ -29,82 +28,96 @@ accel_status reduction_shape(const struct op_call *call, struct op_result *resul
     return ACCEL_OK;
 }
 
-accel_status sum_kernel(const struct op_call *call, accel_tensor *out)
+accel_status reduction_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return reduce_sum(out, call->inputs[0], call->with->axes);
+    reduce(call->op->reduction, out, call->inputs[0], call->with->axes);
+    return ACCEL_OK;
+}
+
+static accel_tensor *run_reduction(enum op_id id, accel_tensor *x, int axis_count, const int *axes,
+                                   bool keep_dims)
+{
+    struct op_attributes with = {.count = axis_count, .axis_list = axes, .keep_dims = keep_dims};
+    return op_run(id, &x, &with);
+}
+
+/* Gives something of the result's shape the reduced axes, so that it broadcasts to the input. */
+static accel_tensor *with_kept_dims(const struct op_backward *op, accel_tensor *reduced)
+{
+    return insert_axes(reduced, op->with.keep_dims ? 0 : op->with.axes);
 }
 
 accel_tensor *accel_sum(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
 {
-    struct op_attributes with = {.count = axis_count, .axis_list = axes, .keep_dims = keep_dims};
-    return op_run(OP_SUM, &x, &with);
+    return run_reduction(OP_SUM, x, axis_count, axes, keep_dims);
 }
 
 accel_tensor *sum_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
-    const struct form *x = &op->forms[input];
-    return accel_broadcast(insert_axes(g, op->with.keep_dims ? 0 : op->with.axes), x->ndim,
-                           x->shape);
-}
-
-/* How many elements go into each mean. */
-static double count_terms(int ndim, const int64_t *shape, unsigned axes)
-{
-    double terms = 1;
-    for (int axis = 0; axis < ndim; axis++)
-        if (axes >> axis & 1)
-            terms *= (double)shape[axis];
-    return terms;
-}
-
-accel_status mean_kernel(const struct op_call *call, accel_tensor *out)
-{
-    const accel_tensor *x = call->inputs[0];
-    accel_status status = reduce_sum(out, x, call->with->axes);
-    if (status == ACCEL_OK)
-        reduce_divide(out, count_terms(x->ndim, x->shape, call->with->axes));
-    return status;
+    return accel_broadcast(with_kept_dims(op, g), op->forms[input].ndim, op->forms[input].shape);
 }
 
 accel_tensor *accel_mean(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
 {
-    struct op_attributes with = {.count = axis_count, .axis_list = axes, .keep_dims = keep_dims};
-    return op_run(OP_MEAN, &x, &with);
+    return run_reduction(OP_MEAN, x, axis_count, axes, keep_dims);
 }
 
 accel_tensor *mean_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
     const struct form *x = &op->forms[input];
-    /* With no terms the gradient is empty, and dividing by 0 would only spoil its own derivative.
-     */
-    double terms = count_terms(x->ndim, x->shape, op->with.axes);
-    accel_tensor *divisor = accel_scalar(g->device, g->dtype, terms > 0 ? terms : 1);
-    return sum_gradient(op, accel_div(g, divisor), input);
+    double terms = 1;
+    /* With no terms the gradient is empty, and dividing by 0 would only spoil its derivative. */
+    for (int axis = 0; axis < x->ndim; axis++)
+        if (op->with.axes >> axis & 1 && x->shape[axis] > 0)
+            terms *= (double)x->shape[axis];
+    accel_tensor *wide = widened(g);
+    return sum_gradient(op, in_dtype(accel_div(wide, constant(wide, terms)), g->dtype), input);
 }
 
-accel_status argmax_shape(const struct op_call *call, struct op_result *result)
+accel_status extreme_shape(const struct op_call *call, struct op_result *result)
 {
     const accel_tensor *x = call->inputs[0];
-    struct op_attributes *with = call->with;
-    if (check_axis(x, &with->axis) != ACCEL_OK)
+    if (reduction_shape(call, result) != ACCEL_OK)
         return error_status();
-    if (x->shape[with->axis] == 0)
-        return fail(ACCEL_INVALID_ARGUMENT, "axis %d of shape %s is empty", with->axis,
-                    SHAPE_OF(x));
-    with->axes = 1U << with->axis;
-    result->dtype = ACCEL_INT64;
-    set_reduced_shape(call, result);
+    for (int axis = 0; axis < x->ndim; axis++)
+        if (call->with->axes >> axis & 1 && x->shape[axis] == 0)
+            return fail(ACCEL_INVALID_ARGUMENT, "axis %d of shape %s is empty", axis, SHAPE_OF(x));
+    if (call->op->reduction.yield == YIELD_POSITION)
+        result->dtype = ACCEL_INT64;
     return ACCEL_OK;
 }
 
-accel_status argmax_kernel(const struct op_call *call, accel_tensor *out)
+accel_tensor *accel_max(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
 {
-    reduce_argmax(out, call->inputs[0], call->with->axis);
-    return ACCEL_OK;
+    return run_reduction(OP_MAX, x, axis_count, axes, keep_dims);
+}
+
+accel_tensor *accel_min(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
+{
+    return run_reduction(OP_MIN, x, axis_count, axes, keep_dims);
+}
+
+/* Nothing equals NaN, so the gradient of such an extreme is 0 / 0 throughout. */
+accel_tensor *extreme_gradient(const struct op_backward *op, accel_tensor *g, int input)
+{
+    accel_tensor *x = op->inputs[input];
+    int axes[ACCEL_MAX_RANK], count = 0;
+    for (int axis = 0; axis < x->ndim; axis++)
+        if (op->with.axes >> axis & 1)
+            axes[count++] = axis;
+    accel_tensor *hits =
+        accel_cast(accel_equal(x, with_kept_dims(op, op->output)), dtype_computed(x->dtype));
+    accel_tensor *share =
+        accel_div(widened(with_kept_dims(op, g)), accel_sum(hits, count, axes, true));
+    return in_dtype(accel_mul(hits, share), x->dtype);
 }
 
 accel_tensor *accel_argmax(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
 {
-    int axis = axis_count == 1 && axes ? *axes : ACCEL_MAX_RANK;
-    return op_run(OP_ARGMAX, &x, &(struct op_attributes){.axis = axis, .keep_dims = keep_dims});
+    return run_reduction(OP_ARGMAX, x, axis_count, axes, keep_dims);
+}
+
+accel_tensor *accel_argmin(accel_tensor *x, int axis_count, const int *axes, bool keep_dims)
+{
+    return run_reduction(OP_ARGMIN, x, axis_count, axes, keep_dims);
 }

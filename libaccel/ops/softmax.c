@@ -1,6 +1,4 @@
 /* Softmax, and the ops built on it. */
-#include "kernels/index.h"
-#include "kernels/reduce.h"
 #include "ops/common.h"
 
 accel_status softmax_shape(const struct op_call *call, struct op_result *result)
@@ -12,8 +10,9 @@ accel_status softmax_shape(const struct op_call *call, struct op_result *result)
 
 accel_status softmax_kernel(const struct op_call *call, accel_tensor *out)
 {
-    reduce_lanes(loops_for(out->dtype)->softmax, out, call->inputs[0], call->with->axis);
-    return ACCEL_OK;
+    return lanes_run(&(struct lanes){call->op->lane_function,
+                                     {out, call->inputs[0], optional_input(call, 1)},
+                                     .axis = call->with->axis});
 }
 
 accel_tensor *accel_softmax(accel_tensor *x, int axis)
@@ -24,14 +23,11 @@ accel_tensor *accel_softmax(accel_tensor *x, int axis)
 accel_tensor *softmax_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
     (void)input;
+    if (!backward_is_recorded(op, g))
+        return op_run(OP_SOFTMAX_GRADIENT, (accel_tensor *[]){op->output, g},
+                      &(struct op_attributes){.axis = op->with.axis});
     accel_tensor *expected = accel_sum(accel_mul(g, op->output), 1, &op->with.axis, true);
     return accel_mul(op->output, accel_sub(g, expected));
-}
-
-accel_status log_softmax_kernel(const struct op_call *call, accel_tensor *out)
-{
-    reduce_lanes(loops_for(out->dtype)->log_softmax, out, call->inputs[0], call->with->axis);
-    return ACCEL_OK;
 }
 
 accel_tensor *accel_log_softmax(accel_tensor *x, int axis)
@@ -42,7 +38,8 @@ accel_tensor *accel_log_softmax(accel_tensor *x, int axis)
 accel_tensor *log_softmax_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
     (void)input;
-    return accel_sub(g, accel_mul(accel_exp(op->output), accel_sum(g, 1, &op->with.axis, true)));
+    accel_tensor *wide = widened(g), *total = accel_sum(wide, 1, &op->with.axis, true);
+    return in_dtype(accel_sub(wide, accel_mul(accel_exp(widened(op->output)), total)), g->dtype);
 }
 
 accel_status cross_entropy_shape(const struct op_call *call, struct op_result *result)
@@ -61,7 +58,11 @@ accel_status cross_entropy_shape(const struct op_call *call, struct op_result *r
 
 accel_status cross_entropy_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return reduce_cross_entropy(out, call->inputs[0], call->inputs[1]);
+    const accel_tensor *logits = call->inputs[0];
+    return lanes_run(&(struct lanes){call->op->lane_function,
+                                     {out, logits, optional_input(call, 2)},
+                                     logits->ndim - 1,
+                                     .labels = call->inputs[1]});
 }
 
 accel_tensor *accel_cross_entropy(accel_tensor *logits, accel_tensor *labels)
@@ -69,22 +70,14 @@ accel_tensor *accel_cross_entropy(accel_tensor *logits, accel_tensor *labels)
     return op_run(OP_CROSS_ENTROPY, (accel_tensor *[]){logits, labels}, NULL);
 }
 
-accel_status one_hot_shape(const struct op_call *call, struct op_result *result)
-{
-    result->dtype = call->with->dtype;
-    return given_shape(call, result);
-}
-
-accel_status one_hot_kernel(const struct op_call *call, accel_tensor *out)
-{
-    return index_one_hot(out, call->inputs[0]);
-}
-
 accel_tensor *cross_entropy_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
-    const struct form *logits = &op->forms[input];
-    struct op_attributes like = {.dtype = g->dtype, .count = logits->ndim, .shape = logits->shape};
-    accel_tensor *truth = op_run(OP_ONE_HOT, &op->inputs[1], &like);
-    accel_tensor *excess = accel_sub(accel_softmax(op->inputs[0], -1), truth);
-    return accel_mul(excess, insert_axes(g, 1U << g->ndim));
+    accel_tensor *logits = op->inputs[input], *labels = op->inputs[1];
+    if (!backward_is_recorded(op, g))
+        return op_run(OP_CROSS_ENTROPY_GRADIENT, (accel_tensor *[]){logits, labels, g}, NULL);
+    const unsigned last = 1U << g->ndim;
+    accel_tensor *classes =
+        accel_arange(g->device, labels->dtype, 0, (double)logits->shape[g->ndim], 1);
+    accel_tensor *truth = accel_cast(accel_equal(classes, insert_axes(labels, last)), g->dtype);
+    return accel_mul(accel_sub(accel_softmax(logits, -1), truth), insert_axes(g, last));
 }

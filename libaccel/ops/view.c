@@ -1,7 +1,5 @@
 /* Ops that change only the layout. */
-#include <string.h>
-
-#include "kernels/index.h"
+#include "kernels/convert.h"
 #include "ops/common.h"
 
 static void start_view(struct op_result *result, const accel_tensor *x)
@@ -31,6 +29,39 @@ accel_tensor *identity_gradient(const struct op_backward *op, accel_tensor *g, i
     return g;
 }
 
+accel_tensor *accel_stop_gradient(accel_tensor *x)
+{
+    return op_run(OP_STOP_GRADIENT, &x, NULL);
+}
+
+/* Finds strides that give the elements of `x` the result's shape. There are some if each new axis
+ * lies within one of the evenly spaced runs that a walk finds. */
+static bool find_strides(struct op_result *result, const accel_tensor *x)
+{
+    shape_dense_strides(result->ndim, result->shape, result->strides);
+    if (x->contiguous || x->elements == 0)
+        return true;
+    struct array array;
+    struct walk walk;
+    array_init(&array, x);
+    walk_elements(&walk, 1, &array);
+    const struct walk_axis *run = walk.axes;
+    int64_t used = 1; /* of the run's length, as a factor */
+    for (int axis = result->ndim - 1; axis >= 0; axis--) {
+        if (result->shape[axis] == 1)
+            continue;
+        result->strides[axis] = run->step_bytes[0] / array.element_bytes * used;
+        used *= result->shape[axis];
+        if (run->length % used != 0)
+            return false;
+        if (run->length == used) {
+            run++;
+            used = 1;
+        }
+    }
+    return true;
+}
+
 accel_status reshape_shape(const struct op_call *call, struct op_result *result)
 {
     const accel_tensor *x = call->inputs[0];
@@ -56,19 +87,16 @@ accel_status reshape_shape(const struct op_call *call, struct op_result *result)
     if (inferred)
         *inferred = x->elements / elements;
 
-    if (x->contiguous) {
+    if (find_strides(result, x)) {
         result->kind = RESULT_VIEW;
         result->offset = 0;
-        shape_dense_strides(ndim, result->shape, result->strides);
     }
     return ACCEL_OK;
 }
 
 accel_status reshape_kernel(const struct op_call *call, accel_tensor *out)
 {
-    const accel_tensor *x = call->inputs[0];
-    if (x->elements > 0)
-        shape_gather(out->data, x->data, accel_dtype_size(x->dtype), x->ndim, x->shape, x->strides);
+    convert_out(out->data, out->dtype, call->inputs[0]);
     return ACCEL_OK;
 }
 
@@ -167,13 +195,14 @@ accel_status unslice_kernel(const struct op_call *call, accel_tensor *out)
 {
     struct op_result layout;
     describe_slice(&layout, out, call->with->axis, call->with->range);
-    accel_tensor *place =
-        tensor_view(out, layout.ndim, layout.shape, layout.strides, layout.offset);
-    if (!place)
-        return error_status();
-    memset(out->data, 0, (size_t)out->elements * accel_dtype_size(out->dtype));
-    index_copy(place, call->inputs[0]);
-    accel_tensor_release(place);
+    struct array arrays[2], *place = &arrays[0];
+    array_init(place, out);
+    array_init(&arrays[1], call->inputs[0]);
+    place->data += layout.offset * place->element_bytes;
+    place->shape[call->with->axis] = layout.shape[call->with->axis];
+    place->strides[call->with->axis] = layout.strides[call->with->axis];
+    convert_repeat(out, (const char[SIZE_LIMIT]){0});
+    convert_arrays(out->device, arrays);
     return ACCEL_OK;
 }
 

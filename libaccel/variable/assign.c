@@ -1,5 +1,5 @@
 /* Writes that replace a variable's value, or one item of it. */
-#include "kernels/index.h"
+#include "kernels/convert.h"
 #include "shm/value.h"
 #include "tensor/pack.h"
 #include "tensor/variant.h"
@@ -96,7 +96,7 @@ static bool overwrite(accel_tensor *current, accel_tensor *value)
     for (size_t i = 0; fits && i < leaves.count; i++)
         fits = leaves.at[i].is_exclusive;
     for (size_t i = 0; fits && i < leaves.count; i++)
-        index_copy(leaves.at[i].value, leaves.at[i].partner);
+        convert(leaves.at[i].value, leaves.at[i].partner);
     leaves_free(&leaves);
     return fits;
 }

@@ -2,7 +2,7 @@
 #include <accel/variant.h>
 #include <stdlib.h>
 
-#include "kernels/index.h"
+#include "kernels/convert.h"
 #include "tensor/pack.h"
 #include "variable/leaves.h"
 #include "variable/variable.h"
@@ -83,7 +83,7 @@ static void copy_changes(const struct mirror *before, const struct mirror *now,
         handle_detach_identity(tensors[i]);
         if (tensors[i]->data !=
             now->items.at[i].value->data) /* an aliased item can be its own destination */
-            index_copy(tensors[i], now->items.at[i].value);
+            convert(tensors[i], now->items.at[i].value);
     }
 }
 

@@ -1,7 +1,8 @@
 /* Writes that compute a variable's next elements from its present ones. */
 #include "kernels/accumulate.h"
+#include "kernels/convert.h"
 #include "kernels/index.h"
-#include "kernels/loops.h"
+#include "kernels/map.h"
 #include "tensor/pack.h"
 #include "variable/write.h"
 
@@ -19,10 +20,9 @@ static void apply(enum change change, accel_tensor *out, const accel_tensor *old
                   const accel_tensor *operand)
 {
     if (change == CHANGE_ASSIGN)
-        index_copy(out, operand);
+        convert(out, operand);
     else
-        walk_tensors(loops_for(out->dtype)->map[change == CHANGE_ADD ? MAP_ADD : MAP_SUB], 3,
-                     (const accel_tensor *[]){out, old, operand});
+        map_binary(change == CHANGE_ADD ? MAP_ADD : MAP_SUB, out, old, operand);
 }
 
 static accel_status check_operand(const struct variable_write *write, const struct update *update)

@@ -93,8 +93,8 @@ accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype);
 
 enum { ACCEL_ALL_AXES = -1 }; /* as axis_count, with axes NULL */
 
-/* Sums numbers, or averages reals, over the distinct axes listed. The mean of nothing is NaN. More
- * than 256 float32 terms are added up in float64. */
+/* Sums numbers, or averages reals, over the distinct axes listed. The mean of nothing is NaN. Reals
+ * are added up in float64. */
 accel_tensor *accel_sum(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 accel_tensor *accel_mean(accel_tensor *x, int axis_count, const int *axes, bool keep_dims);
 
@@ -149,8 +149,8 @@ accel_tensor *accel_identity(accel_tensor *x);
 /* A sharing copy, of a variant too, that no tape tracks: no gradient flows through it. */
 accel_tensor *accel_stop_gradient(accel_tensor *x);
 
-/* The same elements in row-major order: a view if x is contiguous. One length may be -1, which
- * stands for whatever fits. */
+/* The same elements in row-major order: a view if the strides of x allow one, as in NumPy. One
+ * length may be -1, which stands for whatever fits. */
 accel_tensor *accel_reshape(accel_tensor *x, int ndim, const int64_t *shape);
 
 /* A view whose axis i is axis order[i] of x. `ndim` must be the rank of x. */

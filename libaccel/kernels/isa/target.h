@@ -34,9 +34,17 @@
 /* Lets the small arrays that the loop indexes live in registers. */
 #define unrolled_for _Pragma("GCC unroll 16") for
 
-static ALWAYS_INLINE int64_t shorter(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
+/* Elements of each size, whatever their dtype and alignment. */
+typedef uint8_t bytes1;
+typedef uint16_t bytes2 __attribute__((may_alias, aligned(1)));
+typedef uint32_t bytes4 __attribute__((may_alias, aligned(1)));
+typedef uint64_t bytes8 __attribute__((may_alias, aligned(1)));
+typedef unsigned __int128 bytes16 __attribute__((may_alias, aligned(1)));
+
+/* Initialises an array, indexed by size, of the functions name_1 to name_16. */
+#define BY_SIZE(name)                                                                              \
+    {                                                                                              \
+        [1] = name##_1, [2] = name##_2, [4] = name##_4, [8] = name##_8, [16] = name##_16           \
+    }
 
 #endif

@@ -1,4 +1,4 @@
-/* Ops that treat each element alone. */
+/* Arithmetic and casts, element by element. */
 #include "kernels/convert.h"
 #include "ops/common.h"
 
@@ -19,25 +19,16 @@ accel_status binary_shape(const struct op_call *call, struct op_result *result)
     return ACCEL_OK;
 }
 
-accel_status comparison_shape(const struct op_call *call, struct op_result *result)
+accel_status unary_kernel(const struct op_call *call, accel_tensor *out)
 {
-    result->dtype = ACCEL_BOOL;
-    return binary_shape(call, result);
-}
-
-accel_status map_kernel(const struct op_call *call, accel_tensor *out)
-{
-    const accel_tensor *tensors[1 + OP_MAX_INPUTS] = {out};
-    for (int i = 0; i < call->op->input_count; i++)
-        tensors[1 + i] = call->inputs[i];
-    row_loop *loop = loops_for(call->inputs[0]->dtype)->map[call->op->map];
-    walk_tensors(loop, 1 + call->op->input_count, tensors);
+    map_unary(call->op->map, out, call->inputs[0]);
     return ACCEL_OK;
 }
 
-static accel_tensor *run_binary(enum op_id id, accel_tensor *a, accel_tensor *b)
+accel_status binary_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return op_run(id, (accel_tensor *[]){a, b}, NULL);
+    map_binary(call->op->map, out, call->inputs[0], call->inputs[1]);
+    return ACCEL_OK;
 }
 
 accel_tensor *accel_add(accel_tensor *a, accel_tensor *b)
@@ -78,15 +69,29 @@ accel_tensor *accel_div(accel_tensor *a, accel_tensor *b)
 
 accel_tensor *div_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
-    accel_tensor *scaled = accel_div(g, op->inputs[1]);
+    accel_tensor *quotient = accel_div(g, op->inputs[1]);
     if (input == 0)
-        return sum_to(scaled, &op->forms[0]);
-    return accel_neg(sum_to(accel_mul(scaled, op->output), &op->forms[1]));
+        return sum_to(quotient, &op->forms[0]);
+    return accel_neg(sum_to(accel_mul(quotient, op->output), &op->forms[1]));
 }
 
-accel_tensor *accel_equal(accel_tensor *a, accel_tensor *b)
+accel_tensor *accel_pow(accel_tensor *a, accel_tensor *b)
 {
-    return run_binary(OP_EQUAL, a, b);
+    return run_binary(OP_POW, a, b);
+}
+
+/* Where a is 0, the power is flat in a if b is 0, and in b unless that is negative. The formulas
+ * would multiply 0 by infinity there, so they get 1 for a instead. */
+accel_tensor *pow_gradient(const struct op_backward *op, accel_tensor *g, int input)
+{
+    accel_tensor *a = op->inputs[0], *b = op->inputs[1], *zero = constant(a, 0);
+    accel_tensor *a_is_zero = accel_equal(a, zero);
+    accel_tensor *b_flattens = input == 0 ? accel_equal(b, zero) : accel_greater_equal(b, zero);
+    accel_tensor *flat = accel_where(a_is_zero, b_flattens, a_is_zero);
+    accel_tensor *base = accel_where(flat, constant(a, 1), a);
+    accel_tensor *slope = input == 0 ? accel_mul(b, accel_pow(base, shifted(b, -1)))
+                                     : accel_mul(op->output, accel_log(base));
+    return sum_to(accel_mul(g, slope), &op->forms[input]);
 }
 
 accel_tensor *accel_neg(accel_tensor *x)
@@ -100,6 +105,16 @@ accel_tensor *neg_gradient(const struct op_backward *op, accel_tensor *g, int in
     return accel_neg(g);
 }
 
+accel_tensor *accel_abs(accel_tensor *x)
+{
+    return op_run(OP_ABS, &x, NULL);
+}
+
+accel_tensor *abs_gradient(const struct op_backward *op, accel_tensor *g, int input)
+{
+    return accel_mul(g, op_run(OP_SIGN, &op->inputs[input], NULL));
+}
+
 accel_tensor *accel_exp(accel_tensor *x)
 {
     return op_run(OP_EXP, &x, NULL);
@@ -111,23 +126,25 @@ accel_tensor *exp_gradient(const struct op_backward *op, accel_tensor *g, int in
     return accel_mul(g, op->output);
 }
 
-accel_tensor *accel_relu(accel_tensor *x)
+accel_tensor *accel_log(accel_tensor *x)
 {
-    return op_run(OP_RELU, &x, NULL);
+    return op_run(OP_LOG, &x, NULL);
 }
 
-/* The output is positive where the input is, and the next op is likely to save it anyway. */
-accel_tensor *relu_gradient(const struct op_backward *op, accel_tensor *g, int input)
+accel_tensor *log_gradient(const struct op_backward *op, accel_tensor *g, int input)
+{
+    return accel_div(g, op->inputs[input]);
+}
+
+accel_tensor *accel_sqrt(accel_tensor *x)
+{
+    return op_run(OP_SQRT, &x, NULL);
+}
+
+accel_tensor *sqrt_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
     (void)input;
-    return run_binary(OP_RELU_GRADIENT, g, op->output);
-}
-
-accel_tensor *relu_second_gradient(const struct op_backward *op, accel_tensor *g, int input)
-{
-    if (input == 0)
-        return run_binary(OP_RELU_GRADIENT, g, op->inputs[1]);
-    return zeros_of(g->device, &op->forms[1]);
+    return accel_div(g, accel_add(op->output, op->output));
 }
 
 accel_status cast_shape(const struct op_call *call, struct op_result *result)

@@ -1,0 +1,124 @@
+/* Template: the part of template_maps.h that is for reals alone. */
+#include "kernels/isa/template_math.h"
+
+BINARY_MAP(div, T, (a / b))
+BINARY_MAP(relu_gradient, T, (b > 0 ? a : 0))
+BINARY_MAP(tanh_gradient, T, (a * (1 - b * b)))
+BINARY_MAP(sigmoid_gradient, T, (a * b * (1 - b)))
+UNARY_MAP(abs, LIBM(fabs)(x))
+UNARY_MAP(sign, (x > 0 ? 1 : x < 0 ? -1 : 0))
+UNARY_MAP(sqrt, LIBM(sqrt)(x))
+
+/* Within a loop over blocks: fills one with function(argument), where x is the last input. */
+#define FILL_BLOCK(name, function, argument)                                                       \
+    TYPED(block) name;                                                                             \
+    TYPED(pad)(&(name), length);                                                                   \
+    simd_for (int64_t i = 0; i < length; i++) {                                                    \
+        const T x = last[i];                                                                       \
+        (name).at[i] = (argument);                                                                 \
+    }                                                                                              \
+    TYPED(apply)(TYPED(vector_##function), &(name), length);
+
+/* Defines a loop that runs `fills` for each block, and then stores `expression`. There, x is the
+ * last of the inputs and first[i] the first. */
+#define BLOCK_MAP(name, inputs, fills, expression)                                                 \
+    static void TYPED(name)(void *const *data, int64_t count)                                      \
+    {                                                                                              \
+        for (int64_t done = 0; done < count; done += BLOCK) {                                      \
+            const int64_t length = shorter(BLOCK, count - done);                                   \
+            T *out = (T *)data[0] + done;                                                          \
+            const T *first = (T *)data[1] + done, *last = (T *)data[inputs] + done;                \
+            fills simd_for (int64_t i = 0; i < length; i++)                                        \
+            {                                                                                      \
+                const T x = last[i];                                                               \
+                (void)x, (void)first;                                                              \
+                out[i] = (expression);                                                             \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+/* The logistic function of z comes in two halves, around an exponential that cannot overflow. */
+static ALWAYS_INLINE T TYPED(logistic_exponent)(T z)
+{
+    return TYPED(tame)(-LIBM(fabs)(z));
+}
+
+static ALWAYS_INLINE T TYPED(logistic)(T z, T exponential)
+{
+    const T e = TYPED(keep_normal)(-LIBM(fabs)(z), exponential);
+    return (z >= 0 ? 1 : e) / (1 + e);
+}
+
+#define FILL_LOGISTIC(z) FILL_BLOCK(e, exp, TYPED(logistic_exponent)(z))
+#define LOGISTIC(z) TYPED(logistic)(z, e.at[i])
+
+/* The derivative of x * s, where s is the logistic function of a z whose derivative is dz. */
+static ALWAYS_INLINE T TYPED(gate_slope)(T x, T s, T dz)
+{
+    return s + s * (1 - s) * x * dz;
+}
+
+/* Since (1 + tanh(u)) / 2 is the logistic function of 2u, GELU's approximation is such a gate. */
+static ALWAYS_INLINE T TYPED(gelu_z)(T x)
+{
+    return x * ((T)GELU_LINEAR + (T)GELU_CUBIC * (x * x));
+}
+
+static ALWAYS_INLINE T TYPED(gelu_dz)(T x)
+{
+    return (T)GELU_LINEAR + (T)(3 * GELU_CUBIC) * (x * x);
+}
+
+#define FILL_ERF FILL_BLOCK(r, erf, (x * (T)M_SQRT1_2))
+#define NORMAL_SHARE ((1 + r.at[i]) / 2)
+#define FILL_BELL FILL_BLOCK(e, exp, TYPED(tame)(x * x / -2))
+#define NORMAL_DENSITY ((T)NORMAL_PEAK * TYPED(keep_normal)(x * x / -2, e.at[i]))
+
+/* clang-format off */
+BLOCK_MAP(exp, 1, FILL_BLOCK(y, exp, x), y.at[i])
+BLOCK_MAP(log, 1, FILL_BLOCK(y, log, x), y.at[i])
+BLOCK_MAP(tanh, 1, FILL_BLOCK(y, tanh, x), y.at[i])
+BLOCK_MAP(sigmoid, 1, FILL_LOGISTIC(x), LOGISTIC(x))
+BLOCK_MAP(silu, 1, FILL_LOGISTIC(x), x * LOGISTIC(x))
+BLOCK_MAP(silu_gradient, 2, FILL_LOGISTIC(x), first[i] * TYPED(gate_slope)(x, LOGISTIC(x), 1))
+BLOCK_MAP(normal_share, 1, FILL_ERF, NORMAL_SHARE)
+BLOCK_MAP(gelu, 1, FILL_ERF, x * NORMAL_SHARE)
+BLOCK_MAP(gelu_gradient, 2, FILL_ERF FILL_BELL, first[i] * (NORMAL_SHARE + x * NORMAL_DENSITY))
+BLOCK_MAP(gelu_tanh, 1, FILL_LOGISTIC(TYPED(gelu_z)(x)), x * LOGISTIC(TYPED(gelu_z)(x)))
+BLOCK_MAP(gelu_tanh_gradient, 2, FILL_LOGISTIC(TYPED(gelu_z)(x)),
+          first[i] * TYPED(gate_slope)(x, LOGISTIC(TYPED(gelu_z)(x)), TYPED(gelu_dz)(x)))
+/* clang-format on */
+
+/* Squares and cubes are common, and their bases often negative, which libmvec is slow for. */
+static ALWAYS_INLINE bool TYPED(is_small_exponent)(T b)
+{
+    return (b == 1) | (b == 2) | (b == 3);
+}
+
+static void TYPED(pow)(void *const *data, int64_t count)
+{
+    for (int64_t done = 0; done < count; done += BLOCK) {
+        const int64_t length = shorter(BLOCK, count - done);
+        T *out = (T *)data[0] + done;
+        const T *a = (T *)data[1] + done, *b = (T *)data[2] + done;
+        TYPED(block) bases, exponents;
+        TYPED(pad)(&bases, length);
+        TYPED(pad)(&exponents, length);
+        int any_other = 0;
+        _Pragma("omp simd reduction(|: any_other)") for (int64_t i = 0; i < length; i++)
+        {
+            const T base = a[i];
+            const bool is_small = TYPED(is_small_exponent)(b[i]);
+            bases.at[i] = is_small ? 1 : base;
+            exponents.at[i] = b[i];
+            any_other |= !is_small;
+        }
+        for (int64_t i = 0; any_other && i * LANES < length; i++)
+            bases.vectors[i] = TYPED(vector_pow)(bases.vectors[i], exponents.vectors[i]);
+        simd_for (int64_t i = 0; i < length; i++) {
+            const T x = a[i], n = b[i], general = bases.at[i];
+            const T product = x * (n >= 2 ? x : 1) * (n >= 3 ? x : 1);
+            out[i] = TYPED(is_small_exponent)(n) ? product : general;
+        }
+    }
+}
