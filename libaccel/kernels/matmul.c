@@ -1,5 +1,7 @@
 #include "kernels/matmul.h"
 
+#include <stdlib.h>
+
 #include "kernels/matmul_batch.h"
 #include "kernels/parallel.h"
 
@@ -11,6 +13,7 @@ struct job {
     enum product_method method;
     struct walk batch;
     int64_t row_parts, column_parts;
+    int64_t slices;      /* of the depth; with more than one, c has a set of rows for each */
     atomic_bool starved; /* relaxed: the end of the loop orders it */
 };
 
@@ -34,6 +37,15 @@ static void cut_out(const struct job *job, int64_t part, struct product *product
     product->c = matrix_from(product->c, row, column);
 }
 
+static void take_slice(const struct job *job, int64_t slice, struct product *product)
+{
+    const int64_t first = boundary(product->depth, 1, slice, job->slices);
+    product->depth = boundary(product->depth, 1, slice + 1, job->slices) - first;
+    product->a = matrix_from(product->a, 0, first);
+    product->b = matrix_from(product->b, first, 0);
+    product->c = matrix_from(product->c, slice * product->rows, 0);
+}
+
 static void multiply_parts(void *argument, int64_t begin, int64_t end)
 {
     struct job *job = argument;
@@ -45,8 +57,11 @@ static void multiply_parts(void *argument, int64_t begin, int64_t end)
     const int64_t parts = job->row_parts * job->column_parts;
     for (int64_t item = begin; item < end; item++) {
         struct product product = job->product;
-        batch_select(&job->batch, item / parts,
-                     (struct matrix *[]){[C] = &product.c, [A] = &product.a, [B] = &product.b});
+        if (job->slices > 1)
+            take_slice(job, item / parts, &product);
+        else
+            batch_select(&job->batch, item / parts,
+                         (struct matrix *[]){[C] = &product.c, [A] = &product.a, [B] = &product.b});
         if (parts > 1)
             cut_out(job, item % parts, &product);
         product_run(&product, job->method, scratch);
@@ -55,16 +70,17 @@ static void multiply_parts(void *argument, int64_t begin, int64_t end)
 
 /* How many parts of each member keep the threads busy. More than one each lets a thread that is
  * held up be helped, but by rows a narrower part would read b in shorter runs. */
-static int64_t parts_wanted(const struct job *job, const accel_device *device, double cost)
+static int64_t parts_wanted(const struct job *job, const accel_device *device, int64_t members,
+                            double cost)
 {
     const double grains = cost / MULTIPLICATIONS_PER_GRAIN;
     const int64_t threads = grains < 2 ? 1 : (int64_t)accel_device_threads(device);
     if (threads == 1)
         return 1;
-    const int64_t each = job->method == PRODUCT_BY_ROWS    ? 1
-                         : grains < 64.0 * (double)threads ? 2
-                                                           : 8;
-    const int64_t wanted = divide_up(threads * each, batch_size(&job->batch));
+    int64_t each = job->method == PRODUCT_BY_COLUMNS || grains > 256.0 * (double)threads ? 8 : 2;
+    if (job->method == PRODUCT_BY_ROWS)
+        each = 1;
+    const int64_t wanted = divide_up(threads * each, members);
     return (double)wanted < grains ? wanted : (int64_t)grains;
 }
 
@@ -124,6 +140,75 @@ static void turn_column_into_row(struct job *job)
     product->rows = 1;
 }
 
+static accel_status run(struct job *job, const accel_device *device)
+{
+    const struct product *product = &job->product;
+    const int64_t members = batch_size(&job->batch) * job->slices;
+    const double cost = product_cost(product->rows, product->columns, product->depth / job->slices);
+    choose_grid(job, parts_wanted(job, device, members, cost));
+    const int64_t parts = job->row_parts * job->column_parts;
+    atomic_init(&job->starved, false);
+    parallel_for(device, members * parts, parts > 1 ? 1 : grain_for(cost), multiply_parts, job);
+    return atomic_load_explicit(&job->starved, memory_order_relaxed) ? fail_no_memory() : ACCEL_OK;
+}
+
+/* Threads that share b by rows read it fastest if each has whole rows, and so a slice of the depth.
+ * That changes the rounding, so the shape alone decides. The sums of a slice are kept to about a
+ * hundredth of its size. */
+static int64_t slices_wanted(const struct job *job)
+{
+    enum { DEPTH_PER_ROW = 96, SMALLEST_SLICE = 1 << 16, MOST_SLICES = 16 };
+    const struct product *product = &job->product;
+    if (job->method != PRODUCT_BY_ROWS || batch_size(&job->batch) > 1)
+        return 1;
+    const int64_t depth = (int64_t)max_u64((uint64_t)(DEPTH_PER_ROW * product->rows),
+                                           (uint64_t)(SMALLEST_SLICE / product->columns));
+    int64_t slices = MOST_SLICES;
+    while (slices > 1 && product->depth / slices < depth)
+        slices /= 2;
+    return slices;
+}
+
+/* Each row of c is a row of ones times the slices' sums. */
+static void add_slices(const struct product *whole, struct matrix sums, int64_t slices,
+                       void *scratch)
+{
+    static const double wide_one = 1;
+    static const float one = 1;
+    struct product total = *whole;
+    total.rows = 1;
+    total.depth = slices;
+    total.a = (struct matrix){sums.dtype == ACCEL_FLOAT64 ? (void *)&wide_one : (void *)&one, 0, 0,
+                              sums.dtype};
+    for (int64_t row = 0; row < whole->rows; row++) {
+        total.b = matrix_from(sums, row, 0);
+        total.b.row_step *= whole->rows;
+        total.c = matrix_from(whole->c, row, 0);
+        product_run(&total, PRODUCT_BY_ROWS, scratch);
+    }
+}
+
+static accel_status run_in_slices(struct job *job, const accel_device *device)
+{
+    const struct product whole = job->product;
+    struct matrix sums = {NULL, divide_up(whole.columns, PRODUCT_COLUMN_UNIT) * PRODUCT_COLUMN_UNIT,
+                          1, product_arithmetic(whole.c.dtype)};
+    void *scratch = product_scratch();
+    if (scratch)
+        sums.data =
+            aligned_alloc(PRODUCT_COLUMN_UNIT, (size_t)(job->slices * whole.rows * sums.row_step) *
+                                                   dtype_size(sums.dtype));
+    if (!sums.data)
+        return fail_no_memory();
+    job->product.c = sums;
+    job->product.bias = (struct matrix){0};
+    const accel_status status = run(job, device);
+    if (status == ACCEL_OK)
+        add_slices(&whole, sums, job->slices, scratch);
+    free(sums.data);
+    return status;
+}
+
 static accel_status multiply(accel_tensor *out, struct array *arrays, const accel_tensor *bias)
 {
     if (out->elements == 0)
@@ -144,14 +229,8 @@ static accel_status multiply(accel_tensor *out, struct array *arrays, const acce
     if (product->columns == 1 && product->rows > 1)
         turn_column_into_row(&job);
     job.method = product_method(product);
-    atomic_init(&job.starved, false);
-
-    const double cost = product_cost(product->rows, product->columns, product->depth);
-    choose_grid(&job, parts_wanted(&job, out->device, cost));
-    const int64_t parts = job.row_parts * job.column_parts;
-    parallel_for(out->device, batch_size(&job.batch) * parts, parts > 1 ? 1 : grain_for(cost),
-                 multiply_parts, &job);
-    return atomic_load_explicit(&job.starved, memory_order_relaxed) ? fail_no_memory() : ACCEL_OK;
+    job.slices = slices_wanted(&job);
+    return job.slices > 1 ? run_in_slices(&job, out->device) : run(&job, out->device);
 }
 
 /* Makes matrices of vectors, and leaves the result with only its batch. */

@@ -1,20 +1,6 @@
 #include "kernels/product.h"
-#ifndef PD
-#define PD 1024
-#endif
-#ifndef BR
-#define BR 48
-#endif
-#ifndef PF_LEVEL
-#define PF_LEVEL 2
-#endif
-#ifndef DOT_AHEAD
-#define DOT_AHEAD DOT_COLUMNS
-#endif
-#ifndef ROW_AHEAD
-#define ROW_AHEAD (STREAMS * pass->b.row_step)
-#endif
 
+#include "kernels/isa/product_fetch.h"
 #include "kernels/isa/product_vector.h"
 
 #define T float

@@ -123,12 +123,6 @@ static ALWAYS_INLINE double element_float64(accel_dtype dtype, const void *data,
     return ((const double *)data)[index];
 }
 
-/* The index may lie outside the tensor, since a prefetch never faults. */
-static ALWAYS_INLINE void prefetch_element(accel_dtype dtype, const void *data, int64_t index)
-{
-    __builtin_prefetch((const char *)data + index * stored_bytes(dtype), 0, PF_LEVEL);
-}
-
 /* Calls function(dtype, ...) with a constant for the dtype, which has a copy compiled for each. */
 #define SPECIALISED_float64(function, dtype, ...) function(ACCEL_FLOAT64, __VA_ARGS__)
 #define SPECIALISED_float32(function, dtype, ...)                                                  \

@@ -7,39 +7,29 @@
 #define VECTOR TYPED(vector)
 #define LANES ((int)(VECTOR_BYTES / sizeof(T)))
 #define SPECIALISED TYPED(SPECIALISED)
-#define CACHE_LINE 64
 
 /* Three quarters of the registers hold a tile. A panel is the columns of b that it needs. */
 #define TILE_ROWS PRODUCT_ROW_UNIT
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define PANEL_WIDTH (TILE_VECTORS * LANES)
-#define PANEL_DEPTH ((int)(PD / sizeof(T)))
+#define PANEL_DEPTH ((int)(512 / sizeof(T)))
 #define DOT_ROWS (VECTOR_REGISTERS / 8)
 #define DOT_COLUMNS (LANES < 4 ? LANES : 4)
 
-#define BLOCK_ROWS (BR * TILE_ROWS)
-#define BLOCK_COLUMNS 1024
-/* With few rows, the same memory holds longer ones. */
-#define FEW_ROWS_LENGTH 8192
-#ifndef STREAMS
-#define STREAMS 8 /* rows of b that are read side by side */
-#endif
+#define FEW_ROWS_DEPTH 8192
 
 #include "kernels/isa/template_product_copy.h"
 #include "kernels/isa/template_product_tile.h"
 
 struct TYPED(scratch) {
     T panel[PANEL_DEPTH * PANEL_WIDTH];
-    T bias[FEW_ROWS_LENGTH];
-    union {
-        T a[BLOCK_ROWS * PANEL_DEPTH];
-        T a_of_few_rows[PRODUCT_FEW_ROWS * FEW_ROWS_LENGTH];
-    };
+    T bias[WIDEST_BLOCK];
+    T a[PRODUCT_FEW_ROWS * FEW_ROWS_DEPTH];
     float sums[sizeof(T) == sizeof(float) ? BLOCK_ROWS * BLOCK_COLUMNS : 1]; /* of 16-bit results */
 };
 
 _Static_assert(sizeof(struct TYPED(scratch)) <= PRODUCT_SCRATCH_BYTES, "the scratch is too small");
-_Static_assert(PRODUCT_FEW_ROWS *FEW_ROWS_LENGTH <= BLOCK_ROWS * BLOCK_COLUMNS, "so are the sums");
+_Static_assert(BLOCK_ROWS *PANEL_DEPTH <= PRODUCT_FEW_ROWS * FEW_ROWS_DEPTH, "a does not fit");
 _Static_assert(PRODUCT_COLUMN_UNIT % PANEL_WIDTH == 0, "a cut would split a panel");
 
 /* Narrows a pass to `count` columns, or to `count` of its depth. */
@@ -65,16 +55,33 @@ static ALWAYS_INLINE struct TYPED(pass)
     return pass;
 }
 
+/* How many tiles row_tiles() makes. */
+static int64_t TYPED(tiles_in)(int64_t rows)
+{
+    return rows / TILE_ROWS + __builtin_popcount((unsigned)(rows % TILE_ROWS));
+}
+
+static ALWAYS_INLINE struct fetcher TYPED(next_panel)(const struct TYPED(pass) * pass)
+{
+    const struct matrix next = matrix_from(pass->b, 0, PANEL_WIDTH);
+    const int64_t turns = TYPED(tiles_in)(pass->rows) * pass->depth;
+    return next.row_step == 1 ? fetcher_for(next, PANEL_WIDTH, pass->depth, next.column_step, turns)
+                              : fetcher_for(next, pass->depth, PANEL_WIDTH, next.row_step, turns);
+}
+
 static NOINLINE void TYPED(add_panel)(struct TYPED(pass) pass, T *panel)
 {
     const int64_t width = (pass.columns + LANES - 1) / LANES * LANES;
     TYPED(copy_matrix)((struct TYPED(copy)){panel, width, pass.depth, pass.columns}, &pass.b);
+    if (pass.columns == PANEL_WIDTH && pass.depth > 0) {
+        struct fetcher fetcher = TYPED(next_panel)(&pass);
+        pass.b = (struct matrix){panel, PANEL_WIDTH, 1, DTYPE};
+        TYPED(row_tiles)(DTYPE, &pass, 0, TILE_VECTORS, &fetcher, CACHE_LINE);
+        return;
+    }
     pass.b = (struct matrix){panel, width, 1, DTYPE};
-    if (pass.columns == PANEL_WIDTH)
-        TYPED(row_tiles)(DTYPE, &pass, 0, TILE_VECTORS, 0);
-    else
-        for (int64_t column = 0; column < pass.columns; column += LANES)
-            TYPED(row_tiles)(DTYPE, &pass, column, 1, 0);
+    for (int64_t column = 0; column < pass.columns; column += LANES)
+        TYPED(row_tiles)(DTYPE, &pass, column, 1, NULL, 0);
 }
 
 static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
@@ -83,14 +90,20 @@ static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
         TYPED(add_panel)(TYPED(columns_of)(*pass, column, PANEL_WIDTH), panel);
 }
 
-/* For whole panels. */
+/* For whole panels. Each tile adds a few rows of b to c. */
 static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYPED(pass) * pass)
 {
-    const int64_t ahead = ROW_AHEAD;
-    for (int64_t k = 0; k < pass->depth; k += STREAMS) {
-        const struct TYPED(pass) part = TYPED(depth_of)(*pass, k, STREAMS);
+    const int64_t depth = rows_at_once(pass->rows, pass->b);
+    const int64_t ahead = distance_ahead(depth, pass->columns * stored_bytes(dtype));
+    const int64_t turns = TYPED(tiles_in)(pass->rows) * (pass->columns / PANEL_WIDTH);
+    const struct fetcher first =
+        fetcher_for(matrix_from(pass->b, ahead, 0), 1, pass->columns, pass->b.row_step, turns);
+    for (int64_t k = 0; k < pass->depth; k += depth) {
+        const struct TYPED(pass) part = TYPED(depth_of)(*pass, k, depth);
+        struct fetcher fetcher = fetcher_skip(first, k);
         for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH)
-            TYPED(row_tiles)(dtype, &part, column, TILE_VECTORS, ahead);
+            TYPED(row_tiles)
+            (dtype, &part, column, TILE_VECTORS, &fetcher, PANEL_WIDTH * stored_bytes(dtype));
     }
 }
 
@@ -109,12 +122,18 @@ static NOINLINE void TYPED(by_rows)(const struct TYPED(pass) * pass, T *panel)
 
 static ALWAYS_INLINE void TYPED(stream_columns)(accel_dtype dtype, const struct TYPED(pass) * pass)
 {
+    const int64_t tiles = pass->rows / DOT_ROWS + pass->rows % DOT_ROWS;
+    const int64_t ahead = distance_ahead(DOT_COLUMNS, pass->depth * stored_bytes(dtype));
+    const struct fetcher first =
+        fetcher_for(matrix_from(pass->b, 0, ahead), DOT_COLUMNS, pass->depth, pass->b.column_step,
+                    tiles * (pass->depth / LANES) + (pass->depth < LANES));
     for (int64_t column = 0; column < pass->columns; column += DOT_COLUMNS) {
+        struct fetcher fetcher = fetcher_skip(first, column);
         int64_t row = 0;
         for (; row + DOT_ROWS <= pass->rows; row += DOT_ROWS)
-            TYPED(dot_tile)(dtype, pass, row, column, DOT_ROWS);
+            TYPED(dot_tile)(dtype, pass, row, column, DOT_ROWS, &fetcher);
         for (; row < pass->rows; row++)
-            TYPED(dot_tile)(dtype, pass, row, column, 1);
+            TYPED(dot_tile)(dtype, pass, row, column, 1, &fetcher);
     }
 }
 
@@ -147,9 +166,14 @@ static const T *TYPED(provide_bias)(const struct product *block, T *room)
 }
 
 /* Passes of nearly equal depth, so that the last is not too short to pay for itself. */
-static int64_t TYPED(depth_of_passes)(int64_t depth, enum product_method method)
+static int64_t TYPED(depth_of_passes)(const struct product *block, enum product_method method)
 {
-    const int64_t most = method == PRODUCT_BY_PANELS ? PANEL_DEPTH : FEW_ROWS_LENGTH;
+    /* Dot products read all of a for each few columns, so it must stay in the first-level cache. */
+    const int64_t depth = block->depth;
+    const int64_t most = method == PRODUCT_BY_PANELS ? PANEL_DEPTH
+                         : method == PRODUCT_BY_ROWS
+                             ? FEW_ROWS_DEPTH
+                             : NEAR_BYTES / (int64_t)sizeof(T) / block->rows;
     if (depth <= most)
         return most;
     const int64_t passes = (depth + most - 1) / most;
@@ -166,11 +190,11 @@ static void TYPED(multiply_block)(const struct product *block, enum product_meth
                                .start = TYPED(provide_bias)(block, scratch->bias),
                                .c = narrows ? (void *)scratch->sums : block->c.data,
                                .c_step = narrows ? block->columns : block->c.row_step};
-    const int64_t step = TYPED(depth_of_passes)(block->depth, method);
+    const int64_t step = TYPED(depth_of_passes)(block, method);
     for (int64_t k = 0; k == 0 || k < block->depth; k += step) {
         pass.depth = shorter(step, block->depth - k);
         pass.b = matrix_from(block->b, k, 0);
-        TYPED(provide_a)(&pass, matrix_from(block->a, 0, k), scratch->a_of_few_rows);
+        TYPED(provide_a)(&pass, matrix_from(block->a, 0, k), scratch->a);
         if (method == PRODUCT_BY_PANELS)
             TYPED(by_panels)(&pass, scratch->panel);
         else if (method == PRODUCT_BY_ROWS)
@@ -187,7 +211,7 @@ static void TYPED(multiply_block)(const struct product *block, enum product_meth
 
 static void TYPED(multiply)(const struct product *whole, enum product_method method, void *scratch)
 {
-    const int64_t width = method == PRODUCT_BY_PANELS ? BLOCK_COLUMNS : FEW_ROWS_LENGTH;
+    const int64_t width = columns_at_once(whole->rows, method);
     struct product block = *whole;
     for (int64_t j = 0; j < whole->columns; j += width) {
         block.columns = shorter(width, whole->columns - j);

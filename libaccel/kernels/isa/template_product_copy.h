@@ -29,7 +29,7 @@ static ALWAYS_INLINE void TYPED(copy_rows)(accel_dtype dtype, struct TYPED(copy)
     for (int64_t i = 0; i < copy.rows; i++) {
         for (int64_t j = 0; j < whole; j += LANES)
             TYPED(store)
-            (copy.to + i * copy.step + j, TYPED(load)(dtype, from.data, i * from.row_step + j));
+        (copy.to + i * copy.step + j, TYPED(load)(dtype, from.data, i * from.row_step + j));
         TYPED(copy_elements)(dtype, copy, from, i, whole);
     }
 }
