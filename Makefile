@@ -43,7 +43,8 @@ ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.o,%.$(isa).o,$(call objects,libaccel/kernels/isa/*.c)))
 LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c)) $(ISA_OBJECTS)
 DAEMON_OBJECTS := $(call objects,daemon/acceld/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
-CONTROL_OBJECTS := $(call objects,daemon/accelctl/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
+# accelctl has the library built in, since it uses its internals, and must run wherever it is copied.
+CONTROL_OBJECTS := $(call objects,daemon/accelctl/*.c) $(LIBRARY_OBJECTS)
 
 SHARED_LIBRARY := $(BUILD)/lib/libaccel.so
 STATIC_LIBRARY := $(BUILD)/lib/libaccel.a

@@ -28,6 +28,7 @@ allowed_for() {
     uapi/*) echo uapi ;;
     libaccel/include/*) echo accel ;;
     libaccel/*) below=$(layers_through "$second") && echo "accel uapi $below" ;;
+    daemon/accelctl/*) echo "accel uapi ${layers[*]} daemon/accelctl" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
     examples/* | bench/*) echo "accel ${1%%/*} examples/gpt2" ;;
     python/src/*) echo "accel python/src" ;;

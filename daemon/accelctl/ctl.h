@@ -12,11 +12,14 @@ struct invocation {
     char **arguments; /* after the command's name */
     int argument_count;
     bool json;
+    const char *device;    /* or NULL */
+    const char **metadata; /* key, value, ... and NULL */
 };
 
 /* Each prints its result, or fails with the last error set. */
 typedef accel_status command_fn(const struct invocation *invocation);
 command_fn command_ls, command_stat, command_check, command_rm, command_stop, command_doctor;
+command_fn command_put, command_get;
 
 /* Makes one call to a domain's daemon, without joining. If *socket is -1, it connects first. The
  * caller closes the socket. */

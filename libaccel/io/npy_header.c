@@ -149,19 +149,25 @@ static accel_status parse_dict(struct npy_header *header, const char *at, const 
     return at == end ? ACCEL_OK : fail_syntax(at, "only spaces");
 }
 
+bool npy_has_magic(const struct input *input)
+{
+    char start[MAGIC_BYTES];
+    return input_read(input, 0, start, sizeof start, "the magic string") == ACCEL_OK &&
+           memcmp(start, MAGIC, sizeof start) == 0;
+}
+
 /* Gives where the dict is. */
 static accel_status find_dict(const struct input *input, uint64_t *offset, uint32_t *length)
 {
-    uint8_t start[LENGTH_OFFSET] = {0};
-    uint64_t available = min_u64(sizeof start, input->size);
-    if (input_read(input, 0, start, available, "its start") != ACCEL_OK)
-        return error_status();
-    if (memcmp(start, MAGIC, MAGIC_BYTES) != 0) {
+    if (!npy_has_magic(input)) {
         error_set(ACCEL_DATA_LOSS, "it is no .npy file: it lacks the magic string");
         input_check_mistaken(input, ".npy");
         return error_status();
     }
-    unsigned major = start[MAGIC_BYTES], minor = start[MAGIC_BYTES + 1];
+    uint8_t version[2] = {0};
+    if (input_read(input, MAGIC_BYTES, version, sizeof version, "the version") != ACCEL_OK)
+        return error_status();
+    unsigned major = version[0], minor = version[1];
     size_t width = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
     if (input_read(input, LENGTH_OFFSET, length, width, "the header's length") != ACCEL_OK)
         return error_status();

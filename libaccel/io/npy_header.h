@@ -13,6 +13,9 @@ struct npy_header {
     bool is_column_major;
 };
 
+/* Whether the file starts as a .npy file does. */
+bool npy_has_magic(const struct input *input);
+
 /* Reads the header and checks all of it against the file. */
 accel_status npy_header_read(struct npy_header *header, const struct input *input);
 
