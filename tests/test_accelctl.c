@@ -15,12 +15,6 @@
 #include "tests/support/members.h"
 #include "tests/support/peer.h"
 
-/* accelctl exits with that status, and prints those words among others. */
-#define assert_prints(status, words, ...)                                                          \
-    ck_assert_msg(run_program("accelctl", __VA_ARGS__, NULL) == (status) &&                        \
-                      strstr(program_output, words),                                               \
-                  "expected status %d and \"%s\", got: %s", status, words, program_output)
-
 /* What accelctl --json prints, valid until the next use. */
 #define json_from(status, ...)                                                                     \
     (parsed_output(run_program("accelctl", "--json", __VA_ARGS__, NULL), status))

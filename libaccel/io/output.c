@@ -101,7 +101,7 @@ static accel_status find_target(struct output *output, const char *path, struct 
 {
     if (lstat(path, old) != 0) {
         old->st_mode = 0;
-        if (errno != ENOENT || !*path)
+        if (errno != ENOENT || !*path || path[strlen(path) - 1] == '/')
             return path_fail_errno("cannot create it");
         snprintf(output->path, sizeof output->path, "%s", path);
         return ACCEL_OK;

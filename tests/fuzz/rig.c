@@ -11,13 +11,6 @@
 static struct home home = {.domain = "fuzz", .group = NO_GROUP};
 static int descriptors_at_rest;
 
-void rig_failed(const char *condition, const char *file, int line)
-{
-    fprintf(stderr, "%s:%d: failed: %s (last error: %s)\n", file, line, condition,
-            accel_last_error());
-    abort();
-}
-
 static int count_descriptors(void)
 {
     int count = 0;
@@ -141,34 +134,18 @@ void rig_tick(struct rig *rig)
     domain_tick(domain);
 }
 
-void save_seed(const void *data, size_t size)
-{
-    static int count;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/seed-%d", getenv("FUZZ_SEEDS"), count++);
-    FILE *file = fopen(path, "we");
-    insist(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
-}
-
 static void leave_home(void)
 {
     home_leave(&home, true);
     rmdir(home.folder.path);
 }
 
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer fixes the signature */
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+void set_up(void)
 {
-    (void)argc, (void)argv;
     const char *temporary = getenv("TMPDIR");
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/accel-fuzz-XXXXXX", temporary ? temporary : "/tmp");
     insist(mkdtemp(folder) && runtime_locate(&home.folder, folder) == ACCEL_OK);
     insist(home_claim(&home) == ACCEL_OK && home_hold_presence(&home) == ACCEL_OK);
     insist(atexit(leave_home) == 0);
-    if (getenv("FUZZ_SEEDS"))
-        make_seeds();
-    return 0;
 }

@@ -5,6 +5,7 @@
 #define TESTS_FUZZ_RIG_H
 
 #include "daemon/acceld/requests.h"
+#include "tests/fuzz/fuzzer.h"
 
 enum { RIG_CLIENTS = 4 };
 
@@ -19,10 +20,6 @@ struct rig {
 
 #define RIG_HEAP_BYTES (32 * MIB)
 #define RIG_QUOTA_BYTES (16 * MIB)
-
-/* Ends the run as a crash, so that libFuzzer keeps the input. */
-#define insist(condition) ((condition) ? (void)0 : rig_failed(#condition, __FILE__, __LINE__))
-_Noreturn void rig_failed(const char *condition, const char *file, int line);
 
 /* Starts with an empty domain. Closing insists that the daemon has leaked no descriptor. */
 void rig_open(struct rig *rig);
@@ -50,11 +47,5 @@ bool rig_replace_daemon(struct rig *rig);
 
 /* Makes all the daemon's timed work due, and does it. */
 void rig_tick(struct rig *rig);
-
-/* Each fuzzer defines these. The second makes its seeds, when $FUZZ_SEEDS names a folder for them.
- */
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-void make_seeds(void);
-void save_seed(const void *data, size_t size);
 
 #endif

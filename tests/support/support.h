@@ -98,6 +98,12 @@ void child_kill(pid_t child);
 int run_program(const char *program, ...) __attribute__((sentinel));
 extern char program_output[1 << 16];
 
+/* accelctl exits with that status, and prints those words among others. */
+#define assert_prints(status, words, ...)                                                          \
+    ck_assert_msg(run_program("accelctl", __VA_ARGS__, NULL) == (status) &&                        \
+                      strstr(program_output, words),                                               \
+                  "expected status %d and \"%s\", got: %s", status, words, program_output)
+
 /* The path of a file in the build folder, such as "bin/acceld", valid until the next call. */
 const char *build_path(const char *relative);
 
