@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "tests/crash/oversight.h"
+#include "tests/crash/stale_reader.h"
 #include "tests/crash/trial.h"
 
 enum { SAMPLE_STEPS = 6, MOST_ATTEMPTS = 3 };
@@ -137,6 +138,15 @@ START_TEST(without_repair_some_step_leaks)
 }
 END_TEST
 
+START_TEST(a_stale_reader_tears_down_a_variant_that_it_never_saw)
+{
+    const char *obstacle = tracer_obstacle();
+    if (obstacle)
+        skip_test(obstacle);
+    child_join(child_start(stale_reader_run, NULL));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("crash");
@@ -154,5 +164,8 @@ Suite *test_suite(void)
         if (scenarios[i].needs_repair)
             tcase_add_loop_test(unrepaired, without_repair_some_step_leaks, i, i + 1);
     }
+    if (!wanted && setting("SHARD", 0) == 0)
+        tcase_add_test(test_case_bare(suite, "stale"),
+                       a_stale_reader_tears_down_a_variant_that_it_never_saw);
     return suite;
 }

@@ -12,6 +12,9 @@ static accel_tensor *result;
 static accel_status status;
 static accel_channel *own_channel;
 static accel_context *own_context;
+static accel_tensor *positions;
+static accel_optimizer *optimizer;
+static uint64_t version;
 static pid_t child;
 
 static accel_tensor *small_payload(void)
@@ -124,6 +127,42 @@ static void assign_variant(void)
 static void hold_ones(void)
 {
     result = counter_of(1);
+}
+
+static void hold_ones_and_positions(void)
+{
+    hold_ones();
+    positions = accel_tensor_from_data(cpu, ACCEL_INT64, SHAPE(4), (int64_t[]){3, 1, 0, 2});
+}
+
+static void hold_next_count(void)
+{
+    version = accel_variable_version(stage.counter);
+    result = counter_of((int64_t)version);
+}
+
+static void hold_next_head(void)
+{
+    assign_variant();
+    result = small_payload();
+    accel_tensor *next = current_value();
+    require(accel_variant_set(next, "head", result) == ACCEL_OK);
+    accel_tensor_release(entered(next, PARCEL_VALUE));
+}
+
+static void hold_destination(void)
+{
+    result = small_payload();
+}
+
+/* A first step with this gradient adds one. */
+static void hold_gradient(void)
+{
+    stage_assign_weight();
+    result = accel_tensor_from_data(cpu, ACCEL_FLOAT64, 0, NULL, &(double){-1});
+    accel_optimizer_free(optimizer);
+    optimizer = accel_optimizer_new_sgd(
+        1, &(accel_sgd_options){sizeof(accel_sgd_options), .learning_rate = 1, .momentum = 0.5});
 }
 
 static void open_own_channel(void)
@@ -265,6 +304,44 @@ static void update(void)
     require(accel_variable_assign_add(stage.counter, result) == ACCEL_OK);
 }
 
+static void scatter(void)
+{
+    require(accel_variable_scatter_add(stage.counter, positions, result, 0) == ACCEL_OK);
+}
+
+static void compare_and_assign(void)
+{
+    bool assigned;
+    require(accel_variable_compare_assign(stage.counter, version, result, &assigned) == ACCEL_OK);
+}
+
+static void assign_copy(void)
+{
+    require(accel_variable_assign_copy(stage.value, operand.tensor) == ACCEL_OK);
+}
+
+/* The peer replaces the dict by a list. */
+static void assign_head(void)
+{
+    status = accel_variable_assign_item(stage.value, "head", result);
+    require(status == ACCEL_OK || status == ACCEL_INVALID_ARGUMENT);
+}
+
+static void read_into(void)
+{
+    require(accel_variable_read_into(stage.value, 1, &result, &(uint64_t){0}) == ACCEL_OK);
+}
+
+static void clear_weight(void)
+{
+    require(accel_variable_clear(stage.weight) == ACCEL_OK);
+}
+
+static void step_weight(void)
+{
+    require(accel_optimizer_step_variables(optimizer, 1, &stage.weight, &result) == ACCEL_OK);
+}
+
 static void reset_own_channel(void)
 {
     own_channel = channel_with("own", ACCEL_SEND | ACCEL_RECV, .flags = ACCEL_CHANNEL_RESET);
@@ -368,7 +445,8 @@ static void run_once(const struct operation *operation, bool is_marked)
     if (operation->conclude)
         operation->conclude();
     accel_tensor_release(result);
-    result = NULL;
+    accel_tensor_release(positions);
+    result = positions = NULL;
     holding_release(&operand);
     holding_release(&bystander);
     close_own_channel();
@@ -425,6 +503,14 @@ const struct scenario scenarios[] = {
     {"assign", OPERATION(hold_next_value, assign), .needs_repair = true},
     {"assign over a variant", REPLACING, .needs_repair = true},
     {"update a variable", OPERATION(hold_ones, update), .needs_repair = true},
+    {"scatter into a variable", OPERATION(hold_ones_and_positions, scatter), .needs_repair = true},
+    {"compare and assign", OPERATION(hold_next_count, compare_and_assign), .needs_repair = true},
+    {"assign a copy", OPERATION(hold_next_value, assign_copy), .needs_repair = true},
+    {"assign an item", OPERATION(hold_next_head, assign_head), .needs_repair = true},
+    {"read a variable into", OPERATION(hold_destination, read_into, claim_value),
+     .needs_repair = true},
+    {"clear a variable", OPERATION(stage_assign_weight, clear_weight), .needs_repair = true},
+    {"step a variable", OPERATION(hold_gradient, step_weight), .needs_repair = true},
     {"open a channel", OPENING, .needs_repair = false},
     {"close a channel", CLOSING, .needs_repair = false},
     {"join", OPERATION(hold_payload, join_again), .most_visits = 1, .most_steps = 400},

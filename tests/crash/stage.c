@@ -71,6 +71,23 @@ void stage_assign(accel_tensor *value)
     accel_tensor_release(value);
 }
 
+void stage_assign_weight(void)
+{
+    double next_version = (double)accel_variable_version(stage.weight) + 1;
+    accel_tensor *weight = accel_tensor_from_data(cpu, ACCEL_FLOAT64, 0, NULL, &next_version);
+    require(accel_variable_assign(stage.weight, weight) == ACCEL_OK);
+    accel_tensor_release(weight);
+}
+
+static void replace_weight(void)
+{
+    uint64_t version = 0;
+    accel_tensor *weight = accel_variable_read(stage.weight, &version);
+    require(weight && *(const double *)accel_tensor_data(weight) == (double)version);
+    accel_tensor_release(weight);
+    stage_assign_weight();
+}
+
 void stage_open(void)
 {
     stage.queue = channel_with("queue", ACCEL_SEND | ACCEL_RECV, .capacity = QUEUE_CAPACITY);
@@ -78,6 +95,7 @@ void stage_open(void)
                                 .overflow = ACCEL_OVERFLOW_DROP_OLDEST);
     stage.value = accel_variable_open(context, "value");
     stage.counter = accel_variable_open(context, "counter");
+    stage.weight = accel_variable_open(context, "weight");
     counter_start(stage.counter);
 }
 
@@ -95,10 +113,12 @@ void stage_close(void)
     holding_release(&kept_value);
     domain_remove_name("value");
     domain_remove_name("counter");
+    domain_remove_name("weight");
     accel_channel_close(stage.queue);
     accel_channel_close(stage.latest);
     accel_variable_close(stage.value);
     accel_variable_close(stage.counter);
+    accel_variable_close(stage.weight);
 }
 
 /* The victim is not running, so each message must come straight back. */
@@ -136,6 +156,8 @@ static void replace_variables(bool keeps_value)
 
     counter_add(stage.counter);
     counter_check(stage.counter);
+    if (accel_variable_is_assigned(stage.weight))
+        replace_weight();
 }
 
 void peer_work(bool keeps_value, size_t leaves_queued)

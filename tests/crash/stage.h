@@ -17,6 +17,7 @@ extern struct stage {
     accel_channel *latest; /* drops the oldest */
     accel_variable *value;
     accel_variable *counter;
+    accel_variable *weight; /* unassigned, or a float64 scalar that equals its version */
 } stage;
 
 /* Joins the domain, and takes the blocks that let the peer work without the daemon. */
@@ -32,8 +33,9 @@ accel_tensor *stage_parcel(enum parcel kind);
 void stage_fill(accel_channel *channel, size_t messages);
 void stage_drain(accel_channel *channel);
 void stage_assign(accel_tensor *value);
+void stage_assign_weight(void);
 
-/* One round of the peer's work. It laps both rings, replaces both variables, and overwrites every
+/* One round of the peer's work. It laps both rings, replaces each variable, and overwrites every
  * small block that has been freed. It keeps those blocks until stage_close(), and on request also
  * the value that it replaced. It leaves that many messages in the queue. */
 void peer_work(bool keeps_value, size_t leaves_queued);
