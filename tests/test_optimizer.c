@@ -1,7 +1,8 @@
-/* Adam against the textbook's version, and its treatment of shared storage. */
+/* The optimizers against the textbook's versions, and their treatment of shared storage. */
+#include <float.h>
 #include <stdlib.h>
 
-#include "tests/values.h"
+#include "tests/variables.h"
 
 enum { LENGTH = 37, STEPS = 20 };
 
@@ -46,6 +47,88 @@ START_TEST(steps_match_the_textbook)
         }
     }
     accel_optimizer_free(adam);
+}
+END_TEST
+
+/* The bits of _i pick the dtype, weight decay, and no momentum, the classical or Nesterov's. */
+START_TEST(sgd_matches_the_textbook)
+{
+    const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
+    const accel_sgd_options o = {sizeof o, 0.05, _i >= 4 ? 0.8 : 0, _i & 2 ? 0.1 : 0,
+                                 _i >= 8 ? ACCEL_SGD_NESTEROV : 0};
+    accel_optimizer *sgd = accel_optimizer_new_sgd(1, &o);
+    accel_tensor *parameter = accel_tensor_zeros(cpu, dtype, SHAPE(LENGTH));
+    struct textbook states[LENGTH] = {0};
+    for (int step = 1; step <= STEPS; step++) {
+        accel_tensor *gradient = accel_random_normal(cpu, dtype, SHAPE(LENGTH), 0, 1, step);
+        assert_ok(accel_optimizer_step(sgd, 1, &parameter, &gradient));
+        for (int i = 0; i < LENGTH; i++) {
+            double g = flat_at(gradient, i) + o.weight_decay * states[i].parameter;
+            states[i].mean = o.momentum * states[i].mean + g;
+            states[i].parameter -=
+                o.learning_rate * (o.flags ? g + o.momentum * states[i].mean : states[i].mean);
+            require(is_close(flat_at(parameter, i), states[i].parameter, _i & 1 ? 1e-13 : 2e-6));
+        }
+    }
+    accel_optimizer_free(sgd);
+}
+END_TEST
+
+static accel_optimizer *new_optimizer(bool is_adam, size_t count)
+{
+    const accel_sgd_options sgd = {sizeof sgd, .learning_rate = 0.1, .momentum = 0.9};
+    const accel_adam_options adam = {sizeof adam, .learning_rate = 0.1, .weight_decay = 0.1};
+    return is_adam ? accel_optimizer_new_adam(count, &adam) : accel_optimizer_new_sgd(count, &sgd);
+}
+
+static bool is_same(accel_tensor *a, accel_tensor *b)
+{
+    size_t bytes = (size_t)accel_tensor_elements(a) * accel_dtype_size(accel_tensor_dtype(a));
+    return memcmp(accel_tensor_data(a), accel_tensor_data(b), bytes) == 0;
+}
+
+/* These gradients' squares are too small for float16. */
+START_TEST(a_half_parameter_steps_as_a_float32_one_that_is_rounded)
+{
+    const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT16 : ACCEL_BFLOAT16;
+    accel_optimizer *of_half = new_optimizer(_i & 2, 1), *of_full = new_optimizer(_i & 2, 1);
+    accel_tensor *half = accel_tensor_zeros(cpu, dtype, SHAPE(LENGTH));
+    for (int step = 1; step <= STEPS; step++) {
+        accel_tensor *gradient = accel_random_normal(cpu, dtype, SHAPE(LENGTH), 0, 1e-4, step);
+        accel_tensor *full = accel_cast(half, ACCEL_FLOAT32);
+        assert_ok(accel_optimizer_step(of_half, 1, &half, &gradient));
+        assert_ok(
+            accel_optimizer_step(of_full, 1, &full, LIST(accel_cast(gradient, ACCEL_FLOAT32))));
+        ck_assert(is_same(half, accel_cast(full, dtype)));
+    }
+    accel_optimizer_free(of_full);
+    accel_optimizer_free(of_half);
+}
+END_TEST
+
+START_TEST(threads_do_not_change_the_result)
+{
+    accel_tensor *gradient = accel_random_normal(cpu, ACCEL_FLOAT32, SHAPE(100003), 0, 1, 1);
+    accel_tensor *parameters[] = {accel_neg(gradient), accel_neg(gradient)};
+    for (int i = 0; i < 2; i++) {
+        accel_optimizer *adam = new_optimizer(true, 1);
+        assert_ok(accel_device_set_threads(cpu, i ? 3 : 1));
+        assert_ok(accel_optimizer_step(adam, 1, &parameters[i], &gradient));
+        accel_optimizer_free(adam);
+    }
+    ck_assert(is_same(parameters[0], parameters[1]));
+}
+END_TEST
+
+START_TEST(subnormals_count_as_zero_only_within_a_step)
+{
+    const accel_sgd_options options = {sizeof options, .learning_rate = 1e300};
+    accel_optimizer *sgd = accel_optimizer_new_sgd(1, &options);
+    accel_tensor *parameter = real(0);
+    volatile double tiny = DBL_MIN / 2;
+    assert_ok(accel_optimizer_step(sgd, 1, &parameter, LIST(real(tiny))));
+    ck_assert(value(parameter) == 0 && tiny / 2 > 0);
+    accel_optimizer_free(sgd);
 }
 END_TEST
 
@@ -152,8 +235,110 @@ START_TEST(a_parameter_without_a_gradient_sits_out)
 }
 END_TEST
 
-#define assert_invalid(call, words) assert_fails(call, ACCEL_INVALID_ARGUMENT, words)
-#define LIST(...) ((accel_tensor *[]){__VA_ARGS__})
+START_TEST(a_gradient_that_is_a_parameter_too_counts_as_it_was)
+{
+    accel_optimizer *sgd = new_optimizer(false, 2);
+    accel_tensor *a = real(10), *b = real(20);
+    assert_ok(accel_optimizer_step(sgd, 2, LIST(a, b), LIST(b, a)));
+    ck_assert(value(a) == 8 && value(b) == 19);
+    accel_optimizer_free(sgd);
+}
+END_TEST
+
+/* Item b.0 of such a model, which it does not keep a handle on. */
+static const double *inner_of(accel_tensor *model)
+{
+    accel_scope *scope = accel_scope_begin();
+    const double *inner = accel_tensor_data(accel_variant_at(accel_variant_get(model, "b"), 0));
+    assert_ok(accel_scope_end(scope));
+    return inner;
+}
+
+START_TEST(a_variant_steps_item_by_item_in_place_where_it_can)
+{
+    accel_optimizer *adam = accel_optimizer_new_adam(1, NULL);
+    accel_tensor *none = accel_variant_list(context, 0, NULL), *first = real(0);
+    accel_tensor *model = DICT_AB(accel_tensor_share(first), LIST_OF(real(0), number(cpu, 7)));
+    accel_tensor *gradient = DICT_AB(real(1), LIST_OF(real(1), accel_tensor_share(none)));
+    const double *inner = inner_of(model);
+    assert_ok(accel_optimizer_step(adam, 1, &model, &gradient));
+    assert_ok(accel_optimizer_step(adam, 1, &model, &none));
+    assert_ok(accel_optimizer_step(adam, 1, &model, LIST(DICT_AB(real(1), none))));
+    ck_assert_ptr_eq(inner_of(model), inner);
+    assert_moved(first, 0);
+
+    accel_tensor *snapshot = accel_tensor_share(model);
+    assert_ok(accel_optimizer_step(adam, 1, &model, &gradient));
+    assert_moved(real(*inner_of(snapshot)), 1);
+    assert_moved(real(*inner_of(model)), 2);
+    assert_moved(accel_variant_get(model, "a"), 3);
+    assert_elements(accel_variant_at(accel_variant_get(model, "b"), 1), 7);
+
+    assert_invalid(accel_optimizer_step(adam, 1, &model, LIST(real(1))),
+                   "parameter 0: its gradient has a dense tensor in place of a dict of 2");
+    accel_tensor *swapped =
+        accel_variant_dict(context, 2, (const char *[]){"b", "a"}, LIST(first, first));
+    assert_invalid(accel_optimizer_step(adam, 1, &model, &swapped), "key \"b\" in place of \"a\"");
+    assert_invalid(accel_optimizer_step(adam, 1, &first, &first), "1 dense tensors, but had 3");
+    accel_optimizer_free(adam);
+}
+END_TEST
+
+START_TEST(variables_step_as_tensors_do_in_steady_memory)
+{
+    const bool is_private = _i % KINDS == PRIVATE;
+    accel_optimizer *of_variable = new_optimizer(_i / KINDS, 1),
+                    *of_tensor = new_optimizer(_i / KINDS, 1);
+    accel_variable *variable = open_kind(_i % KINDS);
+    accel_tensor *model = DICT_AB(REALS(1, 2), LIST_OF(real(3)));
+    assert_ok(accel_variable_assign_copy(variable, model));
+    accel_domain_stats steady = {0};
+    for (int step = 1; step <= 500; step++) {
+        accel_scope *scope = accel_scope_begin();
+        accel_tensor *gradient = DICT_AB(REALS(step, -1), LIST_OF(real(step % 3)));
+        accel_optimizer_step(of_tensor, 1, &model, &gradient);
+        accel_optimizer_step_variables(of_variable, 1, &variable, &gradient);
+        require(*inner_of(accel_variable_read(variable, NULL)) == *inner_of(model));
+        require(accel_scope_end(scope) == ACCEL_OK);
+        if (step == 3)
+            steady = stats_of(context);
+    }
+    accel_domain_stats last = stats_of(context);
+    ck_assert(last.tensors == steady.tensors && last.bytes_used == steady.bytes_used);
+    ck_assert(last.bytes_reserved == steady.bytes_reserved &&
+              last.bytes_control == steady.bytes_control);
+    assert_writes(variable, 0, is_private ? 500 : 0, is_private ? 1 : 501);
+    accel_optimizer_free(of_tensor);
+    accel_optimizer_free(of_variable);
+    discard(variable);
+}
+END_TEST
+
+START_TEST(a_step_on_variables_spares_reads_and_fails_whole)
+{
+    accel_optimizer *adam = accel_optimizer_new_adam(2, NULL);
+    accel_variable *a = open_kind(_i), *b = open_kind(PRIVATE), *both[] = {a, b}, *twice[] = {a, a};
+    accel_tensor *g = real(1);
+    hand_over(b, real(0));
+    assert_unassigned(accel_optimizer_step_variables(adam, 2, both, LIST(g, g)));
+    hand_over(a, real(0));
+    assert_invalid(accel_optimizer_step_variables(adam, 2, twice, LIST(g, g)),
+                   "1 repeats parameter 0");
+    assert_invalid(accel_optimizer_step_variables(adam, 2, both, LIST(REALS(1, 2), g)),
+                   "parameter 0");
+    assert_invalid(accel_optimizer_step_variables(adam, 2, both, LIST(g, REALS(1, 2))),
+                   "parameter 1");
+    accel_tensor *read = accel_variable_read(a, NULL);
+    assert_ok(accel_optimizer_step_variables(adam, 2, both, LIST(g, NULL)));
+    assert_moved(read, 0);
+    assert_moved(accel_variable_read(a, NULL), 1);
+    assert_writes(a, 1, 0, 1);
+    ck_assert_uint_eq(accel_variable_version(b), 1);
+    accel_optimizer_free(adam);
+    discard(b);
+    discard(a);
+}
+END_TEST
 
 START_TEST(a_failed_step_changes_nothing)
 {
@@ -188,6 +373,12 @@ START_TEST(bad_options_are_named)
     assert_null(accel_optimizer_new_adam(1, &options), ACCEL_INVALID_ARGUMENT,
                 "weight_decay is -1");
     assert_null(accel_optimizer_new_adam(SIZE_MAX, NULL), ACCEL_RESOURCE_EXHAUSTED, "parameters");
+    options = (accel_adam_options){.size = sizeof options, .flags = ACCEL_SGD_NESTEROV};
+    assert_null(accel_optimizer_new_adam(1, &options), ACCEL_INVALID_ARGUMENT, "unknown flags");
+    accel_sgd_options sgd = {.size = sizeof sgd, .flags = ACCEL_SGD_NESTEROV};
+    assert_null(accel_optimizer_new_sgd(1, &sgd), ACCEL_INVALID_ARGUMENT, "needs a momentum");
+    sgd.momentum = 1;
+    assert_null(accel_optimizer_new_sgd(1, &sgd), ACCEL_INVALID_ARGUMENT, "momentum is 1");
     accel_optimizer_free(NULL);
 }
 END_TEST
@@ -197,12 +388,20 @@ Suite *test_suite(void)
     Suite *suite = suite_create("optimizer");
     TCase *tests = test_case_scoped(suite, "optimizer");
     tcase_add_loop_test(tests, steps_match_the_textbook, 0, 16);
+    tcase_add_loop_test(tests, sgd_matches_the_textbook, 0, 12);
+    tcase_add_loop_test(tests, a_half_parameter_steps_as_a_float32_one_that_is_rounded, 0, 4);
+    tcase_add_test(tests, threads_do_not_change_the_result);
+    tcase_add_test(tests, subnormals_count_as_zero_only_within_a_step);
     tcase_add_test(tests, an_option_can_be_zero);
     tcase_add_test(tests, a_step_writes_in_place_unless_the_parameter_is_shared);
     tcase_add_test(tests, an_aliased_parameter_changes_for_all_its_holders);
     tcase_add_test(tests, a_forked_child_has_moments_of_its_own);
     tcase_add_test(tests, a_step_makes_the_parameter_a_stranger_to_tapes);
     tcase_add_test(tests, a_parameter_without_a_gradient_sits_out);
+    tcase_add_test(tests, a_gradient_that_is_a_parameter_too_counts_as_it_was);
+    tcase_add_test(tests, a_variant_steps_item_by_item_in_place_where_it_can);
+    tcase_add_loop_test(tests, variables_step_as_tensors_do_in_steady_memory, 0, 2 * KINDS);
+    tcase_add_loop_test(tests, a_step_on_variables_spares_reads_and_fails_whole, 0, KINDS);
     tcase_add_test(tests, a_failed_step_changes_nothing);
     tcase_add_test(tests, bad_options_are_named);
     return suite;

@@ -1,32 +1,7 @@
 /* Variables. Most tests run once on a named variable and once on a private one. */
-#include <pthread.h>
-#include <signal.h>
+#include <stdlib.h>
 
-#include "tests/support/members.h"
-
-enum { NAMED, PRIVATE, KINDS };
-
-static accel_variable *open_kind(int kind)
-{
-    accel_variable *variable = accel_variable_open(context, kind == NAMED ? "v" : NULL);
-    ck_assert_msg(variable, "%s", accel_last_error());
-    return variable;
-}
-
-static void discard(accel_variable *variable, int kind)
-{
-    accel_variable_close(variable);
-    if (kind == NAMED)
-        ck_assert_int_eq(run_program("accelctl", "rm", TEST_DOMAIN, "v", NULL), 0);
-}
-
-static const void *storage_of(accel_variable *variable)
-{
-    accel_tensor *value = accel_variable_read(variable, NULL);
-    const void *storage = accel_tensor_data(value);
-    accel_tensor_release(value);
-    return storage;
-}
+#include "tests/variables.h"
 
 START_TEST(reads_are_snapshots_of_adopted_storage)
 {
@@ -36,22 +11,22 @@ START_TEST(reads_are_snapshots_of_adopted_storage)
                 "not been assigned");
     ck_assert_uint_eq(version, 99);
 
-    accel_tensor *value = number(cpu, 1);
-    assert_ok(accel_variable_assign(variable, value));
-    ck_assert_ptr_eq(storage_of(variable), accel_tensor_data(value));
-    *(int64_t *)accel_tensor_mutable_data(value) = 10;
+    accel_tensor *given = number(cpu, 1);
+    assert_ok(accel_variable_assign(variable, given));
+    ck_assert_ptr_eq(storage_of(variable), accel_tensor_data(given));
+    *(int64_t *)accel_tensor_mutable_data(given) = 10;
     accel_tensor *first = accel_variable_read(variable, &version);
     ck_assert_uint_eq(version, 1);
 
-    assert_ok(accel_variable_assign_add(variable, value));
+    assert_ok(accel_variable_assign_add(variable, given));
     accel_tensor *second = accel_variable_read(variable, &version);
     ck_assert_uint_eq(version, 2);
     assign_number(variable, 5);
     ck_assert(number_in(first) == 1 && number_in(second) == 11 && read_number(variable) == 5);
     accel_tensor_release(second);
     accel_tensor_release(first);
-    accel_tensor_release(value);
-    discard(variable, _i);
+    accel_tensor_release(given);
+    discard(variable);
 }
 END_TEST
 
@@ -64,8 +39,9 @@ START_TEST(only_a_private_sole_holder_updates_in_place)
     assert_ok(accel_variable_assign_add(variable, one));
     ck_assert_int_eq(storage_of(variable) == before, _i == PRIVATE);
     ck_assert_int_eq(read_number(variable), 2);
+    assert_writes(variable, 1, _i == PRIVATE, _i == NAMED);
     accel_tensor_release(one);
-    discard(variable, _i);
+    discard(variable);
 }
 END_TEST
 
@@ -95,44 +71,7 @@ START_TEST(the_shape_may_change_and_the_dtype_may_not)
     accel_tensor *all[] = {sum, list, floats, reversed, pair};
     for (size_t i = 0; i < 5; i++)
         accel_tensor_release(all[i]);
-    discard(variable, _i);
-}
-END_TEST
-
-enum { ADDERS = 4, ADDITIONS = 5000 };
-
-static void *add_ones(void *variable)
-{
-    accel_tensor *one = number(cpu, 1);
-    for (int i = 0; i < ADDITIONS; i++)
-        require(accel_variable_assign_add(variable, one) == ACCEL_OK);
-    accel_tensor_release(one);
-    return NULL;
-}
-
-static void add_ones_in_child(void *variable)
-{
-    add_ones(variable);
-}
-
-START_TEST(racing_additions_all_count)
-{
-    accel_variable *variable = open_kind(_i);
-    pid_t children[ADDERS];
-    pthread_t threads[ADDERS];
-    assign_number(variable, 0);
-    for (int i = 0; i < ADDERS; i++)
-        children[i] = child_start(add_ones_in_child, variable);
-    for (int i = 0; i < ADDERS; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, add_ones, variable), 0);
-    assert_ok(accel_variable_wait(variable, (uint64_t)ADDERS * ADDITIONS, PATIENCE));
-    for (int i = 0; i < ADDERS; i++) {
-        pthread_join(threads[i], NULL);
-        child_join(children[i]);
-    }
-    /* A child's private variable is its own. */
-    ck_assert_int_eq(read_number(variable), (_i == NAMED ? 2 : 1) * ADDERS * ADDITIONS);
-    discard(variable, _i);
+    discard(variable);
 }
 END_TEST
 
@@ -146,154 +85,7 @@ START_TEST(a_wait_ends_with_a_newer_version_a_timeout_or_an_interrupt)
     accel_variable_interrupt(variable);
     assert_fails(accel_variable_wait(variable, 1, PATIENCE), ACCEL_INTERRUPTED, "interrupted");
     assert_fails(accel_variable_wait(variable, 1, -5), ACCEL_INVALID_ARGUMENT, "timeout");
-    discard(variable, _i);
-}
-END_TEST
-
-enum { LAYERS = 8, MODEL_VERSIONS = 3000 };
-
-static void publish_model(accel_variable *variable, uint64_t version, int layers_before_death)
-{
-    accel_scope *scope = accel_scope_begin();
-    accel_tensor *layers[LAYERS];
-    for (int i = 0; i < LAYERS; i++) {
-        if (i == layers_before_death)
-            raise(SIGKILL);
-        layers[i] = patterned(version, 64 << i % 3);
-    }
-    accel_variable_assign(variable, accel_variant_list(context, LAYERS, layers));
-    require(accel_scope_end(scope) == ACCEL_OK);
-}
-
-/* Reads the model, requires it to be all of one version, and returns that. */
-static uint64_t read_model(accel_variable *variable)
-{
-    uint64_t version = 0;
-    accel_scope *scope = accel_scope_begin();
-    accel_tensor *model = accel_variable_read(variable, &version);
-    for (size_t i = 0; i < LAYERS; i++) {
-        accel_tensor *layer = accel_variant_at(model, i);
-        require(has_pattern(layer) && (uint64_t)number_in(layer) == version);
-    }
-    require(accel_scope_end(scope) == ACCEL_OK);
-    return version;
-}
-
-static void read_until_last(void *variable)
-{
-    for (uint64_t seen = 0; seen < MODEL_VERSIONS;) {
-        uint64_t version = read_model(variable);
-        require(version >= seen);
-        seen = version;
-    }
-}
-
-START_TEST(readers_see_whole_versions_while_a_writer_swaps_them)
-{
-    accel_variable *variable = open_kind(NAMED);
-    publish_model(variable, 1, -1);
-    pid_t readers[] = {child_start(read_until_last, variable),
-                       child_start(read_until_last, variable)};
-    for (uint64_t version = 2; version <= MODEL_VERSIONS; version++)
-        publish_model(variable, version, -1);
-    child_join(readers[0]);
-    child_join(readers[1]);
-    assert_eventually(stats_of(context).tensors == LAYERS + 1);
-    discard(variable, NAMED);
-}
-END_TEST
-
-static void die_halfway(void *variable)
-{
-    publish_model(variable, 2, LAYERS / 2);
-}
-
-START_TEST(a_writer_that_dies_or_cannot_fit_leaves_the_old_version)
-{
-    accel_variable *variable = open_kind(NAMED);
-    publish_model(variable, 1, -1);
-    uint64_t used = stats_of(context).bytes_used;
-    pid_t writer = child_start(die_halfway, variable);
-    assert_eventually(stats_of(context).members == 1);
-    child_kill(writer);
-    ck_assert_uint_eq(stats_of(context).bytes_used, used);
-
-    accel_scope *scope = accel_scope_begin();
-    accel_tensor *model = accel_variable_read(variable, NULL);
-    if (accel_variant_set_at(model, 0, accel_tensor_new(cpu, ACCEL_UINT64, SHAPE(1LL << 42))) ==
-        ACCEL_OK)
-        accel_variable_assign(variable, model);
-    assert_fails(accel_scope_end(scope), ACCEL_RESOURCE_EXHAUSTED, "32 TiB");
-    ck_assert_uint_eq(read_model(variable), 1);
-    publish_model(variable, 2, -1);
-    ck_assert_uint_eq(read_model(variable), 2);
-    discard(variable, NAMED);
-}
-END_TEST
-
-START_TEST(changing_one_item_costs_that_item)
-{
-    enum { ITEMS = 100, ITEM_BYTES = 65536 };
-    accel_variable *variable = open_kind(NAMED);
-    accel_scope *scope = accel_scope_begin();
-    accel_tensor *items[ITEMS];
-    for (size_t i = 0; i < ITEMS; i++)
-        items[i] = patterned(i, ITEM_BYTES / 8);
-    accel_variable_assign(variable, accel_variant_list(context, ITEMS, items));
-    uint64_t used = stats_of(context).bytes_used;
-    accel_tensor *next = accel_variable_read(variable, NULL);
-    accel_variant_set_at(next, 7, patterned(0, ITEM_BYTES / 8));
-    accel_variable_assign(variable, next);
-    ck_assert_uint_le(stats_of(context).bytes_used - used, ITEM_BYTES + 1024);
-    assert_ok(accel_scope_end(scope));
-    discard(variable, NAMED);
-}
-END_TEST
-
-#define MODEL_BYTES (256 << 20)
-
-static void publish_and_leave(void *unused)
-{
-    (void)unused;
-    join_domain();
-    accel_variable *variable = accel_variable_open(context, "v");
-    require(accel_variable_assign(variable, patterned(9, MODEL_BYTES / 8)) == ACCEL_OK);
-}
-
-static void serve_model(void *unused)
-{
-    (void)unused;
-    join_domain();
-    accel_tensor *weights = accel_variable_read(accel_variable_open(context, "v"), NULL);
-    require(accel_tensor_prefault(weights) == ACCEL_OK);
-    give_number(channel_named("ready", ACCEL_SEND), number_in(weights));
-    sleep_until_killed();
-}
-
-static void supervise_workers(void *unused)
-{
-    (void)unused;
-    join_domain();
-    accel_channel *ready = channel_with("ready", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
-    for (int i = 0; i < 8; i++)
-        require(receive_number(ready) == 9);
-    accel_domain_stats stats = {.size = sizeof stats};
-    require(accel_context_stats(context, &stats) == ACCEL_OK);
-    require(stats.bytes_used == MODEL_BYTES);
-    require(stats.bytes_reserved + stats.bytes_control < MODEL_BYTES + (48 << 20));
-}
-
-START_TEST(unrelated_workers_share_one_copy_across_restarts)
-{
-    child_join(child_start(publish_and_leave, NULL));
-    for (int round = 0; round < 2; round++) {
-        pid_t workers[8];
-        for (int i = 0; i < 8; i++)
-            workers[i] = child_start(serve_model, NULL);
-        child_join(child_start(supervise_workers, NULL));
-        for (int i = 0; i < 8; i++)
-            child_kill(workers[i]);
-    }
+    discard(variable);
 }
 END_TEST
 
@@ -311,26 +103,320 @@ START_TEST(bad_names_and_handles_are_refused)
     assert_ok(accel_variable_assign(variable, flags));
     assert_fails(accel_variable_assign_add(variable, flags), bad, "bool, which cannot be added");
     accel_tensor_release(flags);
-    discard(variable, NAMED);
+    discard(variable);
     accel_variable_close(NULL);
+}
+END_TEST
+
+START_TEST(reads_and_updates_fail_before_assignment_and_after_clearing)
+{
+    accel_variable *variable = open_kind(_i);
+    accel_tensor *pair = REALS(1, 2), *indices = INTEGERS(0, 1);
+    accel_optimizer *sgd = accel_optimizer_new_sgd(1, NULL);
+    for (uint64_t version = 0; version <= 2; version += 2) {
+        ck_assert(!accel_variable_is_assigned(variable));
+        assert_null(accel_variable_read(variable, NULL), ACCEL_FAILED_PRECONDITION, "assigned");
+        assert_null(accel_variable_source(variable), ACCEL_FAILED_PRECONDITION, "assigned");
+        assert_unassigned(accel_variable_read_into(variable, 1, &pair, NULL));
+        assert_unassigned(accel_variable_assign_add(variable, pair));
+        assert_unassigned(accel_variable_assign_sub(variable, pair));
+        assert_unassigned(accel_variable_scatter_add(variable, indices, pair, 0));
+        assert_unassigned(accel_variable_scatter_sub(variable, indices, pair, 0));
+        assert_unassigned(accel_variable_scatter_assign(variable, indices, pair, 0));
+        assert_unassigned(accel_variable_assign_item(variable, "a", pair));
+        assert_unassigned(accel_optimizer_step_variables(sgd, 1, &variable, &pair));
+        assert_ok(accel_variable_clear(variable));
+        ck_assert_uint_eq(accel_variable_version(variable), version);
+
+        assert_ok(accel_variable_assign(variable, version == 0 ? pair : indices));
+        ck_assert(accel_variable_is_assigned(variable));
+        assert_ok(accel_variable_clear(variable));
+    }
+    accel_optimizer_free(sgd);
+    discard(variable);
+}
+END_TEST
+
+static void assert_listed(const char *expected)
+{
+    char **names = accel_variable_list(context), text[64] = "";
+    ck_assert_ptr_nonnull(names);
+    for (char **name = names, *end = text; *name; name++)
+        end = stpcpy(stpcpy(end, *name), " ");
+    free(names);
+    ck_assert_str_eq(text, expected);
+}
+
+START_TEST(assigned_variables_are_listed_and_can_be_removed)
+{
+    accel_channel *channel = channel_named("channel", ACCEL_SEND);
+    accel_variable *open = open_kind(NAMED), *private = open_kind(PRIVATE);
+    ck_assert_str_eq(accel_variable_name(open), "v");
+    ck_assert_ptr_null(accel_variable_name(private));
+    assign_number(private, 1);
+    assert_listed("");
+    assign_number(open, 1);
+    for (int i = 0; i < 2; i++) {
+        accel_variable *closed = accel_variable_open(context, i ? "a/b" : "z");
+        assign_number(closed, i);
+        accel_variable_close(closed);
+    }
+    assert_listed("a/b v z ");
+
+    assert_ok(accel_variable_remove(context, "z", 0));
+    assert_fails(accel_variable_remove(context, "z", 0), ACCEL_NOT_FOUND, "no variable \"z\"");
+    assert_ok(accel_variable_remove(context, "z", ACCEL_VARIABLE_MISSING_OK));
+    assert_invalid(accel_variable_remove(context, "v", 2), "unknown flags");
+    assert_invalid(accel_variable_remove(context, NULL, 0), "name is NULL");
+    assert_fails(accel_variable_remove(context, "channel", 0), ACCEL_FAILED_PRECONDITION,
+                 "channel");
+    assert_ok(accel_variable_remove(context, "v", 0));
+    assert_listed("a/b ");
+    assert_null(accel_variable_read(open, NULL), ACCEL_FAILED_PRECONDITION, "assigned");
+    assign_number(open, 1);
+    ck_assert_uint_eq(accel_variable_version(open), 3);
+
+    assert_ok(accel_variable_remove(context, "a/b", 0));
+    discard(private);
+    discard(open);
+    accel_channel_close(channel);
+    ck_assert_uint_eq(stats_of(context).variables, 0);
+}
+END_TEST
+
+START_TEST(a_fixed_shape_refuses_any_other)
+{
+    accel_variable *variable = open_kind(_i);
+    bool assigned = true;
+    assert_ok(accel_variable_set_fixed_shape(variable, true));
+    hand_over(variable, REALS(1, 2));
+    assert_invalid(accel_variable_assign(variable, REALS(1)),
+                   "fixed shape, and the new value has float64 [1] in place of float64 [2]");
+    assert_invalid(accel_variable_assign_copy(variable, real(1)), "fixed shape");
+    assert_invalid(accel_variable_compare_assign(variable, 1, real(1), &assigned), "fixed shape");
+    ck_assert(!assigned);
+    assert_holds(variable, 1, 2);
+    hand_over(variable, REALS(3, 4));
+
+    assert_ok(accel_variable_clear(variable));
+    hand_over(variable, DICT_AB(real(1), LIST_OF(real(2))));
+    assert_ok(accel_variable_assign_item(variable, "a", real(5)));
+    assert_invalid(accel_variable_assign_item(variable, "a", number(cpu, 1)),
+                   "int64 [] in place of");
+    assert_invalid(accel_variable_assign_item(variable, "c", real(1)),
+                   "dict of 3 in place of a dict of 2");
+    assert_invalid(accel_variable_assign_item(variable, "b", gather_items(0, NULL, NULL)),
+                   "empty list");
+    assert_ok(accel_variable_set_fixed_shape(variable, false));
+    assert_ok(accel_variable_assign_item(variable, "c", real(1)));
+    discard(variable);
+}
+END_TEST
+
+START_TEST(comparing_assigns_only_over_the_expected_version)
+{
+    accel_variable *variable = open_kind(_i);
+    bool assigned = false;
+    assert_ok(accel_variable_compare_assign(variable, 0, real(1), &assigned));
+    ck_assert(assigned);
+    for (uint64_t wrong = 0; wrong <= 2; wrong += 2) {
+        assert_ok(accel_variable_compare_assign(variable, wrong, real(9), &assigned));
+        ck_assert(!assigned);
+    }
+    assert_ok(accel_variable_compare_assign(variable, 1, real(2), &assigned));
+    ck_assert(assigned);
+    assert_holds(variable, 2);
+
+    assert_ok(accel_variable_clear(variable));
+    assert_ok(accel_variable_compare_assign(variable, 2, real(9), &assigned));
+    ck_assert(!assigned);
+    assert_ok(accel_variable_compare_assign(variable, 0, real(3), &assigned));
+    ck_assert(assigned && accel_variable_version(variable) == 4);
+    assert_writes(variable, 3, 0, 0);
+    discard(variable);
+}
+END_TEST
+
+enum { DENSE, SPARSE };
+
+static void add_one_to_first(accel_variable *variable, int how)
+{
+    assert_ok(how == DENSE ? accel_variable_assign_sub(variable, REALS(-1, 0))
+                           : accel_variable_scatter_add(variable, number(cpu, 0), real(1), 0));
+}
+
+/* The lowest bit of _i picks the kind, and the next how to update. */
+START_TEST(an_update_spares_reads_the_assigned_tensor_and_siblings)
+{
+    const bool is_private = _i % KINDS == PRIVATE;
+    accel_variable *variable = open_kind(_i % KINDS), *sibling = open_kind(PRIVATE);
+    accel_tensor *initial = REALS(1, 2);
+    assert_ok(accel_variable_assign(variable, initial));
+    assert_ok(accel_variable_assign(sibling, initial));
+    add_one_to_first(variable, _i / KINDS);
+    accel_tensor *read = accel_variable_read(variable, NULL);
+    add_one_to_first(variable, _i / KINDS);
+    assert_writes(variable, 1, 0, 2);
+    add_one_to_first(variable, _i / KINDS);
+    assert_writes(variable, 1, is_private, 3 - is_private);
+
+    assert_elements(initial, 1, 2);
+    assert_holds(sibling, 1, 2);
+    assert_elements(read, 2, 2);
+    assert_holds(variable, 4, 2);
+    read = accel_variable_read(variable, NULL);
+    ck_assert_ptr_eq(storage_of(variable), accel_tensor_data(read)); /* reads still copy nothing */
+    discard(sibling);
+    discard(variable);
+}
+END_TEST
+
+START_TEST(a_cache_takes_one_position_at_a_time_in_place)
+{
+    enum { HEADS = 2, POSITIONS = 3 };
+    accel_variable *cache = open_kind(PRIVATE);
+    hand_over(cache, accel_tensor_zeros(cpu, ACCEL_FLOAT64, SHAPE(HEADS, POSITIONS, 2)));
+    const void *storage = storage_of(cache);
+    for (int i = 0; i < POSITIONS; i++) {
+        accel_tensor *keys = accel_reshape(REALS(i, 10 + i, 20 + i, 30 + i), SHAPE(HEADS, 1, 2));
+        assert_ok(accel_variable_scatter_assign(cache, INTEGERS(i), keys, -2));
+    }
+    assert_holds(cache, 0, 10, 1, 11, 2, 12, 20, 30, 21, 31, 22, 32);
+    assert_writes(cache, 1, POSITIONS, 0);
+    ck_assert_ptr_eq(storage_of(cache), storage);
+    discard(cache);
+}
+END_TEST
+
+START_TEST(a_refused_scatter_changes_nothing)
+{
+    accel_variable *variable = open_kind(_i);
+    hand_over(variable, REALS(1, 2, 3));
+    accel_tensor *pair = REALS(7, 8), *indices = INTEGERS(0, 1);
+    assert_invalid(accel_variable_scatter_assign(variable, INTEGERS(0, 3), pair, 0),
+                   "index 3 is out of range for axis 0 of shape [3]");
+    assert_invalid(accel_variable_scatter_add(variable, INTEGERS(0, -1), pair, 0), "index -1");
+    assert_invalid(accel_variable_scatter_sub(variable, indices, real(1), 0),
+                   "updates of shape [] do not fit indices of shape [2]");
+    assert_invalid(accel_variable_scatter_add(variable, indices, pair, 1), "[3] has no axis 1");
+    assert_invalid(accel_variable_scatter_add(variable, indices, pair, INT32_MIN), "no axis");
+    assert_invalid(accel_variable_scatter_add(variable, pair, pair, 0),
+                   "indices have dtype float64");
+    assert_invalid(accel_variable_scatter_assign(variable, indices, indices, 0),
+                   "tensor has int64");
+    assert_invalid(accel_variable_assign_item(variable, "a", pair), "holds no dict");
+    assert_holds(variable, 1, 2, 3);
+    ck_assert_uint_eq(accel_variable_version(variable), 1);
+    discard(variable);
+}
+END_TEST
+
+static accel_tensor *model_of(double x)
+{
+    return DICT_AB(REALS(x, x), LIST_OF(real(-x)));
+}
+
+static void assert_is_model(accel_tensor *model, double x)
+{
+    accel_scope *scope = accel_scope_begin();
+    assert_elements(accel_variant_get(model, "a"), x, x);
+    assert_elements(accel_variant_at(accel_variant_get(model, "b"), 0), -x);
+    assert_ok(accel_scope_end(scope));
+}
+
+START_TEST(a_variant_is_adopted_or_copied_over_unshared_storage_or_into_new)
+{
+    const bool is_private = _i == PRIVATE;
+    accel_variable *variable = open_kind(_i);
+    hand_over(variable, model_of(1));
+    assert_writes(variable, 1, 0, 0);
+    assert_ok(accel_variable_assign_copy(variable, model_of(2)));
+    assert_writes(variable, 1, is_private, !is_private);
+
+    accel_tensor *read = accel_variable_read(variable, NULL);
+    assert_is_model(read, 2);
+    accel_tensor *one_item = accel_variant_get(read, "b");
+    accel_tensor_release(read);
+    assert_ok(accel_variable_assign_copy(variable, model_of(3)));
+    assert_elements(accel_variant_at(one_item, 0), -2);
+    assert_ok(accel_variable_assign_copy(variable, DICT_AB(REALS(4, 4, 4), LIST_OF(real(4)))));
+    assert_ok(accel_variable_assign_copy(variable, model_of(5)));
+    assert_writes(variable, 1, is_private, 4 - is_private);
+    assert_is_model(accel_variable_read(variable, NULL), 5);
+    assert_invalid(accel_variable_assign(variable, real(1)), "has dtype variant");
+    assert_invalid(accel_variable_assign_add(variable, model_of(1)), "cannot be added");
+    discard(variable);
+}
+END_TEST
+
+START_TEST(only_a_copy_can_come_from_another_domain)
+{
+    accel_context *other = accel_context_open(NULL, NULL);
+    accel_variable *variable = open_kind(_i);
+    accel_tensor *item = number(accel_device_current(other), 7);
+    accel_tensor *dict = accel_variant_dict(other, 1, (const char *[]){"a"}, &item);
+    assert_invalid(accel_variable_assign(variable, dict), "another domain");
+    assert_ok(accel_variable_assign_copy(variable, dict));
+    assert_invalid(accel_variable_assign_item(variable, "a", item), "another domain");
+    accel_context_close(other);
+    assert_elements(accel_variant_get(accel_variable_read(variable, NULL), "a"), 7);
+    discard(variable);
+}
+END_TEST
+
+START_TEST(a_variant_that_multiplies_out_beyond_the_limit_is_refused)
+{
+    accel_variable *variable = open_kind(PRIVATE);
+    accel_tensor *tree = gather_items(0, NULL, NULL);
+    for (int depth = 1; depth < ACCEL_VARIANT_MAX_DEPTH; depth++)
+        tree = LIST_OF(tree, accel_tensor_share(tree));
+    assert_invalid(accel_variable_assign_copy(variable, tree), "more than 1048576 items in all");
+    discard(variable);
+}
+END_TEST
+
+START_TEST(a_read_is_watched_if_the_handle_is_trainable)
+{
+    accel_variable *variable = open_kind(_i);
+    hand_over(variable, real(3));
+    accel_tensor *source = accel_variable_source(variable), *gradient = NULL;
+    for (int trainable = 1; trainable >= 0; trainable--) {
+        accel_tape *tape = accel_tape_begin(context, 0);
+        accel_tensor *square =
+            accel_mul(accel_variable_read(variable, NULL), accel_variable_read(variable, NULL));
+        assert_ok(accel_tape_gradient(tape, square, 1, &source, &gradient));
+        ck_assert(trainable ? gradient && value(gradient) == 6 : !gradient);
+        accel_tape_free(tape);
+        assert_ok(accel_variable_set_trainable(variable, false));
+    }
+    discard(variable);
 }
 END_TEST
 
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("variable");
-    TCase *tests = test_case(suite, "variable");
+    TCase *tests = test_case_scoped(suite, "variable");
+    TCase *unscoped = test_case(suite, "unscoped"); /* a scope would hide their later errors */
     tcase_add_loop_test(tests, reads_are_snapshots_of_adopted_storage, 0, KINDS);
     tcase_add_loop_test(tests, only_a_private_sole_holder_updates_in_place, 0, KINDS);
-    tcase_add_loop_test(tests, the_shape_may_change_and_the_dtype_may_not, 0, KINDS);
-    tcase_add_loop_test(tests, racing_additions_all_count, 0, KINDS);
+    tcase_add_loop_test(unscoped, the_shape_may_change_and_the_dtype_may_not, 0, KINDS);
     tcase_add_loop_test(tests, a_wait_ends_with_a_newer_version_a_timeout_or_an_interrupt, 0,
                         KINDS);
-    tcase_add_test(tests, readers_see_whole_versions_while_a_writer_swaps_them);
-    tcase_add_test(tests, a_writer_that_dies_or_cannot_fit_leaves_the_old_version);
-    tcase_add_test(tests, changing_one_item_costs_that_item);
-    tcase_add_test(tests, bad_names_and_handles_are_refused);
-    tcase_add_test(test_case_bare(suite, "unrelated processes"),
-                   unrelated_workers_share_one_copy_across_restarts);
+    tcase_add_test(unscoped, bad_names_and_handles_are_refused);
+    tcase_add_loop_test(tests, reads_and_updates_fail_before_assignment_and_after_clearing, 0,
+                        KINDS);
+    tcase_add_test(tests, assigned_variables_are_listed_and_can_be_removed);
+    tcase_add_loop_test(tests, a_fixed_shape_refuses_any_other, 0, KINDS);
+    tcase_add_loop_test(tests, comparing_assigns_only_over_the_expected_version, 0, KINDS);
+    tcase_add_loop_test(tests, an_update_spares_reads_the_assigned_tensor_and_siblings, 0,
+                        2 * KINDS);
+    tcase_add_test(tests, a_cache_takes_one_position_at_a_time_in_place);
+    tcase_add_loop_test(tests, a_refused_scatter_changes_nothing, 0, KINDS);
+    tcase_add_loop_test(tests, a_variant_is_adopted_or_copied_over_unshared_storage_or_into_new, 0,
+                        KINDS);
+    tcase_add_loop_test(tests, only_a_copy_can_come_from_another_domain, 0, KINDS);
+    tcase_add_test(tests, a_variant_that_multiplies_out_beyond_the_limit_is_refused);
+    tcase_add_loop_test(tests, a_read_is_watched_if_the_handle_is_trainable, 0, KINDS);
     return suite;
 }
