@@ -1,5 +1,6 @@
 /* The optimizers against the textbook's versions, and their treatment of shared storage. */
 #include <float.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "tests/variables.h"
@@ -293,6 +294,7 @@ START_TEST(variables_step_as_tensors_do_in_steady_memory)
     accel_tensor *model = DICT_AB(REALS(1, 2), LIST_OF(real(3)));
     assert_ok(accel_variable_assign_copy(variable, model));
     accel_domain_stats steady = {0};
+    size_t heap = 0;
     for (int step = 1; step <= 500; step++) {
         accel_scope *scope = accel_scope_begin();
         accel_tensor *gradient = DICT_AB(REALS(step, -1), LIST_OF(real(step % 3)));
@@ -300,9 +302,12 @@ START_TEST(variables_step_as_tensors_do_in_steady_memory)
         accel_optimizer_step_variables(of_variable, 1, &variable, &gradient);
         require(*inner_of(accel_variable_read(variable, NULL)) == *inner_of(model));
         require(accel_scope_end(scope) == ACCEL_OK);
-        if (step == 3)
+        if (step == 100) {
             steady = stats_of(context);
+            heap = mallinfo2().uordblks;
+        }
     }
+    ck_assert(IS_SANITIZED || mallinfo2().uordblks <= heap);
     accel_domain_stats last = stats_of(context);
     ck_assert(last.tensors == steady.tensors && last.bytes_used == steady.bytes_used);
     ck_assert(last.bytes_reserved == steady.bytes_reserved &&

@@ -93,6 +93,8 @@ START_TEST(bad_names_and_handles_are_refused)
 {
     const accel_status bad = ACCEL_INVALID_ARGUMENT;
     assert_null(accel_variable_open(context, ""), bad, "empty");
+    assert_invalid(accel_variable_remove(context, NULL, 0), "name is NULL");
+    assert_null(accel_variable_list(NULL), bad, "context is NULL");
     assert_null(accel_variable_open(NULL, "v"), bad, "context is NULL");
     assert_null(accel_variable_read(NULL, NULL), bad, "variable is NULL");
     assert_fails(accel_variable_wait(NULL, 0, 0), bad, "variable is NULL");
@@ -167,7 +169,6 @@ START_TEST(assigned_variables_are_listed_and_can_be_removed)
     assert_fails(accel_variable_remove(context, "z", 0), ACCEL_NOT_FOUND, "no variable \"z\"");
     assert_ok(accel_variable_remove(context, "z", ACCEL_VARIABLE_MISSING_OK));
     assert_invalid(accel_variable_remove(context, "v", 2), "unknown flags");
-    assert_invalid(accel_variable_remove(context, NULL, 0), "name is NULL");
     assert_fails(accel_variable_remove(context, "channel", 0), ACCEL_FAILED_PRECONDITION,
                  "channel");
     assert_ok(accel_variable_remove(context, "v", 0));

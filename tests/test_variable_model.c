@@ -6,6 +6,7 @@ enum { SEEDS = 20, OPERATIONS = 400, RANK = 3, LONGEST = 4, MOST_ELEMENTS = 64, 
 struct plain {
     struct shape shape;
     double elements[MOST_ELEMENTS];
+    bool is_strided;
     int storage; /* equal where storage is shared; 0 for no value */
 };
 
@@ -67,6 +68,7 @@ static void expect_write(struct world *world, bool fits)
         reuses &= world->snapshots[i].plain.storage != world->value.storage;
     world->counters.reused += reuses;
     world->counters.allocated += !reuses;
+    world->value.is_strided &= reuses;
     world->value.storage = reuses ? world->value.storage : ++world->last_storage;
     world->version++;
 }
@@ -76,7 +78,7 @@ static void keep(struct world *world, accel_tensor *tensor)
     struct snapshot *snapshot = &world->snapshots[pick(world, SNAPSHOTS)];
     accel_scope_keep(tensor);
     accel_tensor_release(snapshot->tensor);
-    *snapshot = (struct snapshot){tensor, tensor ? world->value : (struct plain){0}};
+    *snapshot = (struct snapshot){tensor, tensor ? world->value : (struct plain){.storage = 0}};
 }
 
 static void assign(struct world *world)
@@ -94,6 +96,7 @@ static void assign(struct world *world)
         if (!assigned)
             return;
         world->counters.adopted++;
+        world->value.is_strided = !accel_tensor_is_contiguous(tensor);
         world->value.storage = ++world->last_storage;
         world->version++;
     }
@@ -149,7 +152,7 @@ static void scatter(struct world *world)
             &world->value.elements[(i / inner / picks * length + index) * inner + i % inner];
         *element = sign ? *element + sign * flat_at(updates, i) : flat_at(updates, i);
     }
-    expect_write(world, true);
+    expect_write(world, !world->value.is_strided);
 }
 
 static void take_or_drop_snapshot(struct world *world)

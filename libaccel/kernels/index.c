@@ -10,8 +10,8 @@
 #include "kernels/tiles.h"
 #include "tensor/shape.h"
 
-accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
-                        int axis, int64_t *index)
+static accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
+                               int axis, int64_t *index)
 {
     *index = dtype == ACCEL_INT32 ? *(const int32_t *)element : *(const int64_t *)element;
     if (likely(*index >= 0 && *index < indexed->shape[axis]))

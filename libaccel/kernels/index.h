@@ -5,10 +5,6 @@
 
 #include "kernels/walk.h"
 
-/* Reads one index into that axis of `indexed`. */
-accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
-                        int axis, int64_t *index);
-
 /* Indices that have been checked, in row-major order. They are a private copy, since an aliased
  * tensor could change after the check. */
 struct index_list {

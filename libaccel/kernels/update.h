@@ -17,7 +17,7 @@
  *                p = (1 - decay) * p - mean_rate * mean / (sqrt(square) + epsilon) */
 enum update_rule { UPDATE_DESCENT, UPDATE_MOMENTUM, UPDATE_ADAM };
 
-enum { UPDATE_MAX_MOMENTS = UPDATE_ADAM, DTYPES_UPDATABLE = DTYPES_FULL | DTYPES_HALF };
+enum { UPDATE_MAX_MOMENTS = UPDATE_ADAM };
 
 struct update_constants {
     double kept[UPDATE_MAX_MOMENTS], gain[UPDATE_MAX_MOMENTS];
@@ -27,17 +27,12 @@ struct update_constants {
 /* The arrays are dense, and overlap only in that `to` may be `from`. */
 struct update_pass {
     enum update_rule rule;
-    accel_dtype dtype;
+    accel_dtype dtype; /* of DTYPES_REAL */
     void *to;
     const void *from, *gradient;
-    void *moments[UPDATE_MAX_MOMENTS]; /* of update_moment_dtype() */
+    void *moments[UPDATE_MAX_MOMENTS]; /* of dtype_computed() */
     struct update_constants constants;
 };
-
-static inline accel_dtype update_moment_dtype(accel_dtype parameter)
-{
-    return parameter == ACCEL_FLOAT64 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
-}
 
 /* Does `count` elements, on the device's threads. Subnormal float32 and float64 count as zero. */
 void update_run(const accel_device *device, struct update_pass *pass, int64_t count);

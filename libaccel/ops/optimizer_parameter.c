@@ -12,10 +12,10 @@ static accel_status check_leaf(const struct parameter *parameter, size_t index)
 {
     const struct leaf *leaf = &parameter->leaves.at[index];
     const accel_tensor *value = leaf->value, *moment = parameter->states[index].moments[0];
-    if (check_dtype("a parameter", value->dtype, DTYPES_UPDATABLE) != ACCEL_OK ||
+    if (check_dtype("a parameter", value->dtype, DTYPES_REAL) != ACCEL_OK ||
         leaves_check_like(&parameter->leaves, index, leaf->partner, "its gradient") != ACCEL_OK)
         return error_status();
-    if (!moment || (moment->dtype == update_moment_dtype(value->dtype) &&
+    if (!moment || (moment->dtype == dtype_computed(value->dtype) &&
                     shape_equal(moment->ndim, moment->shape, value->ndim, value->shape)))
         return ACCEL_OK;
     return fail(ACCEL_INVALID_ARGUMENT, "it has %s %s, but earlier steps left moments of %s %s",
@@ -26,7 +26,7 @@ static accel_status check_leaf(const struct parameter *parameter, size_t index)
 static accel_tensor *zero_moment(const accel_tensor *value)
 {
     accel_tensor *zeros =
-        tensor_new(value->device, update_moment_dtype(value->dtype), value->ndim, value->shape);
+        tensor_new(value->device, dtype_computed(value->dtype), value->ndim, value->shape);
     if (zeros)
         memset(zeros->data, 0, (size_t)zeros->elements * dtype_size(zeros->dtype));
     return zeros;

@@ -76,7 +76,7 @@ accel_status accel_variable_compare_assign(accel_variable *variable, uint64_t ex
 accel_status accel_variable_assign_copy(accel_variable *variable, accel_tensor *value);
 
 /* Updating. Updates that race all count. A private variable that is its storage's only holder is
- * updated in place, at the cost of the update alone; any other gets new storage.
+ * updated in place; any other gets new storage.
  *
  * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT for a dtype, shape, axis or index
  * that does not fit. Nothing broadcasts. */
