@@ -2,6 +2,7 @@
 # make demo       train and serve on Fashion-MNIST      } these first install
 # make test       the test suites                       } the packages that
 # make bench      the benchmarks, beside their peers    } they lack
+# make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make install    honours PREFIX and DESTDIR
 #
 # WERROR=1 makes warnings errors. SANITIZE=address,undefined (or thread) wants a BUILD of its own.

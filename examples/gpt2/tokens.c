@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define SEPARATORS " \t\r\n,[]"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* with which Windows editors start a file */
 
 static int64_t count_words(const char *line)
 {
@@ -18,6 +19,8 @@ static int64_t count_words(const char *line)
 
 accel_tensor *tokens_parse(const struct gpt2 *model, const char *line, int64_t fewest, int64_t most)
 {
+    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
     int64_t count = count_words(line);
     if (count < fewest || count > most) {
         if (count < fewest)
