@@ -7,7 +7,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8"]
 SHAPES = [(), (0,), (5,), (3, 0, 2), (2, 3, 4), (1,) * 15 + (2,)]
 
 
@@ -15,7 +15,9 @@ def random_array(dtype, shape, seed=0):
     """Random bits, so that NaNs of every kind turn up."""
     dtype = np.dtype(dtype)
     size = int(np.prod(shape)) * dtype.itemsize
-    bits = np.random.default_rng(seed).integers(2 if dtype == bool else 256, size=size, dtype="u1")
+    bits = np.random.default_rng(seed).integers(
+        2 if dtype.kind == "b" else 256, size=size, dtype="u1"
+    )
     return bits.view(dtype).reshape(shape)
 
 

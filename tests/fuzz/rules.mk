@@ -12,8 +12,8 @@ FILE_FUZZERS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/files/fuzz
 FUZZERS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c)) $(FILE_FUZZERS)
 FUZZ_SOURCES := $(filter-out tests/fuzz/fuzz_% %/main.c %/server.c, \
 	$(wildcard tests/fuzz/*.c daemon/acceld/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c)))
-FILE_FUZZ_SOURCES := tests/fuzz/fuzzer.c tests/fuzz/files/sample.c libaccel/base/error.c \
-	libaccel/base/text.c libaccel/tensor/dtype.c libaccel/tensor/shape.c \
+FILE_FUZZ_SOURCES := tests/fuzz/fuzzer.c tests/fuzz/files/sample.c $(wildcard libaccel/base/*.c) \
+	libaccel/tensor/dtype.c libaccel/tensor/shape.c \
 	$(addprefix libaccel/io/,input.c json.c path.c npy_header.c safetensors_header.c safetensors_index.c)
 FUZZ_FLAGS = -std=c11 -pthread $(WARNINGS) -O1 -g -fno-omit-frame-pointer \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
