@@ -150,11 +150,10 @@ static NOINLINE accel_status pack_and_push(accel_channel *channel, const accel_t
                                            struct hold *storage, int64_t timeout_ns)
 {
     accel_context *context = channel->endpoint.context;
-    struct hold *hold =
-        tensor_is_packed(tensor, context) ? tensor->hold : tensor_pack(tensor, context);
+    bool is_temporary = !tensor_is_packed(tensor, context);
+    struct hold *hold = is_temporary ? tensor_pack(tensor, context) : tensor->hold;
     if (!hold)
         return error_status();
-    bool is_temporary = hold != tensor->hold;
     accel_status status = push(channel, (struct parcel){hold, is_temporary, storage}, timeout_ns);
     if (status != ACCEL_OK && is_temporary)
         hold_release(context, hold);
@@ -186,7 +185,7 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
         return report(__func__, status);
 
     if (likely(tensor_context(tensor) == channel->endpoint.context &&
-               hold_has_one_handle(tensor->hold))) {
+               hold_has_one_handle(tensor->hold) && !hold_was_lent(tensor->hold))) {
         status = likely(tensor->whole)
                      ? push(channel, (struct parcel){tensor->hold, true, NULL}, timeout_ns)
                      : pack_and_push(channel, tensor, tensor->hold, timeout_ns);

@@ -20,7 +20,8 @@ struct accel_device {
 struct hold {
     /* The acq_rel decrement pairs with itself, and with the acquire load of a sole handle. */
     _Atomic uint32_t handles;
-    uint32_t record; /* what the cell names */
+    _Atomic uint32_t writers; /* see hold_was_lent() */
+    uint32_t record;          /* what the cell names */
     accel_shm_cell *cell;
     struct hold *next_free;
 };

@@ -23,6 +23,22 @@ static ALWAYS_INLINE bool hold_drop_handle(struct hold *hold)
            atomic_fetch_sub_explicit(&hold->handles, 1, memory_order_acq_rel) == 1;
 }
 
+/* `writers` counts the writable loans to foreign code; see tensor/loan.h. This bit says that one
+ * which has ended here may live on in the other process of a fork. */
+#define HOLD_WRITER_ELSEWHERE (UINT32_C(1) << 31)
+
+/* Whether foreign code may be writing the storage. The loads pair with the decrement that ends a
+ * loan, which follows the borrower's writes. */
+static inline bool hold_was_lent(const struct hold *hold)
+{
+    return atomic_load_explicit(&hold->writers, memory_order_acquire) != 0;
+}
+
+static inline bool hold_has_writers(const struct hold *hold)
+{
+    return atomic_load_explicit(&hold->writers, memory_order_acquire) & ~HOLD_WRITER_ELSEWHERE;
+}
+
 /* For a hold that has no handle left, through the shared seat: entering it, or under its lock. */
 COLD void hold_release_shared(accel_context *context, struct hold *hold);
 void hold_release_locked(accel_context *context, struct hold *hold);

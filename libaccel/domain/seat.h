@@ -92,6 +92,7 @@ static inline struct hold *seat_take_hold(struct seat *seat, uint32_t record)
     seat->free_count--;
     hold->record = record;
     atomic_store_explicit(&hold->handles, 1, memory_order_relaxed);
+    atomic_store_explicit(&hold->writers, 0, memory_order_relaxed);
     return hold;
 }
 

@@ -72,15 +72,50 @@ accel_status region_extend(struct region *region)
     return ACCEL_OK;
 }
 
+static accel_status map_closed(void *address, uint64_t bytes, int fd, uint64_t offset)
+{
+    if (mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) == MAP_FAILED)
+        return fail_errno("cannot map the domain's memory");
+    munlock(address, bytes); /* undoes mlockall(MCL_FUTURE); locking is the daemon's job */
+    madvise(address, bytes, MADV_DONTDUMP);
+    return ACCEL_OK;
+}
+
+static uint64_t heap_bytes(const struct region *region)
+{
+    return region->bytes - accel_shm_offset(ACCEL_SHM_HEAP);
+}
+
+static accel_status create_mirror(struct region *region, int fd)
+{
+    char *mirror = reserve_aligned(heap_bytes(region));
+    if (!mirror)
+        return fail_errno(
+            "cannot set aside %s of address space for read-only views (see ulimit -v)",
+            bytes_text(heap_bytes(region)).text);
+    accel_status status =
+        map_closed(mirror, heap_bytes(region), fd, accel_shm_offset(ACCEL_SHM_HEAP));
+    if (status == ACCEL_OK)
+        region->mirror = mirror;
+    else
+        munmap(mirror, heap_bytes(region));
+    return status;
+}
+
+accel_status region_extend_mirror(struct region *region, int fd)
+{
+    if (!region->mirror && create_mirror(region, fd) != ACCEL_OK)
+        return error_status();
+    uint64_t wanted = atomic_load(&region->accessible[ACCEL_SHM_HEAP]);
+    if (mprotect(region->mirror, wanted, PROT_READ) != 0)
+        return fail_errno("cannot map the domain's new memory for reading");
+    atomic_store_explicit(&region->mirrored, wanted, memory_order_release);
+    return ACCEL_OK;
+}
+
 static accel_status map_over(struct region *region, int fd, bool whole)
 {
-    void *base = region->header;
-    if (mmap(base, region->bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
-        return fail_errno("cannot map the domain's memory");
-    munlock(base, region->bytes); /* undoes mlockall(MCL_FUTURE); locking is the daemon's job */
-    madvise(base, region->bytes, MADV_DONTDUMP);
-
-    accel_status status = ACCEL_OK;
+    accel_status status = map_closed(region->header, region->bytes, fd, 0);
     for (enum accel_shm_table table = 0; table < ACCEL_SHM_TABLES && status == ACCEL_OK; table++) {
         atomic_store(&region->accessible[table], 0);
         if (whole || table == ACCEL_SHM_HEADER)
@@ -91,6 +126,7 @@ static accel_status map_over(struct region *region, int fd, bool whole)
 
 accel_status region_map(struct region *region, int fd, bool whole)
 {
+    region->mirror = NULL;
     accel_status status = check_file(fd, &region->bytes);
     if (status != ACCEL_OK)
         return status;
@@ -110,17 +146,26 @@ accel_status region_map(struct region *region, int fd, bool whole)
 
 accel_status region_remap(struct region *region, int fd)
 {
-    return map_over(region, fd, false);
+    accel_status status = map_over(region, fd, false);
+    if (status != ACCEL_OK || !region->mirror)
+        return status;
+    status = map_closed(region->mirror, heap_bytes(region), fd, accel_shm_offset(ACCEL_SHM_HEAP));
+    return status == ACCEL_OK ? region_extend_mirror(region, fd) : status;
 }
 
 void region_revoke(struct region *region)
 {
     map_nothing(region->header, region->bytes);
+    if (region->mirror)
+        map_nothing(region->mirror, heap_bytes(region));
 }
 
 void region_unmap(struct region *region)
 {
     if (region->header)
         munmap(region->header, region->bytes);
+    if (region->mirror)
+        munmap(region->mirror, heap_bytes(region));
     region->header = NULL;
+    region->mirror = NULL;
 }

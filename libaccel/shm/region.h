@@ -20,6 +20,10 @@ struct region {
     _Atomic uint32_t growth;
     _Atomic uint64_t accessible[ACCEL_SHM_TABLES];
     uint64_t bytes;
+    /* A read-only mapping of the heap, or NULL until it is needed, and how much of it is
+     * accessible. That release store pairs with region_is_mirrored(). */
+    char *mirror;
+    _Atomic uint64_t mirrored;
 };
 
 /* Maps a domain's file, after checking its size, seals and header. With `whole`, for the daemon,
@@ -33,6 +37,15 @@ accel_status region_remap(struct region *region, int fd);
 void region_revoke(struct region *region);
 
 void region_unmap(struct region *region);
+
+/* Makes the mirror cover the accessible heap. One thread at a time. */
+COLD accel_status region_extend_mirror(struct region *region, int fd);
+
+static inline bool region_is_mirrored(const struct region *region)
+{
+    uint64_t mirrored = atomic_load_explicit(&region->mirrored, memory_order_acquire);
+    return mirrored > 0 && mirrored >= atomic_load(&region->accessible[ACCEL_SHM_HEAP]);
+}
 
 static inline void *region_table(const struct region *region, enum accel_shm_table table)
 {

@@ -35,15 +35,27 @@ static struct hold *pack_view(const accel_tensor *tensor, accel_context *context
     return hold;
 }
 
-struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
+static struct hold *pack_storage(const accel_tensor *tensor, accel_context *context)
 {
-    if (tensor_check_reachable(tensor, context) != ACCEL_OK)
-        return NULL;
     if (tensor_is_packed(tensor, context)) {
         hold_retain(tensor->hold);
         return tensor->hold;
     }
     return tensor->whole ? hold_record(context, tensor->hold->record) : pack_view(tensor, context);
+}
+
+struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
+{
+    if (tensor_check_reachable(tensor, context) != ACCEL_OK)
+        return NULL;
+    if (likely(!hold_was_lent(tensor->hold)))
+        return pack_storage(tensor, context);
+    accel_tensor *snapshot = tensor_share(tensor);
+    struct hold *hold = snapshot && region_sync(&context->region) == ACCEL_OK
+                            ? pack_storage(snapshot, context)
+                            : NULL;
+    accel_tensor_release(snapshot);
+    return hold;
 }
 
 accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)

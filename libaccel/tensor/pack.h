@@ -36,7 +36,7 @@ accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *c
 /* Whether the tensor's own hold can stand for it in that context. */
 static inline bool tensor_is_packed(const accel_tensor *tensor, const accel_context *context)
 {
-    return tensor->whole && tensor_context(tensor) == context;
+    return tensor->whole && tensor_context(tensor) == context && !hold_was_lent(tensor->hold);
 }
 
 /* A hold, in a context of the tensor's domain, on a record that describes the tensor. The caller

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tensor/dtype.h"
+#include "tensor/loan.h"
 #include "tensor/pack.h"
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
@@ -84,20 +85,39 @@ accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, 
     return tensor_return(__func__, tensor);
 }
 
+accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
+                                  const int64_t *shape, const int64_t *strides, const void *data)
+{
+    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    if (!tensor || tensor->elements == 0)
+        return tensor;
+    if (!data) {
+        accel_tensor_release(tensor);
+        error_set(ACCEL_INVALID_ARGUMENT, "data is NULL");
+        return NULL;
+    }
+    if (strides)
+        shape_gather(tensor->data, data, dtype_size(dtype), ndim, shape, strides);
+    else
+        memcpy(tensor->data, data, dense_bytes(tensor));
+    return tensor;
+}
+
 accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
                                      const int64_t *shape, const void *data)
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
-    if (tensor && tensor->elements > 0) {
-        if (REPORT_IF_NULL(data)) {
-            accel_tensor_release(tensor);
-            return NULL;
-        }
-        memcpy(tensor->data, data, dense_bytes(tensor));
-    }
-    return tensor_return(__func__, tensor);
+    return tensor_return(__func__, tensor_from_strided(device, dtype, ndim, shape, NULL, data));
+}
+
+accel_tensor *accel_tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
+                                        const int64_t *shape, const int64_t *strides,
+                                        const void *data)
+{
+    if (REPORT_IF_NULL(device))
+        return NULL;
+    return tensor_return(__func__, tensor_from_strided(device, dtype, ndim, shape, strides, data));
 }
 
 accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
@@ -124,7 +144,7 @@ static void assign_layout(accel_tensor *to, const accel_tensor *from)
     memcpy(to->inline_dims, from->inline_dims, sizeof to->inline_dims);
 }
 
-accel_tensor *tensor_share(const accel_tensor *tensor)
+accel_tensor *tensor_alias(const accel_tensor *tensor)
 {
     if (unlikely(context_check(tensor_context(tensor)) != ACCEL_OK || handle_reserve() != ACCEL_OK))
         return NULL;
@@ -134,6 +154,12 @@ accel_tensor *tensor_share(const accel_tensor *tensor)
         memcpy(copy->shape, tensor->shape, sizeof(int64_t[2][ACCEL_MAX_RANK]));
     hold_retain(copy->hold);
     return copy;
+}
+
+accel_tensor *tensor_share(const accel_tensor *tensor)
+{
+    accel_tensor *copy = tensor_alias(tensor);
+    return likely(!copy || !hold_was_lent(copy->hold)) ? copy : loan_snapshot(copy);
 }
 
 accel_tensor *accel_tensor_share(accel_tensor *tensor)
@@ -197,7 +223,8 @@ static inline bool has_one_holder(const accel_tensor *tensor)
 
 bool tensor_is_exclusive(const accel_tensor *tensor)
 {
-    return !tensor_context(tensor)->orphaned_because && has_one_holder(tensor) &&
+    return !tensor_context(tensor)->orphaned_because &&
+           (has_one_holder(tensor) || hold_has_writers(tensor->hold)) &&
            (tensor->contiguous || !shape_may_overlap(tensor->ndim, tensor->shape, tensor->strides));
 }
 

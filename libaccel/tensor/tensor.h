@@ -44,12 +44,18 @@ struct accel_tensor {
 /* As the public functions of the same names. */
 accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape);
+accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
+                                  const int64_t *shape, const int64_t *strides, const void *data);
 accel_tensor *tensor_share(const accel_tensor *tensor);
 accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *shape,
                           const int64_t *strides, int64_t offset);
 accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device);
 
-/* Whether a write through this handle is visible to nobody else, and touches each element once. */
+/* As tensor_share(), but on the same storage even while that is lent for writing. */
+accel_tensor *tensor_alias(const accel_tensor *tensor);
+
+/* Whether a write through this handle is visible to nobody else, its writable loans apart, and
+ * touches each element once. */
 bool tensor_is_exclusive(const accel_tensor *tensor);
 
 /* Whether the storage is one that all its holders write in place. */

@@ -1,5 +1,6 @@
 /* Other layouts of a tensor's storage. */
 #include "tensor/dtype.h"
+#include "tensor/loan.h"
 #include "tensor/pack.h"
 
 static accel_status check_within(const accel_tensor *tensor, int ndim, const int64_t *shape,
@@ -52,7 +53,7 @@ accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *s
         view->strides[axis] = shape[axis] == 1 ? dense[axis] : strides[axis];
     }
     hold_retain(view->hold);
-    return view;
+    return likely(!hold_was_lent(view->hold)) ? view : loan_snapshot(view);
 }
 
 accel_tensor *accel_tensor_view(accel_tensor *tensor, int ndim, const int64_t *shape,

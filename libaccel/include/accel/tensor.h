@@ -54,6 +54,12 @@ accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, 
 accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
                                      const int64_t *shape, const void *data);
 
+/* The same for elements at any strides, which count elements and may be zero or negative. `data` is
+ * the first, and need not be aligned. */
+accel_tensor *accel_tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
+                                        const int64_t *shape, const int64_t *strides,
+                                        const void *data);
+
 /* As accel_tensor_new(), but not a value: every holder, in any process, writes the one storage in
  * place, and orders its accesses by its own means. */
 accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
