@@ -1,0 +1,127 @@
+"""Pickles of contexts and channels name what to open again. Those of tensors hold the values."""
+
+import functools
+import os
+import select
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from accel import _core
+from accel._core import Channel, Context, Tensor
+
+_Opener = Callable[..., Context | Channel]
+_Reduced = tuple[Callable[..., object], tuple[object, ...]]
+
+_POLL_MILLISECONDS = 50
+
+
+def reduce_context(domain: str, options: dict[str, Any]) -> _Reduced:
+    return _hand_over(_open_context, (domain, options))
+
+
+def reduce_channel(context: Context, name: str, mode: str, options: dict[str, Any]) -> _Reduced:
+    return _hand_over(_open_channel, (context, name, mode, options))
+
+
+def reduce_tensor(tensor: Tensor, domain: str) -> _Reduced:
+    return _load_tensor, (domain, tensor.dtype, tensor.shape, tensor.tobytes())
+
+
+def _open_context(domain: str, options: dict[str, Any]) -> Context:
+    return _core.open(domain, **options)
+
+
+def _open_channel(context: Context, name: str, mode: Any, options: dict[str, Any]) -> Channel:
+    return context.channel(name, mode, **options)
+
+
+# A spawned child opens its handles some time after Process.start() returns. By then the parent may
+# have closed its own, which would end the stream or the domain. So it keeps a stand-in until the
+# child has either opened its handle or died.
+
+_stand_ins: set[Context | Channel] = set()
+
+
+def _close_inherited_stand_ins() -> None:
+    while _stand_ins:
+        _stand_ins.pop().close()
+
+
+os.register_at_fork(after_in_child=_close_inherited_stand_ins)
+
+
+def _hand_over(opener: _Opener, arguments: tuple[object, ...]) -> _Reduced:
+    contexts = sys.modules.get("multiprocessing.context")
+    launcher = contexts.get_spawning_popen() if contexts else None
+    if launcher is None:
+        return opener, arguments
+    stand_in = opener(*arguments)
+    signal = os.eventfd(0)
+    _stand_ins.add(stand_in)
+    threading.Thread(
+        target=_stand_in_for_child,
+        args=(stand_in, signal, weakref.ref(launcher)),
+        name="accel-handover",
+        daemon=True,
+    ).start()
+    return _take_over, (opener, arguments, launcher.DupFd(launcher.duplicate_for_child(signal)))
+
+
+def _take_over(opener: _Opener, arguments: tuple[object, ...], signal: Any) -> Context | Channel:
+    descriptor = signal.detach()
+    try:
+        return opener(*arguments)
+    finally:
+        os.eventfd_write(descriptor, 1)
+        os.close(descriptor)
+
+
+def _is_readable(descriptor: int, milliseconds: int) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(milliseconds))
+
+
+def _has_ended(launcher: Any) -> bool:
+    """Whether the child has died, or its start has failed and been forgotten."""
+    if launcher is None:
+        return True
+    # A forkserver's sentinel is readable with the child's pid, until the launcher has read that.
+    return getattr(launcher, "pid", None) is not None and _sentinel_is_ready(launcher)
+
+
+def _sentinel_is_ready(launcher: Any) -> bool:
+    sentinel = getattr(launcher, "sentinel", None)
+    return launcher.returncode is not None or (sentinel is not None and _is_readable(sentinel, 0))
+
+
+def _stand_in_for_child(
+    stand_in: Context | Channel, signal: int, launcher: Callable[[], object]
+) -> None:
+    while not _is_readable(signal, _POLL_MILLISECONDS) and not _has_ended(launcher()):
+        pass
+    os.close(signal)
+    stand_in.close()
+    _stand_ins.discard(stand_in)
+
+
+@functools.cache
+def _private_context() -> Context:
+    return _core.open()
+
+
+def _context_for(domain: str) -> Context:
+    """One of the domain that the tensor came from, if that is still there."""
+    try:
+        return _core._find_context(domain) or _core.open(domain, autostart=False)
+    except (OSError, LookupError):
+        return _private_context()
+
+
+def _load_tensor(domain: str, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:
+    tensor = _context_for(domain).empty(shape, dtype)
+    tensor._fill(data)
+    return tensor

@@ -1,0 +1,14 @@
+/* accel.Context: a Resource whose handle is an accel_context. */
+#ifndef ACCEL_PYTHON_CONTEXT_H
+#define ACCEL_PYTHON_CONTEXT_H
+
+#include "python/src/resource.h"
+
+extern PyTypeObject ContextType;
+
+/* As resource_handle(), but TypeError for what is no Context. */
+accel_context *context_unwrap(PyObject *object);
+
+int context_add_to_module(PyObject *module);
+
+#endif

@@ -1,0 +1,239 @@
+#include "python/src/convert.h"
+
+#include <accel/ops.h>
+
+#include "python/src/errors.h"
+#include "python/src/foreign.h"
+#include "python/src/tensor.h"
+
+static bool is_sequence(PyObject *object)
+{
+    return PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object);
+}
+
+static bool is_integer(accel_dtype dtype)
+{
+    return dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64;
+}
+
+/* 0 for anything else, NumPy's float64 included, which is a float with a dtype of its own. */
+static accel_dtype dtype_of_number(PyObject *object)
+{
+    if (PyFloat_CheckExact(object))
+        return ACCEL_FLOAT32;
+    if (PyLong_Check(object))
+        return PyBool_Check(object) ? ACCEL_BOOL : ACCEL_INT64;
+    if (PyComplex_CheckExact(object))
+        return ACCEL_COMPLEX64;
+    if (PyObject_CheckBuffer(object))
+        return 0;
+    if (PyFloat_Check(object))
+        return ACCEL_FLOAT32;
+    return PyComplex_Check(object) ? ACCEL_COMPLEX64 : 0;
+}
+
+static bool read_integer(PyObject *integer, accel_dtype dtype, uint64_t *bits)
+{
+    unsigned unused_bits = 64 - 8 * (unsigned)accel_dtype_size(dtype);
+    if (dtype >= ACCEL_UINT8) {
+        *bits = PyLong_AsUnsignedLongLong(integer);
+        return !PyErr_Occurred() && *bits <= UINT64_MAX >> unused_bits;
+    }
+    int overflow;
+    long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    long long most = INT64_MAX >> unused_bits;
+    *bits = (uint64_t)value;
+    return !overflow && value <= most && value >= -most - 1;
+}
+
+static int store_integer(PyObject *number, accel_dtype dtype, void *to)
+{
+    PyObject *integer = PyNumber_Long(number);
+    if (!integer)
+        return -1;
+    uint64_t bits;
+    bool fits = read_integer(integer, dtype, &bits);
+    Py_DECREF(integer);
+    if (!fits) {
+        PyErr_Format(PyExc_OverflowError, "an integer is out of range for %s",
+                     accel_dtype_name(dtype));
+        return -1;
+    }
+    size_t size = accel_dtype_size(dtype);
+    memcpy(to, (const char *)&bits + (PY_LITTLE_ENDIAN ? 0 : sizeof bits - size), size);
+    return 0;
+}
+
+static int store_complex(PyObject *number, accel_dtype dtype, void *to)
+{
+    Py_complex value = PyComplex_AsCComplex(number);
+    if (dtype == ACCEL_COMPLEX64)
+        memcpy(to, (float[]){(float)value.real, (float)value.imag}, 2 * sizeof(float));
+    else
+        memcpy(to, &value, sizeof value);
+    return value.real == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* For any dtype but the narrow reals. */
+static int store_number(PyObject *number, accel_dtype dtype, void *to)
+{
+    if (is_integer(dtype))
+        return store_integer(number, dtype, to);
+    if (dtype >= ACCEL_COMPLEX64)
+        return store_complex(number, dtype, to);
+    if (dtype == ACCEL_BOOL) {
+        int truth = PyObject_IsTrue(number);
+        *(uint8_t *)to = truth > 0;
+        return truth < 0 ? -1 : 0;
+    }
+    double value = PyFloat_AsDouble(number);
+    if (dtype == ACCEL_FLOAT32)
+        memcpy(to, &(float){(float)value}, sizeof(float));
+    else
+        memcpy(to, &value, sizeof value);
+    return value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* Takes over the handle. */
+static accel_tensor *cast(accel_tensor *tensor, accel_dtype dtype)
+{
+    if (!tensor || !dtype || accel_tensor_dtype(tensor) == dtype)
+        return tensor;
+    accel_tensor *result = accel_cast(tensor, dtype);
+    if (!result)
+        raise_last_error();
+    accel_tensor_release(tensor);
+    return result;
+}
+
+static accel_tensor *copy_array(const accel_device *device, PyObject *array)
+{
+    return is_tensor(array) ? tensor_copy_to(array, device) : foreign_import(device, array);
+}
+
+/* Nested sequences are read twice: once for the shape and dtype, and once for the values. */
+struct nest {
+    const accel_device *device;
+    int ndim; /* -1 until the first innermost item is reached */
+    int64_t shape[ACCEL_MAX_RANK];
+    accel_dtype dtype;
+    char *next; /* NULL in the first pass */
+};
+
+static int refuse_ragged(int axis)
+{
+    PyErr_Format(PyExc_ValueError, "the nested sequences differ in shape at dimension %d", axis);
+    return -1;
+}
+
+/* The dtypes of one kind are in order of size, and so are the kinds, but for the signs. */
+static accel_dtype wider(accel_dtype a, accel_dtype b)
+{
+    accel_dtype low = a < b ? a : b, high = a < b ? b : a;
+    if (low == high || low <= ACCEL_BOOL)
+        return high;
+    if (is_integer(high))
+        return ACCEL_INT64;
+    if (high == ACCEL_COMPLEX64 && low == ACCEL_FLOAT64)
+        return ACCEL_COMPLEX128;
+    return high < ACCEL_FLOAT32 ? ACCEL_FLOAT32 : high;
+}
+
+static int visit(struct nest *nest, PyObject *object, int axis, accel_dtype array_dtype);
+
+static int visit_number(struct nest *nest, PyObject *number, int axis, accel_dtype dtype)
+{
+    if (nest->ndim < 0)
+        nest->ndim = axis;
+    if (axis != nest->ndim)
+        return refuse_ragged(axis);
+    if (!nest->next) {
+        nest->dtype = wider(nest->dtype, dtype);
+        return 0;
+    }
+    nest->next += accel_dtype_size(nest->dtype);
+    return store_number(number, nest->dtype, nest->next - accel_dtype_size(nest->dtype));
+}
+
+static int visit_items(struct nest *nest, PyObject *items, int axis, accel_dtype array_dtype)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(items);
+    if (nest->ndim < 0) {
+        if (axis == ACCEL_MAX_RANK) {
+            PyErr_Format(PyExc_ValueError, "the sequences nest deeper than the limit of %d", axis);
+            return -1;
+        }
+        nest->shape[axis] = count;
+        if (count == 0)
+            nest->ndim = axis + 1;
+    } else if (axis >= nest->ndim || nest->shape[axis] != count) {
+        return refuse_ragged(axis);
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (visit(nest, PyTuple_GET_ITEM(items, i), axis + 1, array_dtype) < 0)
+            return -1;
+    return 0;
+}
+
+static int visit_array(struct nest *nest, PyObject *array, int axis)
+{
+    accel_tensor *copy = copy_array(nest->device, array);
+    accel_dtype dtype = copy ? accel_tensor_dtype(copy) : 0;
+    PyObject *tensor = tensor_wrap(copy);
+    PyObject *list = tensor ? PyObject_CallMethod(tensor, "tolist", NULL) : NULL;
+    int result = list ? visit(nest, list, axis, dtype) : -1;
+    Py_XDECREF(list);
+    Py_XDECREF(tensor);
+    return result;
+}
+
+static int visit(struct nest *nest, PyObject *object, int axis, accel_dtype array_dtype)
+{
+    accel_dtype dtype = dtype_of_number(object);
+    if (dtype)
+        return visit_number(nest, object, axis, array_dtype ? array_dtype : dtype);
+    if (!is_sequence(object))
+        return visit_array(nest, object, axis);
+    PyObject *items = PySequence_Tuple(object); /* which nothing can change meanwhile */
+    int result = items ? visit_items(nest, items, axis, array_dtype) : -1;
+    Py_XDECREF(items);
+    return result;
+}
+
+static accel_tensor *from_numbers(const accel_device *device, PyObject *object, accel_dtype dtype)
+{
+    struct nest nest = {.device = device, .ndim = -1};
+    if (visit(&nest, object, 0, 0) < 0)
+        return NULL;
+    if (!dtype)
+        dtype = nest.dtype ? nest.dtype : ACCEL_FLOAT32;
+    nest.dtype = is_narrow_real(dtype) ? ACCEL_FLOAT64 : dtype;
+    accel_tensor *tensor = accel_tensor_new(device, nest.dtype, nest.ndim, nest.shape);
+    nest.next = tensor ? accel_tensor_mutable_data(tensor) : NULL;
+    if (nest.next && visit(&nest, object, 0, 0) == 0)
+        return cast(tensor, dtype);
+    raise_last_error();
+    accel_tensor_release(tensor);
+    return NULL;
+}
+
+static accel_tensor *from_number(const accel_device *device, PyObject *number, accel_dtype dtype)
+{
+    Py_complex element; /* the largest */
+    if (store_number(number, dtype, &element) < 0)
+        return NULL;
+    accel_tensor *tensor = accel_tensor_from_data(device, dtype, 0, NULL, &element);
+    if (!tensor)
+        raise_last_error();
+    return tensor;
+}
+
+accel_tensor *convert_to_tensor(const accel_device *device, PyObject *object, accel_dtype dtype)
+{
+    accel_dtype own = dtype_of_number(object);
+    if (own && !is_narrow_real(dtype))
+        return from_number(device, object, dtype ? dtype : own);
+    if (own || is_sequence(object))
+        return from_numbers(device, object, dtype);
+    return cast(copy_array(device, object), dtype);
+}

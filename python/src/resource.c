@@ -1,0 +1,206 @@
+#include "python/src/resource.h"
+
+#include <pthread.h>
+#include <time.h>
+
+#include "python/src/arguments.h"
+#include "python/src/errors.h"
+
+/* Python's signal handlers only set a flag, so a wait comes back this often to look at it. */
+#define SLICE_NS INT64_C(50000000)
+
+static unsigned forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+/* The threads that were using a resource do not come along into a fork's child. */
+static unsigned *users_of(Resource *self)
+{
+    if (self->forks != forks) {
+        self->forks = forks;
+        self->users = 0;
+    }
+    return &self->users;
+}
+
+PyObject *resource_new(PyTypeObject *type, const struct resource_kind *kind, void *handle,
+                       PyObject *owner)
+{
+    if (!handle)
+        return raise_last_error();
+    Resource *self = (Resource *)type->tp_alloc(type, 0);
+    if (!self) {
+        kind->close(handle);
+        return NULL;
+    }
+    self->kind = kind;
+    self->handle = handle;
+    self->context = owner ? ((Resource *)owner)->context : handle;
+    self->owner = Py_XNewRef(owner);
+    return (PyObject *)self;
+}
+
+void *resource_refuse(const Resource *self)
+{
+    PyErr_Format(PyExc_ValueError, "the %s is closed", self->kind->noun);
+    return NULL;
+}
+
+static void free_handle(Resource *self)
+{
+    void *handle = self->handle;
+    self->handle = NULL;
+    if (handle)
+        self->kind->close(handle);
+}
+
+void *resource_enter(PyObject *object)
+{
+    void *handle = resource_handle(object);
+    if (handle)
+        ++*users_of((Resource *)object);
+    return handle;
+}
+
+void resource_leave(PyObject *object)
+{
+    Resource *self = (Resource *)object;
+    unsigned *users = users_of(self);
+    if (*users > 0 && --*users == 0 && self->closed)
+        free_handle(self);
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static accel_status attempt_slice(Resource *self, attempt_fn *attempt, void *argument, int64_t left)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    accel_status status = attempt(self->handle, argument, left < SLICE_NS ? left : SLICE_NS);
+    PyEval_RestoreThread(thread);
+    return status;
+}
+
+static int raise_timeout(const Resource *self, int64_t timeout_ns)
+{
+    char seconds[32];
+    snprintf(seconds, sizeof seconds, "%g", (double)timeout_ns / 1e9);
+    PyErr_Format(PyExc_TimeoutError, "timed out after %s s, waiting for %R", seconds, self);
+    return -1;
+}
+
+static int keep_attempting(Resource *self, attempt_fn *attempt, void *argument, int64_t timeout_ns)
+{
+    int64_t start = timeout_ns > 0 ? now_ns() : 0;
+    int64_t left = timeout_ns == ACCEL_FOREVER ? INT64_MAX : timeout_ns;
+    for (;;) {
+        accel_status status = left == 0 ? attempt(self->handle, argument, 0)
+                                        : attempt_slice(self, attempt, argument, left);
+        if (status == ACCEL_OK)
+            return 0;
+        if (status != ACCEL_TIMED_OUT && status != ACCEL_INTERRUPTED) {
+            raise_last_error();
+            return -1;
+        }
+        if (PyErr_CheckSignals() < 0 || !resource_handle((PyObject *)self))
+            return -1;
+        if (timeout_ns > 0)
+            left = timeout_ns - (now_ns() - start);
+        if (left <= 0)
+            return raise_timeout(self, timeout_ns);
+    }
+}
+
+int resource_wait(PyObject *object, attempt_fn *attempt, void *argument, int64_t timeout_ns)
+{
+    if (!resource_enter(object))
+        return -1;
+    int result = keep_attempting((Resource *)object, attempt, argument, timeout_ns);
+    resource_leave(object);
+    return result;
+}
+
+PyObject *resource_close(PyObject *object, PyObject *unused)
+{
+    Resource *self = (Resource *)object;
+    self->closed = true;
+    if (*users_of(self) == 0)
+        free_handle(self);
+    else if (self->kind->interrupt)
+        self->kind->interrupt(self->handle);
+    Py_RETURN_NONE;
+}
+
+static void resource_dealloc(PyObject *object)
+{
+    Resource *self = (Resource *)object;
+    if (self->weak_references)
+        PyObject_ClearWeakRefs(object);
+    free_handle(self);
+    Py_XDECREF(self->owner);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyObject *enter_block(PyObject *self, PyObject *unused)
+{
+    return resource_handle(self) ? Py_NewRef(self) : NULL;
+}
+
+static PyObject *exit_block(PyObject *self, PyObject *unused)
+{
+    return PyObject_CallMethod(self, "close", NULL);
+}
+
+static PyObject *get_closed(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(((Resource *)self)->closed);
+}
+
+static PyObject *get_context(PyObject *object, void *unused)
+{
+    Resource *self = (Resource *)object;
+    return Py_NewRef(self->owner ? self->owner : object);
+}
+
+static PyMethodDef methods[] = {
+    {"close", resource_close, METH_NOARGS,
+     "close($self, /)\n--\n\n"
+     "Give up the handle. Waits in other threads end with ValueError. Tensors stay valid."},
+    {"__enter__", enter_block, METH_NOARGS, NULL},
+    {"__exit__", exit_block, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"closed", get_closed, NULL, "Whether close() was called.", NULL},
+    {"context", get_context, NULL, "The context that this belongs to.", NULL},
+    {0},
+};
+
+PyTypeObject ResourceType = {
+    .ob_base = {.ob_base = {.ob_refcnt = 1}},
+    .tp_name = "accel._core._Resource",
+    .tp_doc = "What contexts, channels and variables have in common.",
+    .tp_basicsize = sizeof(Resource),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_dealloc = resource_dealloc,
+    .tp_weaklistoffset = offsetof(Resource, weak_references),
+    .tp_methods = methods,
+    .tp_getset = properties,
+};
+
+int resource_add_to_module(PyObject *module)
+{
+    if (pthread_atfork(NULL, NULL, count_fork) != 0) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    return PyModule_AddType(module, &ResourceType);
+}
