@@ -9,6 +9,7 @@ NumPy and torch are optional, and are imported only when something asks for them
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
+from accel import _exiting  # noqa: F401
 from accel._core import *  # noqa: F403
 from accel._core import __version__ as __version__
 

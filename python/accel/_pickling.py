@@ -89,13 +89,10 @@ def _has_ended(launcher: Any) -> bool:
     """Whether the child has died, or its start has failed and been forgotten."""
     if launcher is None:
         return True
-    # A forkserver's sentinel is readable with the child's pid, until the launcher has read that.
-    return getattr(launcher, "pid", None) is not None and _sentinel_is_ready(launcher)
-
-
-def _sentinel_is_ready(launcher: Any) -> bool:
-    sentinel = getattr(launcher, "sentinel", None)
-    return launcher.returncode is not None or (sentinel is not None and _is_readable(sentinel, 0))
+    # Until the launcher has a pid, a forkserver's sentinel is readable because of that.
+    if not (hasattr(launcher, "pid") and hasattr(launcher, "sentinel")):
+        return False
+    return launcher.returncode is not None or _is_readable(launcher.sentinel, 0)
 
 
 def _stand_in_for_child(
@@ -109,16 +106,19 @@ def _stand_in_for_child(
 
 
 @functools.cache
-def _private_context() -> Context:
-    return _core.open()
+def _join_for_good(domain: str | None) -> Context:
+    return _core.open(domain, autostart=domain is None)
 
 
 def _context_for(domain: str) -> Context:
-    """One of the domain that the tensor came from, if that is still there."""
+    """One on the domain that a tensor came from or, if that has ended, on a private one."""
+    for resource in _core._open_resources():
+        if isinstance(resource, Context) and resource.domain == domain:
+            return resource
     try:
-        return _core._find_context(domain) or _core.open(domain, autostart=False)
+        return _join_for_good(domain)
     except (OSError, LookupError):
-        return _private_context()
+        return _join_for_good(None)
 
 
 def _load_tensor(domain: str, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:

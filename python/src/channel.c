@@ -31,7 +31,10 @@ static void interrupt_channel(void *handle)
     accel_channel_interrupt(handle);
 }
 
-static const struct resource_kind channel_kind = {"channel", close_channel, interrupt_channel};
+static const struct resource_kind channel_kind = {.noun = "channel",
+                                                  .close = close_channel,
+                                                  .interrupt = interrupt_channel,
+                                                  .closes_at_exit = true};
 
 static int parse_options(PyObject *const *values, accel_channel_options *options)
 {

@@ -6,13 +6,10 @@
 #include "python/src/errors.h"
 #include "python/src/tensor.h"
 
-typedef struct ContextObject {
+typedef struct {
     Resource resource;
     accel_context_options options;
-    struct ContextObject *older;
 } ContextObject;
-
-static ContextObject *newest;
 
 static const char *const placements[] = {"preferred", "strict", NULL};
 static const char *const pinnings[] = {"try", "required", "off", NULL};
@@ -58,33 +55,9 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
     accel_context *context = accel_context_open(name, &options);
     PyEval_RestoreThread(thread);
     PyObject *self = resource_new(&ContextType, &context_kind, context, NULL);
-    if (self) {
+    if (self)
         ((ContextObject *)self)->options = options;
-        ((ContextObject *)self)->older = newest;
-        newest = (ContextObject *)self;
-    }
     return self;
-}
-
-static void context_dealloc(PyObject *self)
-{
-    ContextObject **place = &newest;
-    while (*place != (ContextObject *)self)
-        place = &(*place)->older;
-    *place = (*place)->older;
-    ResourceType.tp_dealloc(self);
-}
-
-static PyObject *find_context(PyObject *module, PyObject *domain)
-{
-    const char *name = parse_text(domain, "domain");
-    if (!name)
-        return NULL;
-    for (ContextObject *context = newest; context; context = context->older)
-        if (!context->resource.closed &&
-            strcmp(accel_context_domain(context->resource.handle), name) == 0)
-            return Py_NewRef(context);
-    Py_RETURN_NONE;
 }
 
 typedef accel_tensor *allocate_fn(const accel_device *device, accel_dtype dtype, int ndim,
@@ -313,7 +286,6 @@ PyTypeObject ContextType = {
     .tp_base = &ResourceType,
     .tp_basicsize = sizeof(ContextObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_dealloc = context_dealloc,
     .tp_repr = context_repr,
     .tp_methods = methods,
     .tp_getset = properties,
@@ -325,8 +297,6 @@ static PyMethodDef functions[] = {
      "Join a domain, starting its daemon if there is none.\n\n"
      "Without a name the domain is anonymous: it reaches child processes only. placement is\n"
      "'preferred' or 'strict'; pinning is 'try', 'required' or 'off'; quota is in bytes."},
-    {"_find_context", find_context, METH_O,
-     "_find_context(domain, /)\n--\n\nOne of this process's open contexts on the domain, or None."},
     {0},
 };
 

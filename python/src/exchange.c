@@ -1,5 +1,33 @@
 #include "python/src/exchange.h"
 
+#include "python/src/errors.h"
+#include "python/src/tensor.h"
+
+accel_tensor *export_source(PyObject *tensor, accel_access *access)
+{
+    accel_tensor *handle = tensor_unwrap(tensor);
+    if (!handle || !((TensorObject *)tensor)->pins || accel_dlpack_has_writers(handle) ||
+        accel_tensor_storage_flags(handle) & ACCEL_STORAGE_ALIASED)
+        return handle;
+    if (*access == ACCEL_ACCESS_BEST)
+        *access = ACCEL_ACCESS_READ;
+    return *access == ACCEL_ACCESS_WRITE ? tensor_unwrap_mutable(tensor) : handle;
+}
+
+accel_dl_versioned *export_begin(PyObject *tensor, accel_access access)
+{
+    accel_tensor *handle = export_source(tensor, &access);
+    void *managed = handle ? accel_dlpack_export(handle, access) : NULL;
+    if (!managed)
+        raise_last_error();
+    return managed;
+}
+
+void export_end(accel_dl_versioned *managed)
+{
+    managed->deleter((struct DLManagedTensorVersioned *)managed);
+}
+
 static struct torch torch;
 
 static const struct exchange_table *table_of(PyObject *type)

@@ -8,6 +8,13 @@
 #define VERSIONED_CAPSULE "dltensor_versioned"
 #define LEGACY_CAPSULE "dltensor"
 
+/* The handle to export a Tensor from, with the access to ask for: storage that another thread is
+ * reading may not get a writer. NULL with an exception set on failure, as in the next. */
+accel_tensor *export_source(PyObject *tensor, accel_access *access);
+
+accel_dl_versioned *export_begin(PyObject *tensor, accel_access access);
+void export_end(accel_dl_versioned *managed);
+
 /* DLPack's table of C functions, which skips a producer's Python code. Each returns 0, or -1 with
  * an exception set. */
 struct exchange_table {

@@ -45,6 +45,13 @@ static accel_tensor *copy_buffer(const accel_device *device, Py_buffer *buffer, 
     return NULL;
 }
 
+/* NumPy's dates and other odd scalars offer their bytes as if those were the values. */
+static bool is_opaque_scalar(PyObject *object, const Py_buffer *buffer)
+{
+    return buffer->ndim == 1 && !PySequence_Check(object) &&
+           strncmp(Py_TYPE(object)->tp_name, "numpy.", strlen("numpy.")) == 0;
+}
+
 /* With a dtype, the items' bits are taken to be of that. NULL without an exception if the object
  * offers no buffer that accel can use as it is. */
 static accel_tensor *import_buffer(const accel_device *device, PyObject *object, accel_dtype dtype)
@@ -54,7 +61,7 @@ static accel_tensor *import_buffer(const accel_device *device, PyObject *object,
         PyErr_Clear();
         return NULL;
     }
-    if (!dtype)
+    if (!dtype && !is_opaque_scalar(object, &buffer))
         dtype = dtype_of_buffer(&buffer);
     accel_tensor *tensor = dtype && accel_dtype_size(dtype) == (size_t)buffer.itemsize
                                ? copy_buffer(device, &buffer, dtype)

@@ -9,6 +9,9 @@
 /* Python's signal handlers only set a flag, so a wait comes back this often to look at it. */
 #define SLICE_NS INT64_C(50000000)
 
+/* The head of a circular list, newest first. */
+static Resource with_handles = {.previous = &with_handles, .next = &with_handles};
+
 static unsigned forks;
 
 static void count_fork(void)
@@ -40,6 +43,10 @@ PyObject *resource_new(PyTypeObject *type, const struct resource_kind *kind, voi
     self->handle = handle;
     self->context = owner ? ((Resource *)owner)->context : handle;
     self->owner = Py_XNewRef(owner);
+    self->previous = &with_handles;
+    self->next = with_handles.next;
+    with_handles.next->previous = self;
+    with_handles.next = self;
     return (PyObject *)self;
 }
 
@@ -52,9 +59,12 @@ void *resource_refuse(const Resource *self)
 static void free_handle(Resource *self)
 {
     void *handle = self->handle;
+    if (!handle)
+        return;
     self->handle = NULL;
-    if (handle)
-        self->kind->close(handle);
+    self->previous->next = self->next;
+    self->next->previous = self->previous;
+    self->kind->close(handle);
 }
 
 void *resource_enter(PyObject *object)
@@ -141,9 +151,9 @@ PyObject *resource_close(PyObject *object, PyObject *unused)
 static void resource_dealloc(PyObject *object)
 {
     Resource *self = (Resource *)object;
+    free_handle(self); /* first, since the callbacks below must not find the object */
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
-    free_handle(self);
     Py_XDECREF(self->owner);
     Py_TYPE(object)->tp_free(object);
 }
@@ -196,11 +206,39 @@ PyTypeObject ResourceType = {
     .tp_getset = properties,
 };
 
+static PyObject *open_resources(PyObject *module, PyObject *unused)
+{
+    PyObject *list = PyList_New(0);
+    for (Resource *each = with_handles.next; list && each != &with_handles; each = each->next)
+        if (!each->closed && PyList_Append(list, (PyObject *)each) < 0)
+            Py_CLEAR(list);
+    return list;
+}
+
+/* Python does not promise to free every object at exit, and a channel left open would look to its
+ * peers like a death. No Python code runs any more, but a daemon thread may still be waiting. */
+static void close_channels_at_exit(void)
+{
+    for (Resource *each = with_handles.next, *next; each != &with_handles; each = next) {
+        next = each->next;
+        if (each->kind->closes_at_exit && *users_of(each) == 0)
+            free_handle(each);
+    }
+}
+
+static PyMethodDef functions[] = {
+    {"_open_resources", open_resources, METH_NOARGS,
+     "_open_resources()\n--\n\nThis process's open contexts, channels and variables."},
+    {0},
+};
+
 int resource_add_to_module(PyObject *module)
 {
+    Py_AtExit(close_channels_at_exit);
     if (pthread_atfork(NULL, NULL, count_fork) != 0) {
         PyErr_NoMemory();
         return -1;
     }
-    return PyModule_AddType(module, &ResourceType);
+    return PyModule_AddType(module, &ResourceType) < 0 ? -1
+                                                       : PyModule_AddFunctions(module, functions);
 }

@@ -10,15 +10,17 @@ struct resource_kind {
     const char *noun;
     void (*close)(void *handle);
     void (*interrupt)(void *handle); /* may be NULL */
+    bool closes_at_exit;
 };
 
-typedef struct {
+typedef struct Resource {
     PyObject ob_base;
     const struct resource_kind *kind;
     void *handle;
     accel_context *context; /* valid as long as the handle, even if its Context is closed */
     PyObject *owner;        /* the Context; NULL in a Context itself */
     PyObject *weak_references;
+    struct Resource *previous, *next; /* in the list of all that have a handle */
     unsigned users;
     unsigned forks; /* how many this process had been through when `users` was counted */
     bool closed;
