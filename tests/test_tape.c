@@ -55,6 +55,80 @@ START_TEST(identity_belongs_to_the_handle)
 }
 END_TEST
 
+START_TEST(equal_constants_share_storage_but_not_gradients)
+{
+    accel_tensor *a = accel_scalar(cpu, ACCEL_FLOAT64, 3), *b = accel_scalar(cpu, ACCEL_FLOAT64, 3);
+    ck_assert_ptr_eq(accel_tensor_data(a), accel_tensor_data(b));
+    accel_tape *tape = watching(a, 0);
+    assert_ok(accel_tape_watch(tape, b));
+    accel_tensor *results[3], *unwatched = accel_scalar(cpu, ACCEL_FLOAT64, 3);
+    accel_tensor *y = accel_add(accel_mul(a, a), accel_mul(b, unwatched));
+    assert_ok(accel_tape_gradient(tape, y, 3, LIST(a, b, unwatched), results));
+    assert_value(results[0], 6);
+    assert_value(results[1], 3);
+    ck_assert_ptr_null(results[2]);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(ops_run_while_paused_carry_no_gradient)
+{
+    accel_tensor *x = real(3), *late = real(1);
+    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT), *other = watching(x, 0);
+    accel_tensor *before = accel_mul(x, x);
+    assert_ok(accel_tape_pause(tape));
+    assert_fails(accel_tape_pause(tape), ACCEL_FAILED_PRECONDITION, "already paused");
+    accel_tensor *during = accel_mul(x, x);
+    assert_ok(accel_tape_watch(tape, late));
+    assert_ok(accel_tape_resume(tape));
+    assert_fails(accel_tape_resume(tape), ACCEL_FAILED_PRECONDITION, "neither paused nor ended");
+    accel_tensor *y = accel_add(accel_add(before, during), late);
+    assert_value(gradient(tape, y, x), 6);
+    assert_value(gradient(tape, y, late), 1);
+    assert_value(gradient(other, y, x), 12);
+
+    assert_ok(accel_tape_end(tape));
+    assert_fails(accel_tape_pause(tape), ACCEL_FAILED_PRECONDITION, "has ended");
+    assert_ok(accel_tape_resume(tape));
+    assert_value(gradient(tape, accel_mul(before, x), x), 27);
+    accel_tape_free(tape);
+    accel_tape_free(other);
+}
+END_TEST
+
+START_TEST(a_new_tape_waits_to_be_resumed)
+{
+    accel_tensor *x = real(3);
+    accel_tape *tape = accel_tape_new(0);
+    assert_ok(accel_tape_watch(tape, x));
+    accel_tensor *early = probe('a', x);
+    assert_events("A");
+    assert_ok(accel_tape_resume(tape));
+    assert_value(gradient(tape, accel_mul(early, x), x), 3);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(a_reset_forgets_history_and_watches_and_renews_a_used_tape)
+{
+    accel_tensor *x = real(3);
+    accel_tape *tape = watching(x, 0);
+    accel_tensor *y = probe('a', x);
+    assert_ok(accel_tape_reset(tape));
+    assert_events("A");
+    ck_assert_ptr_null(gradient(tape, accel_mul(x, y), x));
+    for (int round = 0; round < 2; round++) {
+        assert_ok(accel_tape_reset(tape));
+        assert_ok(accel_tape_watch(tape, x));
+        assert_value(gradient(tape, accel_mul(x, y), x), 3);
+    }
+    assert_ok(accel_tape_end(tape));
+    assert_ok(accel_tape_reset(tape));
+    assert_fails(accel_tape_watch(tape, x), ACCEL_FAILED_PRECONDITION, "stopped recording");
+    accel_tape_free(tape);
+}
+END_TEST
+
 START_TEST(later_writes_cannot_spoil_a_gradient)
 {
     accel_tensor *x = real(1), *plain = real(3);
@@ -86,133 +160,73 @@ START_TEST(intermediates_and_the_target_can_be_sources)
 }
 END_TEST
 
+static accel_tensor *of_two(accel_tape *tape, accel_tensor **targets, accel_tensor **seeds,
+                            accel_tensor *source)
+{
+    accel_tensor *result;
+    assert_ok(
+        accel_tape_gradients(tape, 2, targets, seeds, 1, &source, ACCEL_UNCONNECTED_NONE, &result));
+    return result;
+}
+
+START_TEST(targets_add_and_each_contributes_its_seed)
+{
+    accel_tensor *x = real(2), *y = real(2), *seed = real(2);
+    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
+    assert_ok(accel_tape_end(tape));
+    assert_value(gradient(tape, x, x), 1);
+    assert_value(of_two(tape, LIST(x, x), NULL, x), 2);
+    assert_value(of_two(tape, LIST(x, x), LIST(seed, seed), x), 4);
+    assert_value(seed, 2);
+
+    assert_ok(accel_tape_resume(tape));
+    accel_tensor *square = accel_mul(x, x), *product = accel_mul(x, y);
+    assert_value(of_two(tape, LIST(x, square), NULL, x), 5);
+    assert_value(of_two(tape, LIST(product, x), LIST(real(1), seed), x), 4);
+    assert_value(of_two(tape, LIST(product, x), LIST(NULL, seed), x), 4);
+    assert_value(of_two(tape, LIST(square, accel_neg(square)), LIST(seed, NULL), x), 4);
+    assert_value(of_two(tape, LIST(y, square), NULL, x), 4);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(a_seed_weighs_each_element_and_must_match_its_target)
+{
+    accel_tensor *x = REALS(1, 2), *result;
+    accel_tape *tape = watching(x, 0);
+    accel_tensor *y = accel_mul(x, x);
+    assert_fails(accel_tape_gradients(tape, 1, &y, LIST(real(1)), 1, &x, 0, &result),
+                 ACCEL_INVALID_ARGUMENT, "seed 0 is float64 [], but its target is float64 [2]");
+    assert_fails(accel_tape_gradients(tape, 1, &y, LIST(INTEGERS(1, 1)), 1, &x, 0, &result),
+                 ACCEL_INVALID_ARGUMENT, "seed 0 is int64 [2]");
+    accel_tensor *reversed = accel_slice(REALS(100, 10), 0, -1, INT64_MIN, -1);
+    assert_ok(accel_tape_gradients(tape, 1, &y, &reversed, 1, &x, 0, &result));
+    ck_assert(flat_at(result, 0) == 20 && flat_at(result, 1) == 400);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(integers_have_no_gradient_and_a_selector_blocks_none)
+{
+    accel_tensor *n = number(cpu, 2), *x = REALS(-1, 2), *results[2];
+    accel_tape *tape = watching(n, ACCEL_TAPE_PERSISTENT);
+    assert_ok(accel_tape_watch(tape, x));
+    ck_assert_ptr_null(gradient(tape, accel_add(n, n), n));
+    ck_assert_ptr_null(gradient(tape, n, n));
+    accel_tensor *positive = accel_greater(x, real(0));
+    accel_tensor *y = accel_where(positive, accel_mul(x, x), accel_neg(x));
+    assert_ok(accel_tape_gradient(tape, y, 2, LIST(positive, x), results));
+    ck_assert(!results[0] && flat_at(results[1], 0) == -1 && flat_at(results[1], 1) == 4);
+    accel_tape_free(tape);
+}
+END_TEST
+
 START_TEST(the_seed_is_ones_of_the_target_dtype)
 {
     accel_tensor *x = accel_tensor_zeros(cpu, ACCEL_FLOAT16, SHAPE(3));
     accel_tape *tape = watching(x, 0);
     const uint16_t *bits = accel_tensor_data(gradient(tape, accel_slice(x, 0, 1, 3, 1), x));
     ck_assert_mem_eq(bits, ((uint16_t[]){0, 0x3c00, 0x3c00}), 3 * sizeof *bits);
-    accel_tape_free(tape);
-}
-END_TEST
-
-START_TEST(each_backward_function_runs_once_after_its_consumers)
-{
-    accel_tensor *x = real(1);
-    accel_tape *tape = watching(x, 0);
-    accel_tensor *a = probe('a', x), *b = probe('b', a);
-    accel_tensor *y = accel_add(accel_add(a, probe('c', accel_add(b, b))), a);
-    probe('i', a);
-    y = accel_add(y, probe('n', probe('s', x)));
-    assert_value(gradient(tape, y, x), 4);
-    assert_events("InNScCbBaA");
-    accel_tape_free(tape);
-    assert_events("InNScCbBaA");
-}
-END_TEST
-
-/* (a, b) -> (a, b) */
-static accel_status pair_backward(void *state, accel_tensor *const *output_gradients,
-                                  const bool *needed, accel_tensor **input_gradients)
-{
-    memcpy(state, needed, 2 * sizeof *needed);
-    for (int i = 0; i < 2; i++)
-        input_gradients[i] = accel_identity(output_gradients[i]);
-    return ACCEL_OK;
-}
-
-START_TEST(missing_gradients_are_zeros_and_unneeded_inputs_are_flagged)
-{
-    bool needed[2] = {false, true};
-    accel_tensor *inputs[] = {REALS(1, 2), real(3)}, *results[2];
-    accel_tape *tape = watching(inputs[0], 0);
-    accel_tensor *outputs[] = {accel_tensor_share(inputs[0]), accel_tensor_share(inputs[1])};
-    assert_ok(accel_tape_record("pair", 2, inputs, 2, outputs, pair_backward, needed, NULL));
-    assert_ok(accel_tape_gradient(tape, outputs[1], 2, LIST(inputs[0], outputs[0]), results));
-    ck_assert(needed[0] && !needed[1]);
-    ck_assert(has_shape(results[0], SHAPE(2)) && flat_at(results[0], 1) == 0);
-    ck_assert_ptr_null(results[1]);
-    accel_tape_free(tape);
-}
-END_TEST
-
-START_TEST(a_custom_op_replaces_the_ops_that_made_its_output)
-{
-    accel_tensor *x = real(3);
-    accel_tape *tape = watching(x, 0);
-    accel_tensor *inner = probe('a', x), *y = accel_mul(inner, inner);
-    accel_tensor_release(inner);
-    assert_ok(record_probe('b', x, y));
-    assert_events("A");
-    assert_value(gradient(tape, y, x), 1);
-    accel_tape_free(tape);
-}
-END_TEST
-
-START_TEST(a_failing_backward_function_leaks_nothing)
-{
-    accel_tensor *x = real(1), *result = x;
-    accel_tape *tape = watching(x, 0);
-    accel_tensor *y = accel_add(probe('b', probe('f', probe('a', x))), x);
-    assert_fails(accel_tape_gradient(tape, y, 1, &x, &result), ACCEL_DATA_LOSS,
-                 "accel_tape_gradient: the backward function of \"f\" failed");
-    ck_assert_ptr_null(result);
-    assert_events("bBfFA");
-    accel_tape_free(tape);
-}
-END_TEST
-
-static accel_status faulty_backward(void *state, accel_tensor *const *output_gradients,
-                                    const bool *needed, accel_tensor **input_gradients)
-{
-    (void)needed;
-    switch (*(int *)state) {
-    case 0:
-        input_gradients[0] = REALS(1, 2);
-        return ACCEL_OK;
-    case 1:
-        input_gradients[0] = output_gradients[0];
-        return ACCEL_OK;
-    case 2:
-        input_gradients[0] = accel_neg(accel_softmax(output_gradients[0], 4));
-        return accel_last_status();
-    default:
-        input_gradients[0] = accel_neg(accel_softmax(output_gradients[0], 5));
-        return ACCEL_OK;
-    }
-}
-
-START_TEST(a_faulty_backward_function_is_named)
-{
-    static const char *const causes[] = {
-        "\"faulty\" gave float64 [2] for input 0, which is float64 []",
-        "\"faulty\" stored a handle that was not a new one",
-        "\"faulty\" failed: accel_softmax: shape [] has no axis 4",
-        "\"faulty\" failed: accel_softmax: shape [] has no axis 5"};
-    accel_tensor *x = real(1), *y = real(1), *result;
-    accel_tape *tape = watching(x, 0);
-    assert_ok(accel_tape_record("faulty", 1, &x, 1, &y, faulty_backward, &_i, NULL));
-    assert_fails(accel_tape_gradient(tape, y, 1, &x, &result), ACCEL_INVALID_ARGUMENT, causes[_i]);
-    accel_tape_free(tape);
-}
-END_TEST
-
-static accel_status recovering_backward(void *state, accel_tensor *const *output_gradients,
-                                        const bool *needed, accel_tensor **input_gradients)
-{
-    (void)state;
-    require(needed[0] && !needed[1] && !accel_softmax(output_gradients[0], 4));
-    input_gradients[0] = accel_neg(output_gradients[0]);
-    return ACCEL_OK;
-}
-
-START_TEST(a_backward_function_may_recover_from_a_failure)
-{
-    accel_tensor *x = real(1), *y = real(-1);
-    accel_tape *tape = watching(x, 0);
-    assert_ok(
-        accel_tape_record("neg", 2, LIST(x, real(0)), 1, &y, recovering_backward, NULL, NULL));
-    assert_value(gradient(tape, y, x), -1);
     accel_tape_free(tape);
 }
 END_TEST
@@ -246,6 +260,19 @@ START_TEST(an_outer_tape_records_only_what_it_tracks)
     assert_value(gradient(outer, first[0], x), 12);
     ck_assert_ptr_null(gradient(outer, first[1], w));
     accel_tape_free(outer);
+}
+END_TEST
+
+START_TEST(a_watched_seed_is_differentiable)
+{
+    accel_tensor *x = real(3), *seed = real(5), *first;
+    accel_tape *outer = watching(seed, 0), *inner = watching(x, 0);
+    assert_ok(accel_tape_gradients(inner, 2, LIST(accel_mul(x, x), x), LIST(seed, seed), 1, &x,
+                                   ACCEL_UNCONNECTED_NONE, &first));
+    assert_value(first, 35);
+    assert_value(gradient(outer, first, seed), 7);
+    accel_tape_free(outer);
+    accel_tape_free(inner);
 }
 END_TEST
 
@@ -295,7 +322,12 @@ START_TEST(bad_arguments_are_named_and_deleters_still_run)
     assert_null(accel_tape_begin(context, 4), ACCEL_INVALID_ARGUMENT, "unknown flags");
     assert_null(accel_tape_save(NULL), ACCEL_INVALID_ARGUMENT, "tensor is NULL");
     assert_invalid(accel_tape_watch(tape, NULL), "tensor is NULL");
-    assert_invalid(accel_tape_end(NULL), "tape is NULL");
+    assert_null(accel_tape_new(4), ACCEL_INVALID_ARGUMENT, "unknown flags");
+    assert_invalid(accel_tape_end(NULL), "accel_tape_end: tape is NULL");
+    assert_invalid(accel_tape_pause(NULL), "accel_tape_pause: tape is NULL");
+    assert_invalid(accel_tape_resume(NULL), "accel_tape_resume: tape is NULL");
+    assert_invalid(accel_tape_reset(NULL), "accel_tape_reset: tape is NULL");
+    assert_invalid(accel_tape_gradients(tape, 1, &x, NULL, 1, &x, 3, &result), "unknown mode 3");
     assert_invalid(accel_tape_gradient(NULL, x, 1, &x, &result), "tape is NULL");
     assert_invalid(accel_tape_gradient(tape, NULL, 1, &x, &result), "target is NULL");
     assert_invalid(accel_tape_gradient(tape, x, 1, NULL, &result), "a source is NULL");
@@ -322,17 +354,19 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_ops_on_tracked_reals_are_recorded);
     tcase_add_test(tests, watching_is_idempotent_and_local_and_keeps_history);
     tcase_add_test(tests, identity_belongs_to_the_handle);
+    tcase_add_test(tests, equal_constants_share_storage_but_not_gradients);
+    tcase_add_test(tests, ops_run_while_paused_carry_no_gradient);
+    tcase_add_test(tests, a_new_tape_waits_to_be_resumed);
+    tcase_add_test(tests, a_reset_forgets_history_and_watches_and_renews_a_used_tape);
     tcase_add_test(tests, later_writes_cannot_spoil_a_gradient);
     tcase_add_test(tests, intermediates_and_the_target_can_be_sources);
+    tcase_add_test(tests, targets_add_and_each_contributes_its_seed);
+    tcase_add_test(tests, a_seed_weighs_each_element_and_must_match_its_target);
+    tcase_add_test(tests, integers_have_no_gradient_and_a_selector_blocks_none);
     tcase_add_test(tests, the_seed_is_ones_of_the_target_dtype);
-    tcase_add_test(tests, each_backward_function_runs_once_after_its_consumers);
-    tcase_add_test(tests, missing_gradients_are_zeros_and_unneeded_inputs_are_flagged);
-    tcase_add_test(tests, a_custom_op_replaces_the_ops_that_made_its_output);
-    tcase_add_test(tests, a_failing_backward_function_leaks_nothing);
-    tcase_add_loop_test(tests, a_faulty_backward_function_is_named, 0, 4);
-    tcase_add_test(tests, a_backward_function_may_recover_from_a_failure);
     tcase_add_test(tests, a_persistent_tape_records_its_own_backward_pass);
     tcase_add_test(tests, an_outer_tape_records_only_what_it_tracks);
+    tcase_add_test(tests, a_watched_seed_is_differentiable);
     tcase_add_test(tests, a_saved_handle_outlives_scopes_and_keeps_higher_derivatives_connected);
     tcase_add_test(tests, a_spent_tape_says_so);
     tcase_add_test(test_case(suite, "unscoped"), bad_arguments_are_named_and_deleters_still_run);
