@@ -15,7 +15,6 @@ pkg-config                build       required  has_program pkg-config
 libhwloc-dev              build       required  has_module hwloc
 libnuma-dev               build       required  has_module numa
 libjansson-dev            build       required  has_module jansson
-libdnnl-dev               build       optional  has_library libdnnl.so
 python3-dev               python      required  has_python_headers
 python3-venv              python      required  has_python_module ensurepip
 ca-certificates           python      optional  has_path /etc/ssl/certs
@@ -42,7 +41,6 @@ has_program() { command -v "$1"; }
 has_compiler() { has_program "${compiler[0]}"; }
 has_path() { [[ -e $1 ]]; }
 has_module() { "${PKG_CONFIG:-pkg-config}" --exists "$1"; }
-has_library() { [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1"* ]]; }
 has_header() { "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$1>"; }
 has_clang_sanitizers() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*"; }
 has_python_module() { python3 -c "import $1"; }

@@ -9,9 +9,19 @@ NumPy and torch are optional, and are imported only when something asks for them
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
+try:
+    from accel._core import *  # noqa: F403
+except ImportError as _error:
+    if "cannot open shared object file" not in str(_error):
+        raise
+    raise ImportError(
+        f"{_error}. accel needs the system libraries hwloc, libnuma and Jansson; on Debian or "
+        "Ubuntu: apt-get install libhwloc15 libnuma1 libjansson4"
+    ) from None
 from accel import _exiting  # noqa: F401
-from accel._core import *  # noqa: F403
 from accel._core import __version__ as __version__
+from accel._custom_gradient import custom_gradient as custom_gradient
+from accel._files import save as save
 
 
 def __getattr__(name: str) -> _ModuleType:

@@ -1,8 +1,12 @@
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final
 
 from typing_extensions import Self
+
+from accel._compute import *  # noqa: F403
+from accel._compute import _ContextOps, _TensorOps
 
 __version__: str
 
@@ -56,9 +60,23 @@ def open(
 ) -> Context: ...
 def _open_resources() -> list[_Resource]: ...
 def _live_tensors() -> list[Tensor]: ...
+def _record(
+    name: str,
+    inputs: tuple[Tensor, ...],
+    outputs: tuple[Tensor, ...],
+    backward: Callable[..., tuple[Tensor | None, ...]],
+    /,
+) -> None: ...
+def _save(
+    path: str | os.PathLike[str],
+    tensors: tuple[Tensor, ...],
+    names: tuple[str, ...],
+    metadata: tuple[str, ...],
+    /,
+) -> None: ...
 
 @final
-class Context(_Resource):
+class Context(_Resource, _ContextOps):
     @property
     def domain(self) -> str: ...
     @property
@@ -100,7 +118,7 @@ class Context(_Resource):
     def stats(self) -> _Stats: ...
 
 @final
-class Tensor:
+class Tensor(_TensorOps):
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property

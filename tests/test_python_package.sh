@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# What pip gives, tried as a user would: in a bare virtual environment outside the checkout. The
+# wheel is built from the sdist, which proves both, and unoptimised, which takes a third as long.
+# shellcheck disable=SC2317 # the tests are called by name
+set -uo pipefail
+
+cd "$(dirname "$0")/.." || exit
+source tests/support/suite.sh
+[[ -z ${SANITIZE:-} ]] || skip_suite "pip builds without a sanitizer"
+
+python=$(scripts/python-env.sh test) || exit
+checkout=$PWD source=$work/source venv=$work/venv
+unset PYTHONPATH CPPFLAGS LDFLAGS
+
+pip() {
+    "$python" -m pip --quiet --disable-pip-version-check "$@"
+}
+
+install_wheel() {
+    mkdir "$source"
+    tar -cC "$checkout" --exclude-vcs --exclude=./build --exclude='./.*' --exclude='*.egg-info' . |
+        tar -xC "$source"
+    CFLAGS=-O0 "$python" -m build --no-isolation --outdir "$work/dist" "$source"
+    "$python" -m venv --without-pip "$venv"
+    pip --python "$venv/bin/python" install --no-index "$work"/dist/libaccel-*.whl
+}
+
+test_processes_share_a_tensor_through_the_installed_daemon() {
+    "$venv/bin/python" - <<'END'
+import accel
+ctx = accel.open("installed")
+ctx.variable("v").assign(ctx.tensor([1.0, 2.0]) * 2)
+END
+    "$venv/bin/python" - <<'END'
+import importlib.metadata, importlib.util, os, sys
+import accel
+assert not importlib.util.find_spec("numpy") and not importlib.util.find_spec("torch")
+assert importlib.metadata.version("libaccel") == accel.__version__
+ctx = accel.open("installed")
+assert ctx.variable("v").read().tolist() == [2.0, 4.0]
+assert os.readlink(f"/proc/{ctx.stats()['daemon_pid']}/exe").startswith(sys.prefix)
+END
+    "$venv/bin/accelctl" check installed
+    "$venv/bin/accelctl" stop installed
+}
+
+test_daemon_is_on_the_path() {
+    [[ $("$venv/bin/acceld" --help) == *acceld* ]]
+}
+
+test_package_is_typed() {
+    ls "$venv"/lib/python*/site-packages/accel/{py.typed,_core.pyi}
+}
+
+test_missing_library_is_named_when_building() {
+    local status=0
+    PKG_CONFIG_LIBDIR=$PWD PKG_CONFIG_PATH='' \
+        pip wheel --no-build-isolation --no-index "$source" >output 2>&1 || status=$?
+    ((status != 0))
+    grep 'apt-get install.*libhwloc-dev' output
+}
+
+test_missing_library_is_named_when_importing() {
+    cp -r "$venv"/lib/python*/site-packages/accel .
+    sed -i 's/libhwloc\.so/libhwlox.so/' accel/libaccel.so.0
+    local status=0
+    "$venv/bin/python" -c 'import accel' 2>errors || status=$?
+    ((status == 1))
+    grep 'ImportError: .*libhwlox.*apt-get install' errors
+}
+
+set_up install_wheel
+run_tests
