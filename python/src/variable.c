@@ -273,7 +273,8 @@ static void interrupt_handle(void *variable)
 static PyObject *open_variable(PyObject *owner, PyObject *const *args, Py_ssize_t nargs,
                                PyObject *kwnames)
 {
-    static const struct resource_kind kind = {"variable", close_handle, interrupt_handle};
+    static const struct resource_kind kind = {
+        .noun = "variable", .close = close_handle, .interrupt = interrupt_handle};
     static const struct signature signature = {
         "variable", 0, 3, {"name", "trainable", "fixed_shape"}};
     PyObject *given[3] = {Py_None, Py_True, Py_False};
