@@ -11,7 +11,7 @@
 enum lane_function {
     LANE_SOFTMAX,                /* y, x, which may be the same */
     LANE_LOG_SOFTMAX,            /* y, x */
-    LANE_SOFTMAX_GRADIENT,       /* dx, y, g */
+    LANE_SOFTMAX_GRADIENT,       /* dx, g, y */
     LANE_CROSS_ENTROPY,          /* (y), x */
     LANE_CROSS_ENTROPY_GRADIENT, /* dx, x, (g) */
     LANE_NORM,                   /* y, x, weight, bias */

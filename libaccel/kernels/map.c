@@ -4,6 +4,8 @@
 #include "kernels/tiles.h"
 #include "tensor/dtype.h"
 
+enum { FEW_ELEMENTS = STAGE_BYTES / sizeof(double) };
+
 struct mapping {
     map_loop *loop;
     int count; /* of the tensors: the output, and then the inputs */
@@ -91,19 +93,35 @@ static bool is_dense_like(const accel_tensor *x, const accel_tensor *out)
     return x->contiguous && x->elements == out->elements;
 }
 
+/* For a dense output that a stage can hold, with one input as dense and the other a scalar. */
+static NOINLINE void map_with_scalar(map_loop *loop, accel_tensor *out, const accel_tensor *a,
+                                     const accel_tensor *b)
+{
+    _Alignas(64) char repeated[STAGE_BYTES];
+    const bool is_a = a->elements == 1;
+    convert_run((struct run){repeated, 1, a->dtype},
+                (struct run){(is_a ? a : b)->data, 0, a->dtype}, out->elements);
+    loop((void *[]){out->data, is_a ? repeated : a->data, is_a ? b->data : repeated},
+         out->elements);
+}
+
 /* With one input, `b` repeats `a`. */
 static ALWAYS_INLINE void run_map(enum map map, int inputs, accel_tensor *out,
                                   const accel_tensor *a, const accel_tensor *b)
 {
     map_loop *loop = map_loop_for(map, a->dtype);
     /* For a few plain elements, any preparation would cost more than the work. */
-    if (likely(out->elements <= GRAIN_COSTLY && out->contiguous && is_dense_like(a, out) &&
-               is_dense_like(b, out) && !dtype_in(a->dtype, DTYPES_HALF))) {
+    const bool is_plain =
+        out->elements <= FEW_ELEMENTS && out->contiguous && !dtype_in(a->dtype, DTYPES_HALF);
+    const bool a_is_dense = is_dense_like(a, out), b_is_dense = is_dense_like(b, out);
+    if (likely(is_plain && a_is_dense && b_is_dense)) {
         loop((void *[]){out->data, a->data, b->data}, out->elements);
-        return;
+    } else if (is_plain && (a_is_dense ? b->elements == 1 : b_is_dense && a->elements == 1)) {
+        map_with_scalar(loop, out, a, b);
+    } else {
+        const int64_t grain = map < MAP_FIRST_COSTLY ? GRAIN_CHEAP : GRAIN_COSTLY;
+        run_mapping(&(struct mapping){loop, 1 + inputs, {out, a, b}, true, grain});
     }
-    const int64_t grain = map < MAP_FIRST_COSTLY ? GRAIN_CHEAP : GRAIN_COSTLY;
-    run_mapping(&(struct mapping){loop, 1 + inputs, {out, a, b}, true, grain});
 }
 
 void map_unary(enum map map, accel_tensor *out, const accel_tensor *x)

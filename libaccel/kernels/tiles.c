@@ -2,20 +2,49 @@
 
 #include <inttypes.h>
 
+#include "kernels/convert.h"
 #include "kernels/parallel.h"
 
 enum {
-    SHORTEST_ROW = 8, /* below this, starting a row costs more than striding down a column */
-    CROSSED_SIDE = 64 /* of a tile, when an array's columns are denser than its rows */
+    SHORTEST_ROW = 8,     /* below this, starting a row costs more than striding down a column */
+    TALL_WIDTH = 512,     /* of a tile whose rows are really such columns */
+    CROSSED_WIDTH = 64,   /* of a tile in which an array's columns are denser than its rows */
+    CROSSED_BYTES = 16384 /* for copies of such inputs, within the first-level cache */
 };
 
 struct tiling {
     struct walk walk; /* over the tiles: across a row of them, then down, then the other axes */
     struct tile whole;
     int64_t columns, rows; /* of all the tiles together */
+    const struct array *arrays;
+    unsigned crossed; /* the inputs to copy by columns, one bit each */
     tile_fn *fn;
     const void *argument;
 };
+
+/* Reading a transposed input by rows would fetch each cache line many times over, since lines a
+ * power of two apart evict one another. So the function gets a row-major copy. */
+static NOINLINE void run_crossed(const struct tiling *tiling, struct tile tile)
+{
+    _Alignas(64) char buffer[CROSSED_BYTES];
+    char *copy = buffer;
+    for (int i = 1; i < tiling->walk.array_count; i++) {
+        if (!(tiling->crossed >> i & 1))
+            continue;
+        const accel_dtype dtype = tiling->arrays[i].dtype;
+        const int64_t bytes = tiling->arrays[i].element_bytes;
+        struct run column = {tile.row.data[i], tile.pitch_bytes[i] / bytes, dtype};
+        for (int64_t n = 0; n < tile.row.count; n++) {
+            column.data = (char *)tile.row.data[i] + n * tile.row.step[i] * bytes;
+            convert_run((struct run){copy + n * bytes, CROSSED_WIDTH, dtype}, column, tile.rows);
+        }
+        tile.row.data[i] = copy;
+        tile.row.step[i] = 1;
+        tile.pitch_bytes[i] = CROSSED_WIDTH * bytes;
+        copy += tile.rows * tile.pitch_bytes[i];
+    }
+    tiling->fn(tiling->argument, &tile);
+}
 
 static void run_tiles(void *argument, int64_t begin, int64_t end)
 {
@@ -29,7 +58,10 @@ static void run_tiles(void *argument, int64_t begin, int64_t end)
         tile.rows = shorter(height, tiling->rows - walk.axes[1].position * height);
         for (int i = 0; i < walk.array_count; i++)
             tile.row.data[i] = walk.row.data[i];
-        tiling->fn(tiling->argument, &tile);
+        if (tiling->crossed)
+            run_crossed(tiling, tile);
+        else
+            tiling->fn(tiling->argument, &tile);
     }
 }
 
@@ -40,36 +72,51 @@ static void swap_axes(struct walk *walk, int a, int b)
     walk->axes[b] = first;
 }
 
-/* An axis along which some array is denser than along its rows, or else 0. */
-static int find_denser_axis(const struct walk *walk)
+static bool is_denser(const struct walk *walk, int array, int axis, int other)
 {
-    for (int i = 0; i < walk->array_count; i++) {
-        int densest = 0;
-        for (int axis = 1; axis < walk->axis_count; axis++) {
-            const int64_t step = imaxabs(walk->axes[axis].step_bytes[i]);
-            if (step != 0 && step < imaxabs(walk->axes[densest].step_bytes[i]))
-                densest = axis;
-        }
-        if (densest > 0)
-            return densest;
-    }
-    return 0;
+    const int64_t step = imaxabs(walk->axes[axis].step_bytes[array]);
+    return step != 0 && step < imaxabs(walk->axes[other].step_bytes[array]);
 }
 
-/* Brings the two axes that a tile should span to the front, and gives the tile's width. */
-static int64_t choose_plane(struct walk *walk, int64_t grain)
+/* A long axis along which some input is denser than along its rows, or else 0. */
+static int find_crossing_axis(const struct walk *walk)
 {
+    int densest = 0;
+    for (int i = 1; i < walk->array_count && densest == 0; i++)
+        for (int axis = 1; axis < walk->axis_count; axis++)
+            if (walk->axes[axis].length >= SHORTEST_ROW && is_denser(walk, i, axis, densest))
+                densest = axis;
+    return densest;
+}
+
+/* Brings the two axes that a tile should span to the front, and sets the size of a whole one. */
+static void choose_tile(struct tiling *tiling, int64_t grain)
+{
+    struct walk *walk = &tiling->walk;
     while (walk->axis_count < 2)
         walk->axes[walk->axis_count++] = (struct walk_axis){.length = 1};
+    int64_t width = grain, crossed_bytes = 0;
+    const int crossing = find_crossing_axis(walk);
+    tiling->crossed = 0;
     if (walk->axes[0].length < SHORTEST_ROW && walk->axes[1].length >= SHORTEST_ROW) {
         swap_axes(walk, 0, 1);
-        return CROSSED_SIDE * CROSSED_SIDE / SHORTEST_ROW;
+        width = TALL_WIDTH;
+    } else if (crossing > 0) {
+        swap_axes(walk, 1, crossing);
+        width = CROSSED_WIDTH;
+        for (int i = 1; i < walk->array_count; i++) {
+            if (is_denser(walk, i, 1, 0)) {
+                tiling->crossed |= 1U << i;
+                crossed_bytes += tiling->arrays[i].element_bytes;
+            }
+        }
     }
-    const int denser = find_denser_axis(walk);
-    if (denser == 0)
-        return grain;
-    swap_axes(walk, 1, denser);
-    return CROSSED_SIDE;
+    tiling->columns = walk->axes[0].length;
+    tiling->rows = walk->axes[1].length;
+    tiling->whole.row.count = shorter(width, tiling->columns);
+    const int64_t height = crossed_bytes ? CROSSED_BYTES / CROSSED_WIDTH / crossed_bytes
+                                         : grain / tiling->whole.row.count;
+    tiling->whole.rows = shorter(height, tiling->rows);
 }
 
 /* Makes the axis count in steps of `side`. */
@@ -87,18 +134,16 @@ void tiles_run(const accel_device *device, int count, const struct array *arrays
     struct walk *walk = &tiling.walk;
     if (!walk_elements(walk, count, arrays))
         return;
-    const int64_t widest = choose_plane(walk, grain);
     struct tile *whole = &tiling.whole;
-    tiling.columns = walk->axes[0].length;
-    tiling.rows = walk->axes[1].length;
     whole->row = walk->row;
-    whole->row.count = shorter(widest, tiling.columns);
-    whole->rows = shorter(grain / whole->row.count, tiling.rows);
+    tiling.arrays = arrays;
+    choose_tile(&tiling, grain);
     for (int i = 0; i < count; i++) {
         whole->row.step[i] = walk->axes[0].step_bytes[i] / arrays[i].element_bytes;
         whole->pitch_bytes[i] = walk->axes[1].step_bytes[i];
     }
-    if (walk->axis_count == 2 && whole->row.count == tiling.columns && whole->rows == tiling.rows) {
+    if (walk->axis_count == 2 && !tiling.crossed && whole->row.count == tiling.columns &&
+        whole->rows == tiling.rows) {
         fn(argument, whole);
         return;
     }

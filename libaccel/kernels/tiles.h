@@ -28,7 +28,7 @@ static inline char *tile_row(const struct tile *tile, int array, int64_t row)
 /* It may run on a pool's thread; see parallel_fn. */
 typedef void tile_fn(const void *argument, const struct tile *tile);
 
-/* Covers the first array's shape, to which the others must broadcast, in any order. */
+/* Covers the first array, which is the output, in any order. The others must broadcast to it. */
 void tiles_run(const accel_device *device, int count, const struct array *arrays, int64_t grain,
                tile_fn *fn, const void *argument);
 

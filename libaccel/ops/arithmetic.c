@@ -8,15 +8,18 @@ accel_status unary_shape(const struct op_call *call, struct op_result *result)
     return ACCEL_OK;
 }
 
+static COLD accel_status refuse_shapes(const accel_tensor *a, const accel_tensor *b)
+{
+    return fail(ACCEL_INVALID_ARGUMENT, "shapes %s and %s do not broadcast", SHAPE_OF(a),
+                SHAPE_OF(b));
+}
+
 accel_status binary_shape(const struct op_call *call, struct op_result *result)
 {
     const accel_tensor *a = call->inputs[0], *b = call->inputs[1];
-    if (check_same_dtype(a, b) != ACCEL_OK)
-        return error_status();
     if (!result_broadcast(result, a->ndim, a->shape, b->ndim, b->shape))
-        return fail(ACCEL_INVALID_ARGUMENT, "shapes %s and %s do not broadcast", SHAPE_OF(a),
-                    SHAPE_OF(b));
-    return ACCEL_OK;
+        return refuse_shapes(a, b);
+    return check_same_dtype(a, b);
 }
 
 accel_status unary_kernel(const struct op_call *call, accel_tensor *out)

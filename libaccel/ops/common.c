@@ -4,20 +4,6 @@
 
 #include "tape/tape.h"
 
-bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
-                      const int64_t *b)
-{
-    result->ndim = a_ndim > b_ndim ? a_ndim : b_ndim;
-    for (int depth = 1; depth <= result->ndim; depth++) {
-        int64_t a_length = depth <= a_ndim ? a[a_ndim - depth] : 1;
-        int64_t b_length = depth <= b_ndim ? b[b_ndim - depth] : 1;
-        if (a_length != b_length && a_length != 1 && b_length != 1)
-            return false;
-        result->shape[result->ndim - depth] = a_length == 1 ? b_length : a_length;
-    }
-    return true;
-}
-
 accel_status refuse_dtype(const char *role, accel_dtype dtype, unsigned allowed)
 {
     char list[DTYPE_LIMIT * 20] = "";
@@ -30,10 +16,8 @@ accel_status refuse_dtype(const char *role, accel_dtype dtype, unsigned allowed)
                 accel_dtype_name(dtype), role, list);
 }
 
-accel_status check_same_dtype(const accel_tensor *a, const accel_tensor *b)
+accel_status refuse_mixed_dtypes(const accel_tensor *a, const accel_tensor *b)
 {
-    if (a->dtype == b->dtype)
-        return ACCEL_OK;
     return fail(ACCEL_INVALID_ARGUMENT, "dtypes %s and %s differ; convert one with accel_cast()",
                 accel_dtype_name(a->dtype), accel_dtype_name(b->dtype));
 }

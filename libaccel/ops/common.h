@@ -22,8 +22,19 @@ static inline const accel_tensor *optional_input(const struct op_call *call, siz
 }
 
 /* Sets the shape to which both broadcast. False, with no error set, if there is none. */
-bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a, int b_ndim,
-                      const int64_t *b);
+static inline bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a,
+                                    int b_ndim, const int64_t *b)
+{
+    result->ndim = a_ndim > b_ndim ? a_ndim : b_ndim;
+    for (int depth = 1; depth <= result->ndim; depth++) {
+        int64_t a_length = depth <= a_ndim ? a[a_ndim - depth] : 1;
+        int64_t b_length = depth <= b_ndim ? b[b_ndim - depth] : 1;
+        if (a_length != b_length && a_length != 1 && b_length != 1)
+            return false;
+        result->shape[result->ndim - depth] = a_length == 1 ? b_length : a_length;
+    }
+    return true;
+}
 
 /* Each check fails with INVALID_ARGUMENT. `role` says whose dtype it is, as in "the labels". */
 COLD accel_status refuse_dtype(const char *role, accel_dtype dtype, unsigned allowed);
@@ -33,7 +44,12 @@ static inline accel_status check_dtype(const char *role, accel_dtype dtype, unsi
     return likely(dtype_in(dtype, allowed)) ? ACCEL_OK : refuse_dtype(role, dtype, allowed);
 }
 
-accel_status check_same_dtype(const accel_tensor *a, const accel_tensor *b);
+COLD accel_status refuse_mixed_dtypes(const accel_tensor *a, const accel_tensor *b);
+
+static inline accel_status check_same_dtype(const accel_tensor *a, const accel_tensor *b)
+{
+    return likely(a->dtype == b->dtype) ? ACCEL_OK : refuse_mixed_dtypes(a, b);
+}
 
 /* Also turns a negative axis into the one it means. */
 accel_status check_axis(const accel_tensor *x, int *axis);

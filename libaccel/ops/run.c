@@ -3,8 +3,8 @@
 #include "tape/tape.h"
 #include "tensor/pack.h"
 
-static accel_tensor *compute(const struct op_call *call, const accel_device *device,
-                             const struct op_result *result)
+static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call, const accel_device *device,
+                                           const struct op_result *result)
 {
     accel_tensor *out = tensor_new(device, result->dtype, result->ndim, result->shape);
     if (out && unlikely(call->op->kernel(call, out) != ACCEL_OK)) {

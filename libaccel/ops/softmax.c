@@ -24,7 +24,7 @@ accel_tensor *softmax_gradient(const struct op_backward *op, accel_tensor *g, in
 {
     (void)input;
     if (!backward_is_recorded(op, g))
-        return op_run(OP_SOFTMAX_GRADIENT, (accel_tensor *[]){op->output, g},
+        return op_run(OP_SOFTMAX_GRADIENT, (accel_tensor *[]){g, op->output},
                       &(struct op_attributes){.axis = op->with.axis});
     accel_tensor *expected = accel_sum(accel_mul(g, op->output), 1, &op->with.axis, true);
     return accel_mul(op->output, accel_sub(g, expected));

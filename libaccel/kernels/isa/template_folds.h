@@ -18,18 +18,30 @@ static ALWAYS_INLINE bool TYPED(beats)(bool largest, WIDE x, WIDE best)
 #endif
 }
 
+/* The first NaN or `wanted`. If an aliased tensor has lost it since, the last element will do. */
+static int64_t TYPED(find)(const T *x, int64_t count, T wanted)
+{
+    int64_t i = 0;
+    for (; i + PARTS < count; i += PARTS) {
+        int found = 0;
+        for (int part = 0; part < PARTS; part++)
+            found |= (x[i + part] == wanted) | TYPED(is_nan)(x[i + part]);
+        if (found)
+            break;
+    }
+    while (i < count - 1 && x[i] != wanted && !TYPED(is_nan)(x[i]))
+        i++;
+    return i;
+}
+
 static ALWAYS_INLINE void TYPED(extreme_along)(bool largest, WIDE *best, int64_t *best_position,
                                                const T *x, int64_t count, int64_t position)
 {
     const T extreme = TYPED(extreme)(largest, x, count);
     if (!TYPED(beats)(largest, extreme, *best))
         return;
-    /* The bound is for an aliased tensor, which may have changed since. */
-    int64_t i = 0;
-    while (i < count - 1 && x[i] != extreme && !TYPED(is_nan)(x[i]))
-        i++;
     *best = extreme;
-    *best_position = position + i;
+    *best_position = position + TYPED(find)(x, count, extreme);
 }
 
 static ALWAYS_INLINE void TYPED(extreme_across)(bool largest, WIDE *best, int64_t *positions,

@@ -53,7 +53,7 @@ static void TYPED(log_softmax)(const struct lane *lane)
 static void TYPED(softmax_gradient)(const struct lane *lane)
 {
     T *out = lane->data[0];
-    const T *y = lane->data[1], *g = lane->data[2];
+    const T *g = lane->data[1], *y = lane->data[2];
     const int64_t count = lane->count;
     SUM_OVER(total, count, g[i] * y[i])
     const T expected = (T)total;

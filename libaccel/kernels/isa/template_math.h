@@ -1,5 +1,4 @@
 /* Template: the C library's functions on a block of reals, a vector at a time where it can. */
-#include <string.h>
 
 #ifndef ACCEL_KERNELS_ISA_TEMPLATE_MATH_H
 #define ACCEL_KERNELS_ISA_TEMPLATE_MATH_H

@@ -1,4 +1,6 @@
 /* Template: the part of template_maps.h that is for reals alone. */
+#include <string.h>
+
 #include "kernels/isa/template_math.h"
 
 BINARY_MAP(div, T, (a / b))
@@ -8,6 +10,31 @@ BINARY_MAP(sigmoid_gradient, T, (a * b * (1 - b)))
 UNARY_MAP(abs, LIBM(fabs)(x))
 UNARY_MAP(sign, (x > 0 ? 1 : x < 0 ? -1 : 0))
 UNARY_MAP(sqrt, LIBM(sqrt)(x))
+
+/* The last few elements go through the vector function too, as in a block. */
+static ALWAYS_INLINE void TYPED(apply_directly)(VECTOR (*f)(VECTOR), T *out, const T *x,
+                                                int64_t count)
+{
+    int64_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        VECTOR values;
+        memcpy(&values, x + done, sizeof values);
+        values = f(values);
+        memcpy(out + done, &values, sizeof values);
+    }
+    if (done < count) {
+        VECTOR values = (VECTOR){0} + 1;
+        memcpy(&values, x + done, (size_t)(count - done) * sizeof(T));
+        values = f(values);
+        memcpy(out + done, &values, (size_t)(count - done) * sizeof(T));
+    }
+}
+
+#define LIBM_MAP(name)                                                                             \
+    static void TYPED(name)(void *const *data, int64_t count)                                      \
+    {                                                                                              \
+        TYPED(apply_directly)(TYPED(vector_##name), data[0], data[1], count);                      \
+    }
 
 /* Within a loop over blocks: fills one with function(argument), where x is the last input. */
 #define FILL_BLOCK(name, function, argument)                                                       \
@@ -75,9 +102,9 @@ static ALWAYS_INLINE T TYPED(gelu_dz)(T x)
 #define NORMAL_DENSITY ((T)NORMAL_PEAK * TYPED(keep_normal)(x * x / -2, e.at[i]))
 
 /* clang-format off */
-BLOCK_MAP(exp, 1, FILL_BLOCK(y, exp, x), y.at[i])
-BLOCK_MAP(log, 1, FILL_BLOCK(y, log, x), y.at[i])
-BLOCK_MAP(tanh, 1, FILL_BLOCK(y, tanh, x), y.at[i])
+LIBM_MAP(exp)
+LIBM_MAP(log)
+LIBM_MAP(tanh)
 BLOCK_MAP(sigmoid, 1, FILL_LOGISTIC(x), LOGISTIC(x))
 BLOCK_MAP(silu, 1, FILL_LOGISTIC(x), x * LOGISTIC(x))
 BLOCK_MAP(silu_gradient, 2, FILL_LOGISTIC(x), first[i] * TYPED(gate_slope)(x, LOGISTIC(x), 1))
