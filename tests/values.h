@@ -68,6 +68,18 @@ static inline struct shape index_of(const struct shape *shape, int64_t flat)
     return index;
 }
 
+/* The value of a floating-point code, for a format with infinities. */
+static inline double decode(unsigned code, int exponent_bits, int fraction_bits)
+{
+    const int top = (1 << exponent_bits) - 1, exponent = (int)(code >> fraction_bits) & top;
+    const double fraction = ldexp(code & ((1U << fraction_bits) - 1), -fraction_bits);
+    const double sign = code >> (exponent_bits + fraction_bits) ? -1 : 1;
+    if (exponent == top)
+        return fraction == 0 ? sign * INFINITY : NAN;
+    return sign *
+           (exponent ? ldexp(1 + fraction, exponent - top / 2) : ldexp(fraction, 1 - top / 2));
+}
+
 /* The element at the index, which broadcasts. */
 static inline double at(const accel_tensor *tensor, const struct shape *index)
 {
@@ -79,6 +91,10 @@ static inline double at(const accel_tensor *tensor, const struct shape *index)
                 index->lengths[index->ndim - ndim + axis] * accel_tensor_strides(tensor)[axis];
     const void *data = accel_tensor_data(tensor);
     switch (accel_tensor_dtype(tensor)) {
+    case ACCEL_FLOAT16:
+        return decode(((const uint16_t *)data)[offset], 5, 10);
+    case ACCEL_BFLOAT16:
+        return decode(((const uint16_t *)data)[offset], 8, 7);
     case ACCEL_FLOAT32:
         return ((const float *)data)[offset];
     case ACCEL_FLOAT64:
