@@ -88,6 +88,23 @@ START_TEST(put_starts_a_domain_that_outlives_it)
 }
 END_TEST
 
+START_TEST(put_packs_a_large_model_and_fits_a_tight_quota)
+{
+    enum { MIB = 1 << 20, COUNT = 8 };
+    accel_tensor *dict = accel_variant_dict(context, 0, NULL, NULL);
+    accel_tensor *item = accel_tensor_zeros(cpu, ACCEL_UINT8, SHAPE(5 * MIB / 2));
+    for (char key[] = "a"; key[0] < 'a' + COUNT; key[0]++)
+        assert_ok(accel_variant_set(dict, key, item));
+    assert_ok(accel_safetensors_save("file", dict, NULL));
+    /* Singly, each would take two huge pages. The domain's tables take one more. */
+    accel_context_options options = {.size = sizeof options, .quota_bytes = 22 * MIB};
+    accel_context *tight = accel_context_open("tight", &options);
+    assert_prints(0, "8 tensors, 20 MiB", "put", "tight", "w", "file");
+    assert_prints(1, "quota", "put", "tight", "w", "file");
+    accel_context_close(tight);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("accelctl put and get");
@@ -96,5 +113,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, tensor_goes_in_and_comes_out_in_either_format);
     tcase_add_test(tests, failure_publishes_nothing_and_writes_nothing);
     tcase_add_test(tests, put_starts_a_domain_that_outlives_it);
+    tcase_add_test(tests, put_packs_a_large_model_and_fits_a_tight_quota);
     return suite;
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/accelctl/ctl.h"
 #include "io/npy_header.h"
+#include "io/safetensors_load.h"
 
 /* A variable's value, on its way in or out. */
 struct transfer {
@@ -48,6 +49,18 @@ static accel_status publish(struct transfer *transfer)
     return ACCEL_OK;
 }
 
+/* A pool that grows a tensor at a time loses part of a huge page to each, so a large model gets one
+ * segment. The reserve ends with this process, and loading can do without it. */
+static accel_tensor *load_safetensors(const accel_device *device, const char *path)
+{
+    uint64_t bytes;
+    if (safetensors_measure(path, &bytes) != ACCEL_OK)
+        return NULL;
+    if (bytes >= 16 * MIB)
+        accel_device_reserve(device, bytes);
+    return accel_safetensors_load(device, path);
+}
+
 static accel_status put(struct transfer *transfer)
 {
     const char *chosen = transfer->invocation->device;
@@ -56,7 +69,7 @@ static accel_status put(struct transfer *transfer)
     if (!device)
         return error_status();
     transfer->value = holds_npy(transfer->path) ? accel_npy_load(device, transfer->path)
-                                                : accel_safetensors_load(device, transfer->path);
+                                                : load_safetensors(device, transfer->path);
     return transfer->value ? publish(transfer) : error_status();
 }
 

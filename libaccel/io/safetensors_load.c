@@ -1,5 +1,7 @@
 /* Loading safetensors files, whole or sharded. Every header is checked before the domain is asked
  * for any memory. */
+#include "io/safetensors_load.h"
+
 #include <accel/file.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,8 @@
 #include "io/path.h"
 #include "io/safetensors_header.h"
 #include "io/safetensors_index.h"
+#include "shm/block.h"
+#include "tape/handles.h"
 #include "tensor/variant.h"
 
 /* A file that is open, and whose header has been accepted. */
@@ -17,12 +21,14 @@ struct file {
     struct safetensors_header header;
 };
 
-/* A dict in the making. */
-struct items {
-    const accel_device *device;
+/* One pass over a model's tensors. */
+struct pass {
+    const accel_device *device; /* to load onto; NULL only checks and measures */
+    uint64_t block_bytes;
     size_t count;
     const char **keys;
     accel_tensor **tensors;
+    accel_tensor *dict; /* the result of loading */
 };
 
 static void file_close(struct file *file)
@@ -56,55 +62,56 @@ static accel_status index_open(struct safetensors_index *index, const char *path
     return path_blame(path, status);
 }
 
-static accel_status items_begin(struct items *items, size_t count)
+static accel_status pass_begin(struct pass *pass, size_t count)
 {
-    items->keys = calloc(count + 1, sizeof(const char *));
-    items->tensors = calloc(count + 1, sizeof(accel_tensor *));
-    if (!items->keys || !items->tensors)
+    pass->keys = calloc(count + 1, sizeof(const char *));
+    pass->tensors = calloc(count + 1, sizeof(accel_tensor *));
+    if (!pass->keys || !pass->tensors)
         return fail_no_memory();
-    items->count = count;
+    pass->count = count;
     return ACCEL_OK;
 }
 
-static accel_status items_load(struct items *items, size_t position, const char *key,
+static accel_status pass_visit(struct pass *pass, size_t position, const char *key,
                                const struct input *input, const struct stored *stored)
 {
-    accel_tensor *tensor = tensor_new(items->device, stored->dtype, stored->ndim, stored->shape);
-    items->keys[position] = key;
-    items->tensors[position] = tensor;
+    pass->block_bytes += block_class_of(0, stored->bytes).bytes;
+    if (!pass->device)
+        return ACCEL_OK;
+    accel_tensor *tensor = tensor_new(pass->device, stored->dtype, stored->ndim, stored->shape);
+    pass->keys[position] = key;
+    pass->tensors[position] = tensor;
     if (!tensor ||
         input_read(input, stored->offset, tensor->data, stored->bytes, "its data") != ACCEL_OK)
         return fail(error_status(), "tensor %s: %s", quoted(key).text, accel_last_error());
     return ACCEL_OK;
 }
 
-/* Frees the items, and gives a dict of them if `status` is ACCEL_OK. */
-static accel_tensor *items_end(struct items *items, accel_status status)
+static accel_status pass_end(struct pass *pass, accel_status status)
 {
-    accel_tensor *dict = NULL;
-    if (status == ACCEL_OK)
-        dict = variant_new(items->device->context, items->count, items->keys, items->tensors);
-    for (size_t i = 0; i < items->count; i++)
-        accel_tensor_release(items->tensors[i]);
-    free(items->keys);
-    free(items->tensors);
-    return dict;
+    if (status == ACCEL_OK && pass->device) {
+        pass->dict = variant_new(pass->device->context, pass->count, pass->keys, pass->tensors);
+        status = pass->dict ? ACCEL_OK : error_status();
+    }
+    handles_release(pass->count, pass->tensors);
+    free(pass->keys);
+    free(pass->tensors);
+    return status;
 }
 
-static accel_tensor *load_file(const accel_device *device, const char *path)
+static accel_status pass_over_file(struct pass *pass, const char *path)
 {
     struct file file;
     if (file_open(&file, path) != ACCEL_OK)
-        return NULL;
-    struct items items = {.device = device};
-    accel_status status = items_begin(&items, file.header.count);
+        return error_status();
+    accel_status status = pass_begin(pass, file.header.count);
     for (size_t i = 0; status == ACCEL_OK && i < file.header.count; i++) {
         const struct safetensors_entry *entry = &file.header.entries[i];
-        status = items_load(&items, entry->position, entry->name, &file.input, &entry->stored);
+        status = pass_visit(pass, entry->position, entry->name, &file.input, &entry->stored);
     }
-    accel_tensor *dict = items_end(&items, path_blame(path, status));
+    status = pass_end(pass, status);
     file_close(&file);
-    return dict;
+    return path_blame(path, status);
 }
 
 static int compare_name_to_entry(const void *name, const void *entry)
@@ -112,10 +119,9 @@ static int compare_name_to_entry(const void *name, const void *entry)
     return strcmp(name, ((const struct index_entry *)entry)->name);
 }
 
-/* Checks that a shard has the tensors that the index lists for it, and loads those unless `items`
- * is NULL. */
+/* Checks that a shard has the tensors that the index lists for it, and visits those. */
 static accel_status visit_shard(const char *path, const struct index_entry *listed, size_t count,
-                                struct items *items)
+                                struct pass *pass)
 {
     struct file file;
     if (file_open(&file, path) != ACCEL_OK)
@@ -126,12 +132,12 @@ static accel_status visit_shard(const char *path, const struct index_entry *list
             strcmp(listed[i].name, SAFETENSORS_METADATA_KEY) == 0)
             status = fail(ACCEL_DATA_LOSS, "it lacks the tensor %s, which the index puts there",
                           quoted(listed[i].name).text);
-    for (size_t i = 0; status == ACCEL_OK && items && i < file.header.count; i++) {
+    for (size_t i = 0; status == ACCEL_OK && i < file.header.count; i++) {
         const struct safetensors_entry *entry = &file.header.entries[i];
         const struct index_entry *wanted =
             bsearch(entry->name, listed, count, sizeof *listed, compare_name_to_entry);
         if (wanted)
-            status = items_load(items, wanted->position, wanted->name, &file.input, &entry->stored);
+            status = pass_visit(pass, wanted->position, wanted->name, &file.input, &entry->stored);
     }
     file_close(&file);
     return path_blame(path, status);
@@ -139,7 +145,7 @@ static accel_status visit_shard(const char *path, const struct index_entry *list
 
 /* One shard is open at a time, since a model may have more than a process may open. */
 static accel_status visit_shards(const struct location *model,
-                                 const struct safetensors_index *index, struct items *items)
+                                 const struct safetensors_index *index, struct pass *pass)
 {
     for (size_t first = 0, end = 0; first < index->count; first = end) {
         const char *name = index->entries[first].shard;
@@ -147,37 +153,51 @@ static accel_status visit_shards(const struct location *model,
             end++;
         struct location shard;
         if (locate_shard(&shard, model, name) != ACCEL_OK ||
-            visit_shard(shard.path, index->entries + first, end - first, items) != ACCEL_OK)
+            visit_shard(shard.path, index->entries + first, end - first, pass) != ACCEL_OK)
             return error_status();
     }
     return ACCEL_OK;
 }
 
-static accel_tensor *load_sharded(const accel_device *device, const struct location *model)
+static accel_status pass_over_shards(struct pass *pass, const struct location *model)
 {
     struct safetensors_index index;
-    struct items items = {.device = device};
     accel_status status = index_open(&index, model->path);
+    if (status == ACCEL_OK && pass->device)
+        status = visit_shards(model, &index, &(struct pass){0});
     if (status == ACCEL_OK)
-        status = visit_shards(model, &index, NULL);
+        status = pass_begin(pass, index.count);
     if (status == ACCEL_OK)
-        status = items_begin(&items, index.count);
-    if (status == ACCEL_OK)
-        status = visit_shards(model, &index, &items);
-    accel_tensor *dict = items_end(&items, status);
+        status = visit_shards(model, &index, pass);
+    status = pass_end(pass, status);
     safetensors_index_free(&index);
-    return dict;
+    return status;
+}
+
+static accel_status pass_over_model(struct pass *pass, const char *path)
+{
+    struct location model;
+    if (locate_model(&model, path) != ACCEL_OK)
+        return error_status();
+    return location_is_index(&model) ? pass_over_shards(pass, &model)
+                                     : pass_over_file(pass, model.path);
 }
 
 accel_tensor *accel_safetensors_load(const accel_device *device, const char *path)
 {
     if (REPORT_IF_NULL(device) || REPORT_IF_NULL(path))
         return NULL;
-    struct location model;
-    if (locate_model(&model, path) != ACCEL_OK)
-        return report_pointer(__func__, NULL);
-    return tensor_return(__func__, location_is_index(&model) ? load_sharded(device, &model)
-                                                             : load_file(device, model.path));
+    struct pass pass = {.device = device};
+    pass_over_model(&pass, path);
+    return tensor_return(__func__, pass.dict);
+}
+
+accel_status safetensors_measure(const char *path, uint64_t *bytes)
+{
+    struct pass pass = {0};
+    accel_status status = pass_over_model(&pass, path);
+    *bytes = pass.block_bytes;
+    return status;
 }
 
 /* One block: the pointers, and then their text. `metadata` may be NULL. */

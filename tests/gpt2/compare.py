@@ -87,17 +87,25 @@ def measure_workers(prompt, weight_bytes):
     yield f"copies of the weights in {WORKERS} workers and the daemon, by PSS", copies, 1.1
 
 
-def compare_step(model, tokens):
-    np.save("tokens.npy", tokens)
-    run(BUILD / "tests/gpt2_probe", *PLACE, "tokens.npy")
-    ids = torch.tensor([tokens])
-    result = model(ids, labels=ids)
-    result.loss.backward()
+def compare_logits(model, tokens):
+    with torch.no_grad():
+        expected = model(torch.tensor([tokens])).logits[0]
     for name, how in ("logits", "in one pass"), ("cached_logits", "through the cache"):
-        difference = largest_difference(np.load(f"{name}.npy"), result.logits[0])
+        difference = largest_difference(np.load(f"{name}.npy"), expected)
         yield f"logits of {len(tokens)} tokens {how}: largest difference", difference, 1e-3
-    difference = largest_difference(np.load("loss.npy"), result.loss)
-    yield f"loss of {result.loss.item():.6f}: difference", difference, 1e-4
+
+
+def loss_of(model, tokens):
+    ids = torch.tensor(tokens)
+    return torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:])
+
+
+def compare_step(model, tokens):
+    """PyTorch works in float64 here: its float32 gradients can be off by more than the limit."""
+    loss = loss_of(model.double(), tokens)
+    loss.backward()
+    difference = largest_difference(np.load("loss.npy"), loss)
+    yield f"loss of {loss.item():.6f}: difference", difference, 1e-4
 
     ours = safetensors.numpy.load_file("gradients.safetensors")
     theirs = {name: weight.grad for name, weight in model.transformer.named_parameters()}
@@ -106,9 +114,9 @@ def compare_step(model, tokens):
     yield f"{len(errors)} gradients: largest difference over largest element", np.max(errors), 1e-3
 
     torch.optim.Adam(model.parameters(), lr=RATE).step()
-    expected = model(ids, labels=ids).loss.item()
-    loss = float(run(GPT2, "train", *PLACE, f"--rate={RATE}", lines=[tokens] * 2).split()[1])
-    yield f"loss of {expected:.6f} after a step of Adam: difference", abs(loss - expected), 1e-3
+    expected = loss_of(model, tokens).item()
+    after = float(run(GPT2, "train", *PLACE, f"--rate={RATE}", lines=[tokens] * 2).split()[1])
+    yield f"loss of {expected:.6f} after a step of Adam: difference", abs(after - expected), 1e-3
 
 
 def comparisons():
@@ -122,6 +130,9 @@ def comparisons():
     try:
         yield from measure_workers(encode(PROMPTS[1]), weight_bytes)
         yield from compare_greedy_tokens(model, [encode(prompt) for prompt in PROMPTS])
+        np.save("tokens.npy", encode(TEXT))
+        run(BUILD / "tests/gpt2_probe", *PLACE, "tokens.npy")
+        yield from compare_logits(model, encode(TEXT))
         yield from compare_step(model, encode(TEXT))
     finally:
         run(ACCELCTL, "stop", PLACE[0])
@@ -135,7 +146,7 @@ def main():
         for what, figure, limit in comparisons():
             all_passed &= figure <= limit
             verdict = "ok" if figure <= limit else "FAILED"
-            print(f"{verdict:6} {what}: {figure:.3g} (at most {limit})", flush=True)
+            print(f"{verdict:6} {what}: {figure:.4g} (at most {limit})", flush=True)
     return 0 if all_passed else 1
 
 
