@@ -23,6 +23,8 @@ extern struct settings settings;
 bool bench_handoff(void);
 bool bench_stream(void);
 bool bench_local(void);
+bool bench_ops(void);
+bool bench_chain(void);
 bool bench_idle(void);
 bool bench_reclaim(void);
 bool bench_scale(void);

@@ -1,6 +1,5 @@
 #include "bench/process.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,13 +16,6 @@ accel_context *worker_context;
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t deferred_signal;
-
-void require_failed(const char *condition, const char *file, int line)
-{
-    fprintf(stderr, "%s:%d: failed: %s\n  errno: %s\n  accel: %s\n", file, line, condition,
-            strerror(errno), accel_last_error());
-    exit(1);
-}
 
 static void defer(int number)
 {

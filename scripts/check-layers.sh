@@ -30,7 +30,8 @@ allowed_for() {
     libaccel/*) below=$(layers_through "$second") && echo "accel uapi $below" ;;
     daemon/accelctl/*) echo "accel uapi ${layers[*]} daemon/accelctl" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
-    examples/* | bench/*) echo "accel ${1%%/*} examples/gpt2" ;;
+    examples/*) echo "accel examples" ;;
+    bench/*) echo "accel bench examples" ;;
     python/src/*) echo "accel python/src" ;;
     tests/fuzz/*) echo "accel uapi $daemon_layers io tensor daemon/acceld tests/fuzz" ;;
     tests/*) echo "accel uapi tests examples/gpt2" ;;

@@ -2,14 +2,15 @@
  *
  *     loader --"batches"--> trainer ==["weights"]==> two servers --"reports"--> main
  *
- * roles.c has the first three; start there. main.c supervises them. */
+ * roles.c has the first three; start there. main.c supervises them, and model.c is the classifier.
+ */
 #ifndef DEMO_H
 #define DEMO_H
 
 #include <accel/accel.h>
 #include <sys/types.h>
 
-enum { CLASSES = 10, BATCH = 128 };
+#include "model.h"
 
 struct dataset {
     accel_tensor *images; /* uint8 [count, pixels] */

@@ -1,12 +1,10 @@
 /* The loader, the trainer and the server. Inside a scope, temporaries need no release and calls
  * need no check: its end reports the first failure. */
-#include <math.h>
 #include <unistd.h>
 
 #include "demo.h"
 
-enum { HIDDEN = 256, PUBLISH_EVERY = 100, SEED = 1 };
-enum { W1, B1, W2, B2, PARAMETERS };
+enum { PUBLISH_EVERY = 100, SEED = 1 };
 
 static const char *const names[] = {"w1", "b1", "w2", "b2", "step"};
 static const accel_channel_options short_queue = {.size = sizeof short_queue, .capacity = 8};
@@ -15,12 +13,6 @@ static accel_tensor *to_inputs(const struct demo *demo, accel_tensor *images)
 {
     accel_tensor *scale = accel_scalar(demo->device, ACCEL_FLOAT32, 1.0 / 255);
     return accel_mul(accel_cast(images, ACCEL_FLOAT32), scale);
-}
-
-static accel_tensor *predict(accel_tensor *const *model, accel_tensor *x)
-{
-    accel_tensor *hidden = accel_relu(accel_add(accel_matmul(x, model[W1]), model[B1]));
-    return accel_add(accel_matmul(hidden, model[W2]), model[B2]);
 }
 
 static int64_t value_of(accel_tensor *scalar)
@@ -52,30 +44,6 @@ void run_loader(const struct demo *demo)
     accel_channel_close(batches); /* what is still queued outlives this process */
 }
 
-static void init_layer(const struct demo *demo, int64_t inputs, int64_t outputs,
-                       accel_tensor **weights, accel_tensor **biases)
-{
-    *weights = accel_random_normal(demo->device, ACCEL_FLOAT32, 2, (int64_t[]){inputs, outputs}, 0,
-                                   sqrt(2.0 / (double)inputs), SEED + outputs);
-    *biases = accel_tensor_zeros(demo->device, ACCEL_FLOAT32, 1, &outputs);
-    check(*weights && *biases);
-}
-
-static void learn(const struct demo *demo, accel_tensor **model, accel_optimizer *adam,
-                  accel_tensor *batch)
-{
-    accel_tape *tape = accel_tape_begin(demo->context, 0);
-    for (int i = 0; i < PARAMETERS; i++)
-        accel_tape_watch(tape, model[i]);
-    accel_tensor *logits = predict(model, accel_variant_at(batch, 0));
-    accel_tensor *losses = accel_cross_entropy(logits, accel_variant_at(batch, 1));
-    accel_tensor *loss = accel_mean(losses, ACCEL_ALL_AXES, NULL, false);
-    accel_tensor *gradients[PARAMETERS];
-    accel_tape_gradient(tape, loss, PARAMETERS, model, gradients);
-    accel_tape_free(tape);
-    accel_optimizer_step(adam, PARAMETERS, model, gradients);
-}
-
 /* Copies nothing. The next step finds the parameters shared, and leaves this version as it is. */
 static void publish(const struct demo *demo, accel_variable *weights, accel_tensor **model,
                     int64_t step)
@@ -92,12 +60,12 @@ void run_trainer(const struct demo *demo)
     accel_optimizer *adam = accel_optimizer_new_adam(PARAMETERS, NULL);
     check(batches && weights && adam);
     accel_tensor *model[PARAMETERS];
-    init_layer(demo, demo->train.pixels, HIDDEN, &model[W1], &model[B1]);
-    init_layer(demo, HIDDEN, CLASSES, &model[W2], &model[B2]);
+    init_model(model, demo->device, demo->train.pixels);
+    check(model[W1] && model[B1] && model[W2] && model[B2]);
 
     for (int64_t step = 1; step <= demo->steps; step++) {
         accel_scope *scope = accel_scope_begin();
-        learn(demo, model, adam, accel_channel_recv(batches, ACCEL_FOREVER));
+        learn(model, adam, accel_channel_recv(batches, ACCEL_FOREVER));
         if (step % PUBLISH_EVERY == 0 || step == demo->steps)
             publish(demo, weights, model, step);
         check(accel_scope_end(scope) == ACCEL_OK);

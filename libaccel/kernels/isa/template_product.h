@@ -103,7 +103,7 @@ static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYP
         struct fetcher fetcher = fetcher_skip(first, k);
         for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH)
             TYPED(row_tiles)
-            (dtype, &part, column, TILE_VECTORS, &fetcher, PANEL_WIDTH * stored_bytes(dtype));
+        (dtype, &part, column, TILE_VECTORS, &fetcher, PANEL_WIDTH * stored_bytes(dtype));
     }
 }
 
