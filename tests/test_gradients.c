@@ -213,7 +213,7 @@ static void check_slopes(accel_tensor *actual, accel_tensor *expected)
 
 START_TEST(kinks_and_ties_have_the_stated_gradients)
 {
-    assert_slopes(REALS(-1, 0, 1), accel_relu(x), 0, 0, 1);
+    assert_slopes(REALS(-1, 0, 1, NAN), accel_relu(x), 0, 0, 1, 1);
     assert_slopes(REALS(-1, 0, 1), accel_abs(x), -1, 0, 1);
     assert_slopes(REALS(-1, 0, 1), accel_maximum(x, real(0)), 0, 0.5, 1);
     assert_slopes(REALS(-1, 0, 1), accel_minimum(real(0), x), 1, 0.5, 0);

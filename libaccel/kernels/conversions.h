@@ -10,6 +10,11 @@ enum { SIZE_LIMIT = 17 }; /* the length of an array indexed by an element's size
 /* Steps are in elements. */
 typedef void copy_loop(void *out, int64_t out_step, const void *x, int64_t x_step, int64_t count);
 
+/* out[row * out_pitch + column] = x[column * x_pitch + row], for elements of four bytes. Both
+ * counts are multiples of four. */
+typedef void turn_loop(void *out, int64_t out_pitch, const void *x, int64_t x_pitch, int64_t rows,
+                       int64_t columns);
+
 /* out[i] = x[indices[i] * x_step] */
 typedef void pick_loop(void *out, const void *x, int64_t x_step, const int64_t *indices,
                        int64_t count);
@@ -30,6 +35,7 @@ struct conversions {
 struct conversion_loops {
     copy_loop *copy[SIZE_LIMIT];
     pick_loop *pick[SIZE_LIMIT];
+    turn_loop *turn;
     struct conversions of[DTYPE_LIMIT]; /* for DTYPES_CONVERTIBLE */
 };
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "kernels/convert.h"
+#include "kernels/conversions.h"
 #include "kernels/parallel.h"
 
 enum {
@@ -22,6 +22,21 @@ struct tiling {
     const void *argument;
 };
 
+static void copy_by_columns(char *copy, const struct tile *tile, int array, int64_t bytes)
+{
+    const struct conversion_loops *loops = ISA_BEST(conversion_loops);
+    const char *x = tile->row.data[array];
+    const int64_t across = tile->row.step[array], down = tile->pitch_bytes[array] / bytes;
+    int64_t column = 0;
+    if (bytes == 4 && down == 1 && tile->rows % 4 == 0) {
+        column = tile->row.count / 4 * 4;
+        loops->turn(copy, CROSSED_WIDTH, x, across, tile->rows, column);
+    }
+    for (; column < tile->row.count; column++)
+        loops->copy[bytes](copy + column * bytes, CROSSED_WIDTH, x + column * across * bytes, down,
+                           tile->rows);
+}
+
 /* Reading a transposed input by rows would fetch each cache line many times over, since lines a
  * power of two apart evict one another. So the function gets a row-major copy. */
 static NOINLINE void run_crossed(const struct tiling *tiling, struct tile tile)
@@ -31,13 +46,8 @@ static NOINLINE void run_crossed(const struct tiling *tiling, struct tile tile)
     for (int i = 1; i < tiling->walk.array_count; i++) {
         if (!(tiling->crossed >> i & 1))
             continue;
-        const accel_dtype dtype = tiling->arrays[i].dtype;
         const int64_t bytes = tiling->arrays[i].element_bytes;
-        struct run column = {tile.row.data[i], tile.pitch_bytes[i] / bytes, dtype};
-        for (int64_t n = 0; n < tile.row.count; n++) {
-            column.data = (char *)tile.row.data[i] + n * tile.row.step[i] * bytes;
-            convert_run((struct run){copy + n * bytes, CROSSED_WIDTH, dtype}, column, tile.rows);
-        }
+        copy_by_columns(copy, &tile, i, bytes);
         tile.row.data[i] = copy;
         tile.row.step[i] = 1;
         tile.pitch_bytes[i] = CROSSED_WIDTH * bytes;

@@ -99,6 +99,34 @@ CONVERSION(float32_to_float64, double, float, x)
 CONVERSION(float32_from_float64, float, double, x)
 /* clang-format on */
 
+typedef uint32_t quad __attribute__((vector_size(16), may_alias, aligned(1)));
+
+/* Compilers make one shuffle of each of these initialisers. */
+static ALWAYS_INLINE void interleave(quad *a, quad *b)
+{
+    const quad x = *a, y = *b;
+    *a = (quad){x[0], y[0], x[1], y[1]};
+    *b = (quad){x[2], y[2], x[3], y[3]};
+}
+
+static void turn(void *out, int64_t out_pitch, const void *x, int64_t x_pitch, int64_t rows,
+                 int64_t columns)
+{
+    for (int64_t column = 0; column < columns; column += 4) {
+        for (int64_t row = 0; row < rows; row += 4) {
+            quad square[4];
+            unrolled_for (int i = 0; i < 4; i++)
+                square[i] = *(const quad *)((const bytes4 *)x + (column + i) * x_pitch + row);
+            interleave(&square[0], &square[2]);
+            interleave(&square[1], &square[3]);
+            interleave(&square[0], &square[1]);
+            interleave(&square[2], &square[3]);
+            unrolled_for (int i = 0; i < 4; i++)
+                *(quad *)((bytes4 *)out + (row + i) * out_pitch + column) = square[i];
+        }
+    }
+}
+
 /* Clears the 11 bits that float64 might not hold, and sets the next if any of them was set. */
 static ALWAYS_INLINE uint64_t make_odd(uint64_t x)
 {
@@ -121,6 +149,7 @@ CONVERSION(uint64_to_odd, double, uint64_t, (x < EXACT_BELOW ? x : make_odd(x)))
 const struct conversion_loops ISA_TABLE(conversion_loops) = {
     .copy = BY_SIZE(copy),
     .pick = BY_SIZE(pick),
+    .turn = turn,
     .of[ACCEL_BOOL] = {SMALL_ROUTES(boolean)},
     .of[ACCEL_INT8] = {SMALL_ROUTES(int8)},
     .of[ACCEL_INT16] = {SMALL_ROUTES(int16)},

@@ -4,7 +4,7 @@
 #include "kernels/isa/template_math.h"
 
 BINARY_MAP(div, T, (a / b))
-BINARY_MAP(relu_gradient, T, (b > 0 ? a : 0))
+BINARY_MAP(relu_gradient, T, (b <= 0 ? 0 : a))
 BINARY_MAP(tanh_gradient, T, (a * (1 - b * b)))
 BINARY_MAP(sigmoid_gradient, T, (a * b * (1 - b)))
 UNARY_MAP(abs, LIBM(fabs)(x))
