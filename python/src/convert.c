@@ -120,12 +120,6 @@ struct nest {
     char *next; /* NULL in the first pass */
 };
 
-static int refuse_ragged(int axis)
-{
-    PyErr_Format(PyExc_ValueError, "the nested sequences differ in shape at dimension %d", axis);
-    return -1;
-}
-
 /* The dtypes of one kind are in order of size, and so are the kinds, but for the signs. */
 static accel_dtype wider(accel_dtype a, accel_dtype b)
 {
@@ -139,78 +133,86 @@ static accel_dtype wider(accel_dtype a, accel_dtype b)
     return high < ACCEL_FLOAT32 ? ACCEL_FLOAT32 : high;
 }
 
-static int visit(struct nest *nest, PyObject *object, int axis, accel_dtype array_dtype);
+/* Checks the extents of the dimensions from `axis` on, or learns them if they are the first. */
+static int match_shape(struct nest *nest, int axis, int ndim, const int64_t *shape,
+                       bool is_innermost)
+{
+    if (axis + ndim > ACCEL_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "the data has more dimensions than the limit of %d",
+                     ACCEL_MAX_RANK);
+        return -1;
+    }
+    if (nest->ndim < 0) {
+        for (int i = 0; i < ndim; i++)
+            nest->shape[axis + i] = shape[i];
+        nest->ndim = is_innermost ? axis + ndim : -1;
+        return 0;
+    }
+    bool matches = is_innermost ? axis + ndim == nest->ndim : axis + ndim <= nest->ndim;
+    for (int i = 0; matches && i < ndim; i++)
+        matches = nest->shape[axis + i] == shape[i];
+    if (!matches)
+        PyErr_Format(PyExc_ValueError, "the nested sequences differ in shape at dimension %d",
+                     axis);
+    return matches ? 0 : -1;
+}
 
 static int visit_number(struct nest *nest, PyObject *number, int axis, accel_dtype dtype)
 {
-    if (nest->ndim < 0)
-        nest->ndim = axis;
-    if (axis != nest->ndim)
-        return refuse_ragged(axis);
+    if (match_shape(nest, axis, 0, NULL, true) < 0)
+        return -1;
     if (!nest->next) {
         nest->dtype = wider(nest->dtype, dtype);
         return 0;
     }
+    char *place = nest->next;
     nest->next += accel_dtype_size(nest->dtype);
-    return store_number(number, nest->dtype, nest->next - accel_dtype_size(nest->dtype));
-}
-
-static int visit_items(struct nest *nest, PyObject *items, int axis, accel_dtype array_dtype)
-{
-    Py_ssize_t count = PyTuple_GET_SIZE(items);
-    if (nest->ndim < 0) {
-        if (axis == ACCEL_MAX_RANK) {
-            PyErr_Format(PyExc_ValueError, "the sequences nest deeper than the limit of %d", axis);
-            return -1;
-        }
-        nest->shape[axis] = count;
-        if (count == 0)
-            nest->ndim = axis + 1;
-    } else if (axis >= nest->ndim || nest->shape[axis] != count) {
-        return refuse_ragged(axis);
-    }
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (visit(nest, PyTuple_GET_ITEM(items, i), axis + 1, array_dtype) < 0)
-            return -1;
-    return 0;
+    return store_number(number, nest->dtype, place);
 }
 
 static int visit_array(struct nest *nest, PyObject *array, int axis)
 {
-    accel_tensor *copy = copy_array(nest->device, array);
-    accel_dtype dtype = copy ? accel_tensor_dtype(copy) : 0;
-    PyObject *tensor = tensor_wrap(copy);
-    PyObject *list = tensor ? PyObject_CallMethod(tensor, "tolist", NULL) : NULL;
-    int result = list ? visit(nest, list, axis, dtype) : -1;
-    Py_XDECREF(list);
-    Py_XDECREF(tensor);
+    accel_tensor *copy = cast(copy_array(nest->device, array), nest->next ? nest->dtype : 0);
+    if (!copy)
+        return -1;
+    int result = match_shape(nest, axis, accel_tensor_ndim(copy), accel_tensor_shape(copy), true);
+    if (!nest->next)
+        nest->dtype = wider(nest->dtype, accel_tensor_dtype(copy));
+    else if (result == 0)
+        nest->next = mempcpy(nest->next, accel_tensor_data(copy), tensor_bytes(copy));
+    accel_tensor_release(copy);
     return result;
 }
 
-static int visit(struct nest *nest, PyObject *object, int axis, accel_dtype array_dtype)
+static int visit(struct nest *nest, PyObject *object, int axis)
 {
     accel_dtype dtype = dtype_of_number(object);
     if (dtype)
-        return visit_number(nest, object, axis, array_dtype ? array_dtype : dtype);
+        return visit_number(nest, object, axis, dtype);
     if (!is_sequence(object))
         return visit_array(nest, object, axis);
     PyObject *items = PySequence_Tuple(object); /* which nothing can change meanwhile */
-    int result = items ? visit_items(nest, items, axis, array_dtype) : -1;
-    Py_XDECREF(items);
+    if (!items)
+        return -1;
+    int64_t count = PyTuple_GET_SIZE(items);
+    int result = match_shape(nest, axis, 1, &count, count == 0);
+    for (int64_t i = 0; result == 0 && i < count; i++)
+        result = visit(nest, PyTuple_GET_ITEM(items, i), axis + 1);
+    Py_DECREF(items);
     return result;
 }
 
 static accel_tensor *from_numbers(const accel_device *device, PyObject *object, accel_dtype dtype)
 {
     struct nest nest = {.device = device, .ndim = -1};
-    if (visit(&nest, object, 0, 0) < 0)
+    if (visit(&nest, object, 0) < 0)
         return NULL;
     if (!dtype)
         dtype = nest.dtype ? nest.dtype : ACCEL_FLOAT32;
     nest.dtype = is_narrow_real(dtype) ? ACCEL_FLOAT64 : dtype;
     accel_tensor *tensor = accel_tensor_new(device, nest.dtype, nest.ndim, nest.shape);
     nest.next = tensor ? accel_tensor_mutable_data(tensor) : NULL;
-    if (nest.next && visit(&nest, object, 0, 0) == 0)
+    if (nest.next && visit(&nest, object, 0) == 0)
         return cast(tensor, dtype);
     raise_last_error();
     accel_tensor_release(tensor);

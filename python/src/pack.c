@@ -79,6 +79,8 @@ static accel_tensor *pack_items(struct packer *packer, PyObject *tuple, size_t s
                      ACCEL_VARIANT_MAX_ITEMS, ACCEL_VARIANT_MAX_DEPTH);
         return NULL;
     }
+    if (PyErr_CheckSignals() < 0) /* a list that holds another twice can stand for a huge tree */
+        return NULL;
     accel_tensor **items = PyMem_New(accel_tensor *, count);
     if (!items) {
         PyErr_NoMemory();
