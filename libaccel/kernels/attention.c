@@ -93,7 +93,7 @@ static void mix_values(const struct block *block, const struct workspace *work)
 
 static int64_t block_length(int64_t queries_left)
 {
-    return queries_left < BLOCK_QUERIES ? queries_left : BLOCK_QUERIES;
+    return shorter(queries_left, BLOCK_QUERIES);
 }
 
 static struct block block_of(const struct job *job, int64_t item)
@@ -113,7 +113,7 @@ static struct block block_of(const struct job *job, int64_t item)
 /* The caller frees the weights' data, which is NULL if there is no memory. */
 static struct workspace new_workspace(const struct block *whole)
 {
-    const accel_dtype dtype = product_arithmetic(whole->out.dtype);
+    const accel_dtype dtype = dtype_computed(whole->out.dtype);
     const int64_t keys = whole->seen + whole->queries - 1, width = keys + whole->value_length;
     struct workspace work = {.weights = {NULL, width, 1, dtype}, .scratch = product_scratch()};
     if (work.scratch)

@@ -135,6 +135,8 @@ static void turn_column_into_row(struct job *job)
     const struct matrix a = product->a;
     product->a = matrix_transposed(product->b);
     product->b = matrix_transposed(a);
+    job->batch.row.data[A] = product->a.data;
+    job->batch.row.data[B] = product->b.data;
     product->bias.column_step = 0;
     product->columns = product->c.row_step = product->rows;
     product->rows = 1;
@@ -192,7 +194,7 @@ static accel_status run_in_slices(struct job *job, const accel_device *device)
 {
     const struct product whole = job->product;
     struct matrix sums = {NULL, divide_up(whole.columns, PRODUCT_COLUMN_UNIT) * PRODUCT_COLUMN_UNIT,
-                          1, product_arithmetic(whole.c.dtype)};
+                          1, dtype_computed(whole.c.dtype)};
     void *scratch = product_scratch();
     if (scratch)
         sums.data =

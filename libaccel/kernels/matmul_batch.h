@@ -45,11 +45,12 @@ static inline int64_t batch_size(const struct walk *batch)
 static inline void batch_select(const struct walk *batch, int64_t member,
                                 struct matrix *const *matrices)
 {
-    for (const struct walk_axis *axis = batch->axes; member > 0; member /= axis++->length) {
-        const int64_t position = member % axis->length;
-        for (int i = 0; i < batch->array_count; i++)
-            matrices[i]->data = (char *)matrices[i]->data + position * axis->step_bytes[i];
-    }
+    if (member == 0)
+        return;
+    struct walk there = *batch;
+    walk_seek(&there, member);
+    for (int i = 0; i < batch->array_count; i++)
+        matrices[i]->data = there.row.data[i];
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "kernels/pool.h"
 
+#include <fenv.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <stdalign.h>
@@ -39,6 +40,7 @@ struct pool {
     /* Constant while any piece is unfinished. */
     alignas(CACHE_LINE) struct loop loop;
     uint32_t threads, pieces;
+    femode_t arithmetic; /* the caller's way of rounding, and whether it flushes subnormals */
 
     /* Each subtraction pairs with the caller's load, which so sees the pieces' results. */
     alignas(CACHE_LINE) _Atomic uint32_t unfinished;
@@ -169,8 +171,10 @@ static void *serve(void *argument)
     for (;;) {
         wait_until(&hand->unclaimed, false, &hand->asleep);
         const uint32_t left = claim(hand);
-        if (left > 0)
-            take_part(pool, (uint32_t)(hand - pool->hands), left);
+        if (left == 0)
+            continue;
+        fesetmode(&pool->arithmetic);
+        take_part(pool, (uint32_t)(hand - pool->hands), left);
     }
     return NULL;
 }
@@ -194,6 +198,7 @@ static void deal(struct pool *pool, const struct loop *loop, uint32_t threads)
     if (unlikely(pool->started < threads))
         start_threads(pool, threads);
     pool->loop = *loop;
+    fegetmode(&pool->arithmetic);
     pool->threads = (uint32_t)min_u64(threads, pool->started);
     pool->pieces = (uint32_t)min_u64(grains, (uint64_t)pool->threads * PIECES_PER_THREAD);
     atomic_store_explicit(&pool->unfinished, pool->pieces, memory_order_relaxed);

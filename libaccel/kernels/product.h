@@ -36,11 +36,6 @@ struct product {
     struct matrix a, b, bias, c;
 };
 
-static inline accel_dtype product_arithmetic(accel_dtype dtype)
-{
-    return dtype == ACCEL_FLOAT64 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
-}
-
 /* With few rows, the time goes on reading b, so b is read once, where it lies and in that order. */
 enum product_method {
     PRODUCT_BY_PANELS,  /* copies b piece by piece into the order that suits the registers */

@@ -59,7 +59,7 @@ accel_status causal_softmax_kernel(const struct op_call *call, accel_tensor *out
 void attention_gradients(const struct op_backward *op, accel_tensor *g, const bool *needed,
                          accel_tensor **results)
 {
-    const accel_dtype dtype = g->dtype, wide = dtype == ACCEL_FLOAT64 ? dtype : ACCEL_FLOAT32;
+    const accel_dtype dtype = g->dtype, wide = dtype_computed(dtype);
     accel_tensor *scale = accel_scalar(g->device, wide, attention_scale(columns_of(op->inputs[Q])));
     accel_tensor *q = accel_mul(in_dtype(op->inputs[Q], wide), scale);
     accel_tensor *k = in_dtype(op->inputs[K], wide);
