@@ -10,10 +10,7 @@ _PREFIX = "accel.Tensor("
 
 
 def describe(tensor: Tensor) -> str:
-    if tensor.size == 0:
-        values = "[]"
-    else:
-        values = _render(tensor, _edge(tensor.shape), 0, 0)
+    values = _render(tensor, _edge(tensor.shape), 0, 0) if tensor.size else "[]"
     details = f"dtype={tensor.dtype!r}, device={tensor.device!r}"
     if tensor.size == 0 or tensor.size > _MOST_IN_FULL:
         details = f"shape={tensor.shape}, {details}"

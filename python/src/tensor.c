@@ -47,6 +47,7 @@ static void tensor_dealloc(PyObject *object)
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
     Py_CLEAR(self->retired);
+    self->pins = 0; /* a retired handle's keeper has one for good */
     accel_tensor_release(self->handle);
     if (spare_count == MOST_SPARES) {
         PyObject_Free(self);

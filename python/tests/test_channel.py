@@ -150,6 +150,7 @@ def test_giving_a_tensor_that_another_thread_is_copying(ctx):
             channel.give(tensor)
             channel.recv().numpy(writable=True).fill(1)
             assert copying.exception() or not copying.result().numpy().any()
+            assert all(map(is_only_holder, [ctx.zeros(1) for _ in range(4)]))
 
 
 def test_tasks_share_a_channel(ctx):

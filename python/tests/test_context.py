@@ -91,7 +91,8 @@ import sys, accel
 ctx = accel.open()
 channel = ctx.channel("c", "rw")
 channel.send({"x": ctx.tensor([1.5], float), "id": 7})
-print(repr(channel.recv()["x"]), {"numpy", "torch", "asyncio", "multiprocessing"} & set(sys.modules))
+print(repr(channel.recv()["x"]))
+print({"numpy", "torch", "asyncio", "multiprocessing"} & set(sys.modules))
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.startswith("accel.Tensor([1.5], dtype='float64'")
