@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final
 
-from typing_extensions import Self
+from typing_extensions import Self, disjoint_base
 
 from accel._compute import *  # noqa: F403
 from accel._compute import _ContextOps, _TensorOps
@@ -35,6 +35,7 @@ class _Storage(TypedDict):
     locked: bool
     huge_pages: bool
 
+@disjoint_base
 class _Resource:
     @property
     def closed(self) -> bool: ...

@@ -63,7 +63,7 @@ static void delete_op(void *state)
 {
     struct custom_op *op = state;
     /* While Python exits, only the thread that has the GIL may ask for it. */
-    if (Py_IsInitialized() || PyGILState_Check()) {
+    if (Py_IsInitialized() || (PyGILState_GetThisThreadState() && PyGILState_Check())) {
         PyGILState_STATE gil = PyGILState_Ensure();
         Py_DECREF(op->backward);
         PyGILState_Release(gil);

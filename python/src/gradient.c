@@ -101,6 +101,11 @@ static PyObject *unpack(accel_tensor *value, accel_tensor *gradient)
     return result;
 }
 
+static void refuse_structure(void)
+{
+    PyErr_SetString(PyExc_ValueError, "a gradient lacks the structure of its variable's value");
+}
+
 /* A key has no gradient. */
 static PyObject *pairs_of_dict(accel_tensor *value, PyObject *dict)
 {
@@ -124,6 +129,8 @@ static accel_tensor *pack_item(accel_tensor *value, PyObject *gradient, size_t i
         own = PyMapping_GetItemString(gradient, accel_variant_key(value, index));
     else
         own = PySequence_GetItem(gradient, (Py_ssize_t)index);
+    if (!own && PyErr_ExceptionMatches(PyExc_KeyError))
+        refuse_structure();
     accel_tensor *item = own ? accel_variant_at(value, index) : NULL;
     accel_tensor *packed = item ? gradient_pack(item, own) : NULL;
     if (!packed)
@@ -181,7 +188,7 @@ accel_tensor *gradient_pack(accel_tensor *value, PyObject *gradient)
     } else if (is_tagged(value) || has_outline_of(value, gradient)) {
         packed = pack_items(accel_device_context(device), value, gradient);
     } else {
-        PyErr_SetString(PyExc_ValueError, "a gradient lacks the structure of its variable's value");
+        refuse_structure();
     }
     if (!packed)
         raise_last_error();

@@ -81,7 +81,10 @@ static int read_attribute(const struct parameter *parameter, PyObject *object,
         call->device = parse_device(context, object);
         return call->device ? 0 : -1;
     case DTYPE:
-        return parse_dtype(object, &call->dtype);
+        if (object != Py_None || parameter->preset)
+            return parse_dtype(object, &call->dtype);
+        PyErr_SetString(PyExc_TypeError, "None is no dtype");
+        return -1;
     case SHAPE:
         return parse_shape(object, &call->count, call->shape);
     case AXES:

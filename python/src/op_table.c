@@ -1,6 +1,7 @@
 /* Every op, as Python sees it. python/accel/_compute.pyi has their types. */
 #include <accel/ops.h>
 
+#include "python/src/masks.h"
 #include "python/src/op_forms.h"
 
 #define FUNCTION false
@@ -59,7 +60,10 @@ const struct op op_table[] = {
      "x in another dtype. Integers wrap; reals become integers by dropping the fraction and "
      "saturating."},
 
-    {"sum", &REDUCTION, METHOD, {.reduce = accel_sum}, "The sum over an axis, several, or all."},
+    {"sum", &REDUCTION, METHOD, {.reduce = sum_or_count},
+     "The sum over an axis, several, or all. That of bool is an int64 count."},
+    {"any", &REDUCTION, METHOD, {.reduce = any_true}, "Whether some element is not zero."},
+    {"all", &REDUCTION, METHOD, {.reduce = all_true}, "Whether no element is zero."},
     {"mean", &REDUCTION, METHOD, {.reduce = accel_mean},
      "The mean of reals over an axis, several, or all."},
     {"max", &REDUCTION, METHOD, {.reduce = accel_max},

@@ -17,6 +17,13 @@ static const struct op *row_of(PyObject *self)
     return ((OpObject *)self)->op;
 }
 
+static PyTypeObject *type_with_method(const struct op *op)
+{
+    if (op->form->parameters[0].role == CONTEXT)
+        return &ContextType;
+    return op->is_method ? &TensorType : NULL;
+}
+
 static PyObject *call(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
     OpObject *self = (OpObject *)callable;
@@ -67,7 +74,8 @@ static PyObject *get_doc(PyObject *self, void *unused)
 static PyObject *get_text_signature(PyObject *self, void *unused)
 {
     const struct parameter *parameters = row_of(self)->form->parameters;
-    PyObject *text = PyUnicode_FromFormat("(%s", parameters[0].name);
+    const char *slash = type_with_method(row_of(self)) ? ", /" : "";
+    PyObject *text = PyUnicode_FromFormat("(%s%s", parameters[0].name, slash);
     for (const struct parameter *next = parameters + 1; text && next->name; next++) {
         if (next->role == UNUSED)
             continue;
@@ -161,9 +169,8 @@ static int add_op(PyObject *module, const struct op *op)
 {
     PyObject *object = op_object(op);
     int result = PyModule_AddObjectRef(module, op->name, object);
-    bool is_source = op->form->parameters[0].role == CONTEXT;
-    if (result == 0 && (is_source || op->is_method))
-        result = add_attribute(is_source ? &ContextType : &TensorType, op->name, Py_NewRef(object));
+    if (result == 0 && type_with_method(op))
+        result = add_attribute(type_with_method(op), op->name, Py_NewRef(object));
     Py_XDECREF(object);
     return result;
 }

@@ -18,8 +18,9 @@ extern double work_done;
  * will use. */
 static inline PyThreadState *work_begin(double work)
 {
-    work_done += work + CALL_WORK;
-    return release_gil_if(work >= LARGE_WORK);
+    bool is_small = work >= 0 && work < LARGE_WORK;
+    work_done += is_small ? work + CALL_WORK : LARGE_WORK;
+    return release_gil_if(!is_small);
 }
 
 /* A variant counts as large, since looking inside would cost more than it saves. */
