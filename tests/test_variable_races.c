@@ -166,16 +166,22 @@ static void read_both(void *argument)
     require(read_uniform(racer->variable, NULL) == read_uniform(racer->other, NULL));
 }
 
+static void *fork_readers(void *racer)
+{
+    require(accel_variable_wait(((struct racer *)racer)->variable, 1, PATIENCE) == ACCEL_OK);
+    for (int i = 0; i < 10; i++)
+        child_join(child_start(read_both, racer));
+    return NULL;
+}
+
 START_TEST(a_fork_falls_between_steps_on_private_variables)
 {
     struct racer racer = {open_kind(PRIVATE), open_kind(PRIVATE), .run = take_steps};
     hand_over(racer.variable, all_of(0));
     hand_over(racer.other, all_of(0));
     pthread_t thread;
-    ck_assert_int_eq(pthread_create(&thread, NULL, run_thread, &racer), 0);
-    assert_ok(accel_variable_wait(racer.variable, 1, PATIENCE));
-    for (int i = 0; i < 10; i++)
-        child_join(child_start(read_both, &racer));
+    ck_assert_int_eq(pthread_create(&thread, NULL, fork_readers, &racer), 0);
+    run_racer(&racer);
     pthread_join(thread, NULL);
     assert_eventually(stats_of(context).members == 1);
     discard(racer.other);
