@@ -140,6 +140,17 @@ static struct update_constants adam_constants(const accel_optimizer *optimizer, 
                                      .epsilon = optimizer->epsilon * root_bias};
 }
 
+/* The elements of that moment for this step, or NULL if the rule has none such. */
+static void *settle_moment(struct leaf_state *state, int which)
+{
+    if (state->fresh[which]) {
+        accel_tensor_release(state->moments[which]);
+        state->moments[which] = state->fresh[which];
+        state->fresh[which] = NULL;
+    }
+    return state->moments[which] ? state->moments[which]->data : NULL;
+}
+
 static void apply_leaf(const accel_optimizer *optimizer, struct leaf_state *state,
                        const struct leaf *leaf, bool is_repeat)
 {
@@ -154,13 +165,8 @@ static void apply_leaf(const accel_optimizer *optimizer, struct leaf_state *stat
         .constants = optimizer->rule == UPDATE_ADAM ? adam_constants(optimizer, state->steps)
                                                     : sgd_constants(optimizer)};
     pass.from = value->contiguous ? value->data : pass.to;
-    for (int i = 0; i < (int)optimizer->rule; i++) {
-        if (state->fresh[i]) {
-            accel_tensor_release(state->moments[i]);
-            state->moments[i] = state->fresh[i];
-            state->fresh[i] = NULL;
-        }
-        pass.moments[i] = state->moments[i]->data;
+    for (int i = 0; i < UPDATE_MAX_MOMENTS; i++) {
+        pass.moments[i] = settle_moment(state, i);
         if (is_repeat) {
             pass.constants.kept[i] = 1;
             pass.constants.gain[i] = 0;

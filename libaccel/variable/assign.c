@@ -88,11 +88,11 @@ accel_status accel_variable_assign_item(accel_variable *variable, const char *ke
     return report(__func__, write_through(variable, adopt_item, &(struct keyed_item){key, item}));
 }
 
-/* Copies all of the value over the current one, or nothing. */
-static bool overwrite(accel_tensor *current, accel_tensor *value)
+/* Copies all of the next value over the current one, or nothing. */
+static bool overwrite(accel_tensor *current, accel_tensor *next)
 {
     struct leaves leaves = {0};
-    bool fits = leaves_collect_alike(&leaves, current, value, "the new value") == ACCEL_OK;
+    bool fits = leaves_collect_alike(&leaves, current, next, "the new value") == ACCEL_OK;
     for (size_t i = 0; fits && i < leaves.count; i++)
         fits = leaves.at[i].is_exclusive;
     for (size_t i = 0; fits && i < leaves.count; i++)
