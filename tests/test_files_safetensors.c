@@ -177,6 +177,26 @@ START_TEST(bad_header_is_refused_by_name_before_any_allocation)
 }
 END_TEST
 
+START_TEST(header_with_too_many_entries_is_refused_unparsed)
+{
+    enum { BRACKETS = 3 * ACCEL_VARIANT_MAX_ITEMS + 3 };
+    static struct {
+        uint64_t length;
+        char text[BRACKETS];
+    } file;
+    file.length = BRACKETS;
+    memset(file.text, '[', BRACKETS);
+    write_file(FILE_NAME, &file, sizeof file);
+    assert_refused(FILE_NAME, ACCEL_INVALID_ARGUMENT, "limit of 1048576 tensors");
+    /* Within a string they are only text, even after a quote. */
+    file.text[0] = '"';
+    file.text[BRACKETS - 1] = '\0';
+    accel_tensor *dict = dict_of(file.text, number(cpu, 1));
+    assert_ok(accel_safetensors_save(FILE_NAME, dict, NULL));
+    assert_same_bits(accel_safetensors_load(cpu, FILE_NAME), dict);
+}
+END_TEST
+
 START_TEST(other_kinds_of_file_are_named)
 {
     ck_assert(write_text(FILE_NAME, "version https://git-lfs.github.com/spec/v1\n"));
@@ -348,6 +368,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, saved_elements_are_aligned_in_the_file);
     tcase_add_test(tests, truncation_at_any_byte_is_named);
     tcase_add_test(tests, bad_header_is_refused_by_name_before_any_allocation);
+    tcase_add_test(tests, header_with_too_many_entries_is_refused_unparsed);
     tcase_add_test(tests, other_kinds_of_file_are_named);
     tcase_add_test(tests, load_that_runs_out_of_room_keeps_nothing);
     tcase_add_test(tests, text_stays_text);

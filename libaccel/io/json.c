@@ -1,10 +1,32 @@
 #include "io/json.h"
 
+#include <accel/variant.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+
+/* Jansson takes a hundred times the room of "{}" to hold it, so text that has more objects and
+ * arrays than the largest header needs is refused unparsed. */
+static accel_status check_containers(const char *text, const char *part)
+{
+    enum { MOST = 3 * ACCEL_VARIANT_MAX_ITEMS + 2 };
+    size_t count = 0;
+    for (bool in_string = false; *text && count <= MOST; text++) {
+        if (*text == '\\' && text[1])
+            text++;
+        else if (*text == '"')
+            in_string = !in_string;
+        else
+            count += !in_string && (*text == '{' || *text == '[');
+    }
+    if (count > MOST)
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "%s is oversized: it has more entries than the limit of %d tensors needs", part,
+                    ACCEL_VARIANT_MAX_ITEMS);
+    return ACCEL_OK;
+}
 
 static json_t *parse_object(const char *text, size_t length, const char *part)
 {
@@ -39,7 +61,8 @@ json_t *read_json_object(const struct input *input, uint64_t offset, uint64_t by
         return NULL;
     }
     char *text = input_read_text(input, offset, bytes, part);
-    json_t *object = text ? parse_object(text, bytes, part) : NULL;
+    bool is_fit = text && check_containers(text, part) == ACCEL_OK;
+    json_t *object = is_fit ? parse_object(text, bytes, part) : NULL;
     free(text);
     return object;
 }
