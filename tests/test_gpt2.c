@@ -167,6 +167,8 @@ START_TEST(workers_take_up_new_weights_and_keep_no_old_ones)
         ck_assert_str_eq(ask(&workers[1], "\xef\xbb\xbf[3, 1, 4, 1,\t5, 9, 2, 6]\r"), expected);
         snprintf(previous, sizeof previous, "%s", expected);
     }
+    ck_assert_str_eq(ask(&workers[0], " \r" TEXT_LINE), "");
+    ck_assert_str_eq(next_line(&workers[0]), previous);
     publish(NULL);
     assert_eventually(stats_of(context).tensors == 0);
     worker_end(&workers[0], 0);
@@ -204,7 +206,7 @@ START_TEST(bad_request_is_explained_and_the_next_is_served)
     assert_complains(&worker, "1 2 3.5", "token 3");
     assert_complains(&worker, "Hello", "token 1");
     assert_complains(&worker, "18446744073709551617", "token 1");
-    assert_complains(&worker, "", "has 0 tokens");
+    assert_complains(&worker, "[]", "has 0 tokens");
     assert_complains(&worker, "1 2 3 4 5 6 7 8 9 10 11", "16 positions leave room for 10");
     ck_assert_ptr_null(strstr(ask(&worker, "1 2 3 4 5 6 7 8 9 10"), "gpt2"));
     ck_assert_str_eq(ask(&worker, TEXT_LINE), expected_reply(weights));

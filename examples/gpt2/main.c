@@ -87,17 +87,30 @@ static bool run(request_fn *request, struct job *job, const char *line)
     return false;
 }
 
-/* A request that fails gets an empty line, so that the replies stay in step. */
+/* A line that is blank or fails gets an empty one, so that the replies stay in step. */
+static bool answer(request_fn *request, struct job *job, const char *line)
+{
+    bool succeeded = !line[strspn(line, " \t\n")] || run(request, job, line);
+    if (putchar('\n') == EOF || fflush(stdout) != 0)
+        err(EXIT_FAILURE, "cannot write the reply");
+    return succeeded;
+}
+
+/* Lines may end in LF, CR LF or CR. */
 static bool serve(request_fn *request, struct job *job)
 {
     bool all_succeeded = true;
-    char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, stdin) >= 0;) {
-        all_succeeded &= run(request, job, line);
-        if (putchar('\n') == EOF || fflush(stdout) != 0)
-            err(EXIT_FAILURE, "cannot write the reply");
+    char *text = NULL;
+    size_t room = 0;
+    for (ssize_t length; (length = getline(&text, &room, stdin)) >= 0;) {
+        if (strlen(text) != (size_t)length)
+            errx(EXIT_FAILURE, "the input has a NUL byte; it should be ASCII text, not UTF-16");
+        char *rest = text;
+        do
+            all_succeeded &= answer(request, job, strsep(&rest, "\r"));
+        while (rest && *rest && *rest != '\n');
     }
-    free(line);
+    free(text);
     return all_succeeded;
 }
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SEPARATORS " \t\r\n,[]"
+#define SEPARATORS " \t\n,[]"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf" /* with which Windows editors start a file */
 
 static int64_t count_words(const char *line)
