@@ -6,9 +6,8 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import QUICK, Block, interleave, peer, repeated, report
-
 import accel
+from harness import QUICK, Block, interleave, peer, repeated, report
 
 PASSES = 5 if QUICK else 201
 

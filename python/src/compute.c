@@ -21,7 +21,9 @@ int add_methods(PyTypeObject *type, PyMethodDef *methods)
 
 PyObject *list_of_texts(char **texts)
 {
-    PyObject *list = texts ? PyList_New(0) : raise_last_error();
+    if (!texts)
+        return raise_last_error();
+    PyObject *list = PyList_New(0);
     for (char **text = texts; list && *text; text++) {
         PyObject *item = PyUnicode_FromString(*text);
         if (!item || PyList_Append(list, item) < 0)

@@ -135,7 +135,7 @@ static PyObject *clear(PyObject *self, PyObject *unused)
     return variable ? none_or_raise(accel_variable_clear(variable)) : NULL;
 }
 
-/* One way to update: of the whole value if there are no indices. */
+/* One way to update: either of the whole value, or at indices. */
 struct update {
     const char *name;
     binaryfunc on_numbers;
@@ -175,7 +175,7 @@ static PyObject *update_entered(PyObject *self, accel_variable *variable,
     struct holding holding;
     if (find_holding(self, &holding) < 0)
         return NULL;
-    if (holding.dtype == ACCEL_VARIANT && !indices && is_number(values))
+    if (holding.dtype == ACCEL_VARIANT && update->on_numbers && is_number(values))
         return update_number(self, variable, update, values);
     accel_dtype dtype = holding.dtype == ACCEL_VARIANT ? 0 : holding.dtype;
     PyObject *result = NULL;
@@ -185,8 +185,9 @@ static PyObject *update_entered(PyObject *self, accel_variable *variable,
         (!indices || operands_adopt(&operands, operand_convert(indices, holding.device, 0)) == 0)) {
         accel_tensor **handles = operands.handles;
         PyThreadState *released = work_begin(holding.work + work_of(handles[0]));
-        accel_status status = indices ? update->scatter(variable, handles[1], handles[0], axis)
-                                      : update->whole(variable, handles[0]);
+        accel_status status = update->whole
+                                  ? update->whole(variable, handles[0])
+                                  : update->scatter(variable, handles[1], handles[0], axis);
         restore_gil(released);
         result = none_or_raise(status);
     }

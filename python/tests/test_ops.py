@@ -238,7 +238,7 @@ def lets_another_thread_run(call, attempts):
 
 def test_only_large_ops_release_the_gil(ctx):
     small, column = ctx.zeros(2), ctx.zeros((600, 1))
-    assert not lets_another_thread_run(lambda: (small + small).sum(), 5000)
+    assert not lets_another_thread_run(lambda: accel.sum(small + small), 5000)
     assert lets_another_thread_run(lambda: column + column.T, 5000)
     assert lets_another_thread_run(lambda: column @ column.T, 5000)
 
