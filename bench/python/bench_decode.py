@@ -1,5 +1,6 @@
 """GPT-2's greedy decoding, from C, beside PyTorch and beside only reading the weights."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -133,6 +134,7 @@ def compare(models: Models, others: dict[str, harness.Block | None], threads: in
 
 
 def main() -> None:
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # puts torch's weights on huge pages too
     torch = harness.peer("torch")
     with Models() as models, published_gpt2(models) as weights:
         if not weights:

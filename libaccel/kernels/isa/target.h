@@ -32,7 +32,11 @@
 /* The loop's iterations are independent, even if an input is the output. */
 #define simd_for _Pragma("omp simd") for
 /* Lets the small arrays that the loop indexes live in registers. */
+#if defined(__clang__)
+#define unrolled_for _Pragma("clang loop unroll(full)") for
+#else
 #define unrolled_for _Pragma("GCC unroll 16") for
+#endif
 
 /* Elements of each size, whatever their dtype and alignment. */
 typedef uint8_t bytes1;

@@ -12,7 +12,7 @@
 #define TILE_ROWS PRODUCT_ROW_UNIT
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define PANEL_WIDTH (TILE_VECTORS * LANES)
-#define PANEL_DEPTH ((int)(512 / sizeof(T)))
+#define PANEL_DEPTH ((int)((PANEL_WIDTH * sizeof(T) > 128 ? 512 : 1024) / sizeof(T)))
 #define DOT_ROWS (VECTOR_REGISTERS / 8)
 #define DOT_COLUMNS (LANES < 4 ? LANES : 4)
 
@@ -142,10 +142,12 @@ static NOINLINE void TYPED(by_columns)(struct TYPED(pass) pass)
     SPECIALISED(TYPED(stream_columns), pass.b.dtype, &pass);
 }
 
-/* Points the pass at its part of a, or at a copy of that. */
+/* Points the pass at its part of a, or at a copy of that. Many panels repay a copy even of dense
+ * rows, which compete for a few of the cache's sets if they lie a power of two apart. */
 static void TYPED(provide_a)(struct TYPED(pass) * pass, struct matrix a, T *room)
 {
-    if (a.dtype == DTYPE && a.column_step == 1) {
+    const bool is_read_often = pass->rows > PRODUCT_FEW_ROWS && pass->columns > 8 * PANEL_WIDTH;
+    if (a.dtype == DTYPE && a.column_step == 1 && !is_read_often) {
         pass->a = a.data;
         pass->a_step = a.row_step;
         return;

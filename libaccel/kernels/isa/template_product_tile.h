@@ -22,6 +22,14 @@ static ALWAYS_INLINE void TYPED(finish)(T *c, const T *start, T scale, VECTOR su
         c[lane] = scale * values[lane] + start[lane];
 }
 
+/* A large c has left the caches since the last pass. */
+static ALWAYS_INLINE void TYPED(fetch_tile)(const T *c, int64_t step)
+{
+    unrolled_for (int i = 0; i < TILE_ROWS; i++)
+        unrolled_for (int j = 0; j < PANEL_WIDTH; j += CACHE_LINE / (int)sizeof(T))
+            __builtin_prefetch(c + i * step + j, 1);
+}
+
 /* Sums of rows of b. Past the last column, a tile of one vector reads b's padding. Each step
  * gives the fetcher a turn of at most `fetched` bytes. */
 static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(pass) * pass,
@@ -33,6 +41,8 @@ static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(
         unrolled_for (int j = 0; j < vectors; j++)
             sums[i][j] = (VECTOR){0};
 
+    if (rows == TILE_ROWS && vectors == TILE_VECTORS)
+        TYPED(fetch_tile)(pass->c + row * pass->c_step + column, pass->c_step);
     const T *a = pass->a + row * pass->a_step;
     for (int64_t k = 0; k < pass->depth; k++) {
         VECTOR b[TILE_VECTORS];
