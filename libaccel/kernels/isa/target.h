@@ -11,7 +11,7 @@
 #include "base/util.h"
 
 /* ISA_TABLE names this compilation's table. LIBMVEC_FLOAT and LIBMVEC_DOUBLE start the names of
- * glibc's x86-64 functions for vectors of this width. */
+ * glibc's functions for vectors of this width. */
 #if defined(FOR_avx512)
 #define ISA_TABLE(name) name##_avx512
 #define VECTOR_BYTES 64
@@ -22,6 +22,11 @@
 #define VECTOR_BYTES 32
 #define LIBMVEC_FLOAT "_ZGVdN8"
 #define LIBMVEC_DOUBLE "_ZGVdN4"
+#elif defined(__aarch64__)
+#define ISA_TABLE(name) name##_baseline
+#define VECTOR_BYTES 16
+#define LIBMVEC_FLOAT "_ZGVnN4"
+#define LIBMVEC_DOUBLE "_ZGVnN2"
 #else
 #define ISA_TABLE(name) name##_baseline
 #define VECTOR_BYTES 16

@@ -18,10 +18,14 @@ enum { BLOCK = 256 }; /* elements, and a whole number of vectors */
         return x;                                                                                  \
     }
 
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define LIBMVEC_MINOR __GLIBC_MINOR__
+/* Whether glibc has the vector functions that came to each architecture in that 2.x release. A
+ * release of 0 means that they are not used there. */
+#if defined(__GLIBC__) && defined(__x86_64__)
+#define LIBMVEC_SINCE(x86_64, aarch64) (__GLIBC_MINOR__ >= (x86_64))
+#elif defined(__GLIBC__) && defined(__aarch64__)
+#define LIBMVEC_SINCE(x86_64, aarch64) ((aarch64) && __GLIBC_MINOR__ >= (aarch64))
 #else
-#define LIBMVEC_MINOR 0
+#define LIBMVEC_SINCE(x86_64, aarch64) 0
 #endif
 
 #endif
@@ -29,13 +33,17 @@ enum { BLOCK = 256 }; /* elements, and a whole number of vectors */
 typedef T VECTOR __attribute__((vector_size(VECTOR_BYTES), may_alias));
 
 /* clang-format off */
-#if LIBMVEC_MINOR >= 22
+#if LIBMVEC_SINCE(22, 38)
 BY_LIBMVEC(exp)
 BY_LIBMVEC(log)
-VECTOR TYPED(vector_pow)(VECTOR a, VECTOR b) __asm__(LIBMVEC("vv_pow"));
 #else
 BY_LANES(exp)
 BY_LANES(log)
+#endif
+
+#if LIBMVEC_SINCE(22, 0)
+VECTOR TYPED(vector_pow)(VECTOR a, VECTOR b) __asm__(LIBMVEC("vv_pow"));
+#else
 static inline VECTOR TYPED(vector_pow)(VECTOR a, VECTOR b)
 {
     for (int lane = 0; lane < LANES; lane++)
@@ -44,7 +52,7 @@ static inline VECTOR TYPED(vector_pow)(VECTOR a, VECTOR b)
 }
 #endif
 
-#if LIBMVEC_MINOR >= 35
+#if LIBMVEC_SINCE(35, 0)
 BY_LIBMVEC(tanh)
 BY_LIBMVEC(erf)
 #else
