@@ -29,6 +29,8 @@ static void run_ops(void)
     require_no_result(accel_scatter_add(new_reals, old_indices, new_reals, 0));
     require_no_result(accel_scatter_add(new_reals, new_indices, old_reals, 0));
     require_no_result(accel_cross_entropy(accel_broadcast(new_reals, SHAPE(2, 2)), old_indices));
+    require_no_result(accel_concat(4, LIST(new_reals, new_reals, new_reals, old_reals), 0));
+    require_no_result(accel_layer_norm(new_reals, NULL, old_reals, 0));
     require_no_result(accel_identity(old_reals));
     require_no_result(accel_slice(old_reals, 0, 0, 1, 1));
     require_no_result(accel_tape_save(old_reals));
