@@ -284,6 +284,26 @@ START_TEST(a_cache_and_transposed_weights_are_not_copied)
 }
 END_TEST
 
+START_TEST(a_weight_that_is_used_transposed_has_a_dense_gradient)
+{
+    accel_tensor *x = accel_reshape(REALS(1, 2, 3), SHAPE(1, 3));
+    accel_tensor *weights[] = {accel_fill(cpu, ACCEL_FLOAT64, SHAPE(2, 3), 1),
+                               accel_fill(cpu, ACCEL_FLOAT64, SHAPE(3, 2), 1)};
+    accel_tape *tape = accel_tape_begin(context, 0);
+    accel_tape_watch(tape, weights[0]);
+    accel_tape_watch(tape, weights[1]);
+    accel_tensor *y = accel_add(accel_matmul(x, transposed(weights[0])),
+                                accel_linear(x, transposed(weights[1]), NULL));
+    accel_tensor *total = accel_sum(accel_mul(y, REALS(1, 10)), ACCEL_ALL_AXES, NULL, false);
+    accel_tensor *gradients[2];
+    assert_ok(accel_tape_gradient(tape, total, 2, weights, gradients));
+    accel_tape_free(tape);
+    const double expected[2][6] = {{1, 2, 3, 10, 20, 30}, {1, 10, 2, 20, 3, 30}};
+    for (int i = 0; i < 2; i++)
+        ck_assert_mem_eq(accel_tensor_data(gradients[i]), expected[i], sizeof expected[i]);
+}
+END_TEST
+
 START_TEST(shapes_that_do_not_fit_are_named)
 {
     accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(2, 3), 1);
@@ -317,6 +337,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, members_of_a_batch_that_share_a_matrix_stay_apart);
     tcase_add_test(tests, a_later_nan_reaches_no_earlier_query);
     tcase_add_test(tests, a_cache_and_transposed_weights_are_not_copied);
+    tcase_add_test(tests, a_weight_that_is_used_transposed_has_a_dense_gradient);
     tcase_add_test(tests, shapes_that_do_not_fit_are_named);
     return suite;
 }

@@ -104,6 +104,7 @@ struct op_attributes {
         unsigned axes;                 /* a reduction's, one bit each */
         uint8_t order[ACCEL_MAX_RANK]; /* a transposition's */
         struct range range;
+        bool by_columns; /* how a product's second operand lay */
         struct norm norm;
         struct {
             const accel_device *device;

@@ -31,9 +31,16 @@ accel_status matmul_kernel(const struct op_call *call, accel_tensor *out)
     return matmul(out, call->inputs[0], call->inputs[1]);
 }
 
+static struct op_attributes layout_of(const accel_tensor *b)
+{
+    return (struct op_attributes){.by_columns =
+                                      b && b->ndim == 2 && !b->contiguous && b->strides[0] == 1};
+}
+
 accel_tensor *accel_matmul(accel_tensor *a, accel_tensor *b)
 {
-    return op_run(OP_MATMUL, (accel_tensor *[]){a, b}, NULL);
+    struct op_attributes with = layout_of(b);
+    return op_run(OP_MATMUL, (accel_tensor *[]){a, b}, &with);
 }
 
 accel_tensor *swap_last_axes(accel_tensor *x)
@@ -57,6 +64,16 @@ static accel_tensor *stack_rows(accel_tensor *x)
     return accel_reshape(x, 2, shape);
 }
 
+/* The transposed x times y, as one product that sums over the batch too. It lies as the operand did
+ * whose gradient it is, so that where a weight was transposed for use, its own gradient is dense.
+ */
+static accel_tensor *weight_gradient(const struct op_backward *op, accel_tensor *x, accel_tensor *y)
+{
+    if (op->with.by_columns)
+        return swap_last_axes(accel_matmul(swap_last_axes(stack_rows(y)), stack_rows(x)));
+    return accel_matmul(swap_last_axes(stack_rows(x)), stack_rows(y));
+}
+
 accel_tensor *matmul_gradient(const struct op_backward *op, accel_tensor *g, int input)
 {
     /* Vectors get back the axes that the product gave them, and so does the result. */
@@ -72,8 +89,7 @@ accel_tensor *matmul_gradient(const struct op_backward *op, accel_tensor *g, int
     accel_tensor *a = insert_axes(op->inputs[0], a_is_vector);
     if (form->ndim > 2)
         return sum_to(accel_matmul(swap_last_axes(a), g), form);
-    /* One product sums over the batch too, without a gradient for each of its members. */
-    accel_tensor *total = accel_matmul(swap_last_axes(stack_rows(a)), stack_rows(g));
+    accel_tensor *total = weight_gradient(op, a, g);
     return b_is_vector ? accel_reshape(total, 1, form->shape) : total;
 }
 
@@ -106,7 +122,8 @@ accel_status linear_kernel(const struct op_call *call, accel_tensor *out)
 
 accel_tensor *accel_linear(accel_tensor *x, accel_tensor *weight, accel_tensor *bias)
 {
-    return op_run(OP_LINEAR, (accel_tensor *[]){x, weight, bias}, NULL);
+    struct op_attributes with = layout_of(weight);
+    return op_run(OP_LINEAR, (accel_tensor *[]){x, weight, bias}, &with);
 }
 
 accel_tensor *linear_gradient(const struct op_backward *op, accel_tensor *g, int input)
@@ -114,6 +131,6 @@ accel_tensor *linear_gradient(const struct op_backward *op, accel_tensor *g, int
     if (input == 0)
         return accel_matmul(g, op->inputs[1]);
     if (input == 1)
-        return accel_matmul(swap_last_axes(stack_rows(g)), stack_rows(op->inputs[0]));
+        return weight_gradient(op, g, op->inputs[0]);
     return sum_to(g, &op->forms[input]);
 }

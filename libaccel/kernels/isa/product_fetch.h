@@ -10,6 +10,8 @@ enum {
     BLOCK_ROWS = 48 * PRODUCT_ROW_UNIT,
     BLOCK_COLUMNS = 1024,
     WIDEST_BLOCK = 3072,
+    FEW_ROWS_DEPTH = 8192,
+    PANEL_COLUMN_BYTES = VECTOR_BYTES == 64 ? 512 : 1024, /* keeps a panel within NEAR_BYTES */
     WINDOW_BYTES = 12 << 10, /* of b, between where it is fetched and where it is used */
     NEAR_BYTES = 32 << 10    /* of the first-level cache, for what is read again and again */
 };
@@ -39,8 +41,7 @@ static ALWAYS_INLINE struct fetcher fetcher_skip(struct fetcher fetcher, int64_t
     return fetcher;
 }
 
-/* How many runs to fetch ahead, when `at_once` of them are in use: enough to cover memory's delay.
- */
+/* How many runs to fetch ahead to cover memory's delay, when `at_once` of them are in use. */
 static inline int64_t distance_ahead(int64_t at_once, int64_t run_bytes)
 {
     const int64_t runs = WINDOW_BYTES / run_bytes;
@@ -71,6 +72,14 @@ static ALWAYS_INLINE void fetch(struct fetcher *fetcher, int64_t most)
         fetcher->run_end += fetcher->run_step;
         fetcher->next = fetcher->run_end - fetcher->run_bytes;
     }
+}
+
+/* The most depth in one pass. By columns, all of a is read for every few of them. */
+static inline int64_t depth_at_once(int64_t rows, int64_t element_bytes, enum product_method method)
+{
+    if (method == PRODUCT_BY_ROWS)
+        return FEW_ROWS_DEPTH;
+    return (method == PRODUCT_BY_PANELS ? PANEL_COLUMN_BYTES : NEAR_BYTES / rows) / element_bytes;
 }
 
 /* The width of a block of c. By rows, the block is what must stay in the first-level cache. */

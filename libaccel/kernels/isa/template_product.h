@@ -12,11 +12,9 @@
 #define TILE_ROWS PRODUCT_ROW_UNIT
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define PANEL_WIDTH (TILE_VECTORS * LANES)
-#define PANEL_DEPTH ((int)((PANEL_WIDTH * sizeof(T) > 128 ? 512 : 1024) / sizeof(T)))
+#define PANEL_DEPTH (PANEL_COLUMN_BYTES / (int)sizeof(T))
 #define DOT_ROWS (VECTOR_REGISTERS / 8)
 #define DOT_COLUMNS (LANES < 4 ? LANES : 4)
-
-#define FEW_ROWS_DEPTH 8192
 
 #include "kernels/isa/template_product_copy.h"
 #include "kernels/isa/template_product_tile.h"
@@ -29,7 +27,7 @@ struct TYPED(scratch) {
 };
 
 _Static_assert(sizeof(struct TYPED(scratch)) <= PRODUCT_SCRATCH_BYTES, "the scratch is too small");
-_Static_assert(BLOCK_ROWS *PANEL_DEPTH <= PRODUCT_FEW_ROWS * FEW_ROWS_DEPTH, "a does not fit");
+_Static_assert(PANEL_DEPTH <= PRODUCT_FEW_ROWS * FEW_ROWS_DEPTH / BLOCK_ROWS, "a does not fit");
 _Static_assert(PRODUCT_COLUMN_UNIT % PANEL_WIDTH == 0, "a cut would split a panel");
 
 /* Narrows a pass to `count` columns, or to `count` of its depth. */
@@ -93,6 +91,7 @@ static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
 /* For whole panels. Each tile adds a few rows of b to c. */
 static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYPED(pass) * pass)
 {
+    const int64_t panel_bytes = PANEL_WIDTH * stored_bytes(dtype);
     const int64_t depth = rows_at_once(pass->rows, pass->b);
     const int64_t ahead = distance_ahead(depth, pass->columns * stored_bytes(dtype));
     const int64_t turns = TYPED(tiles_in)(pass->rows) * (pass->columns / PANEL_WIDTH);
@@ -102,8 +101,7 @@ static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYP
         const struct TYPED(pass) part = TYPED(depth_of)(*pass, k, depth);
         struct fetcher fetcher = fetcher_skip(first, k);
         for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH)
-            TYPED(row_tiles)
-        (dtype, &part, column, TILE_VECTORS, &fetcher, PANEL_WIDTH * stored_bytes(dtype));
+            TYPED(row_tiles)(dtype, &part, column, TILE_VECTORS, &fetcher, panel_bytes);
     }
 }
 
@@ -170,12 +168,7 @@ static const T *TYPED(provide_bias)(const struct product *block, T *room)
 /* Passes of nearly equal depth, so that the last is not too short to pay for itself. */
 static int64_t TYPED(depth_of_passes)(const struct product *block, enum product_method method)
 {
-    /* Dot products read all of a for each few columns, so it must stay in the first-level cache. */
-    const int64_t depth = block->depth;
-    const int64_t most = method == PRODUCT_BY_PANELS ? PANEL_DEPTH
-                         : method == PRODUCT_BY_ROWS
-                             ? FEW_ROWS_DEPTH
-                             : NEAR_BYTES / (int64_t)sizeof(T) / block->rows;
+    const int64_t depth = block->depth, most = depth_at_once(block->rows, sizeof(T), method);
     if (depth <= most)
         return most;
     const int64_t passes = (depth + most - 1) / most;
