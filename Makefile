@@ -15,6 +15,12 @@ INCLUDEDIR ?= $(PREFIX)/include
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
+# The CUDA toolkit's folder. Without one, or with `make CUDA=`, there is no GPU support.
+CUDA ?= $(patsubst %/bin/nvcc,%,$(firstword $(wildcard $(CUDA_HOME:%=%/bin/nvcc) \
+	/usr/local/cuda/bin/nvcc $(shell command -v nvcc))))
+CUDA := $(CUDA)
+NVCC = $(CUDA)/bin/nvcc
+CUDA_CPPFLAGS = $(if $(CUDA),-DACCEL_HAVE_CUDA -isystem $(CUDA)/include)
 
 VERSION := $(shell sed -n 's/.*define ACCEL_VERSION "\(.*\)"/\1/p' libaccel/include/accel/status.h)
 SONAME := libaccel.so.0
@@ -27,7 +33,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	-Wformat=2 -Wwrite-strings $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
-PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Ilibaccel/include $(CPPFLAGS)
+PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Ilibaccel/include $(CUDA_CPPFLAGS) $(CPPFLAGS)
 PRIVATE_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Ilibaccel -I. $(shell $(PKG_CONFIG) --cflags hwloc numa jansson)
 ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZER_FLAGS) $(LDFLAGS)

@@ -23,3 +23,4 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_SUPPORT) $(SHARED_LIBR
 		$(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
 
 include tests/crash/rules.mk
+include tests/sim/rules.mk

@@ -1,0 +1,5 @@
+#include "tests/sim/tests/common.h"
+void add_order_tests(Suite *suite)
+{
+    (void)suite;
+}
