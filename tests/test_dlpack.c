@@ -136,10 +136,11 @@ START_TEST(everything_that_shares_copies_while_a_writer_lives)
                               accel_variable_read(named, NULL),
                               accel_variable_read(private, NULL),
                               saved,
-                              broadcast};
+                              broadcast,
+                              NULL};
     accel_channel_give(channel, tensor, 0);
     elements(view)[0] = 9;
-    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
+    for (size_t i = 0; shared[i]; i++)
         ck_assert_msg(number_in(shared[i]) == 0, "sharing copy %zu changed", i);
     ck_assert_int_eq(number_in(accel_channel_recv(channel, 0)), 0);
 
@@ -297,7 +298,8 @@ START_TEST(an_import_takes_any_strides_and_deletes_once)
         managed.dl_tensor.byte_offset = cases[i].first * sizeof *data;
         managed.dl_tensor.device_type = cases[i].device_type;
         accel_tensor *tensor = accel_dlpack_import(cpu, &managed);
-        ck_assert_mem_eq(accel_tensor_data(tensor), cases[i].expected, sizeof cases[i].expected);
+        for (size_t j = 0; j < 4; j++)
+            ck_assert_int_eq(((const int64_t *)accel_tensor_data(tensor))[j], cases[i].expected[j]);
         ck_assert_int_eq(deletions, 1);
         accel_tensor_release(tensor);
     }

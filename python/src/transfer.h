@@ -5,9 +5,9 @@
 #include <Python.h>
 
 /* 0, or -1 with an exception set. */
-int transfer_send(PyObject *channel, PyObject *value, int64_t timeout_ns);
-int transfer_give(PyObject *channel, PyObject *value, int64_t timeout_ns);
+int transfer_send(PyObject *self, PyObject *value, int64_t timeout_ns);
+int transfer_give(PyObject *self, PyObject *value, int64_t timeout_ns);
 
-PyObject *transfer_receive(PyObject *channel, int64_t timeout_ns);
+PyObject *transfer_receive(PyObject *self, int64_t timeout_ns);
 
 #endif

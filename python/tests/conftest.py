@@ -1,6 +1,7 @@
 """Gives every test a runtime folder of its own, and checks what it leaves in its domain."""
 
 import gc
+import multiprocessing.forkserver
 import shutil
 import subprocess
 import tempfile
@@ -32,6 +33,8 @@ def runtime_folder(monkeypatch):
     folder = Path(tempfile.mkdtemp(prefix="accel-test-"))
     monkeypatch.setenv("ACCEL_RUNTIME_DIR", str(folder))
     yield folder
+    # A forkserver would give this folder to the next test's children.
+    multiprocessing.forkserver._forkserver._stop()
     # A domain with queued tensors or assigned variables outlives its members.
     for socket in folder.glob("*.sock"):
         run_accelctl("--runtime-dir", folder, "stop", socket.stem)

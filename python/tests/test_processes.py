@@ -101,6 +101,13 @@ def test_a_tensor_outlives_its_sender_and_its_forwarder(ctx):
     eventually(lambda: ctx.stats()["tensors"] == 0)
 
 
+def test_views_need_no_particular_daemon(ctx):
+    tensor, first_daemon = ctx.tensor([1, 2]), ctx.stats()["daemon_pid"]
+    os.kill(first_daemon, signal.SIGKILL)
+    eventually(lambda: ctx.stats()["daemon_pid"] != first_daemon)
+    assert tensor.numpy().tolist() == [1, 2]
+
+
 def test_a_forked_child_has_values_of_its_own(ctx):
     held = {"tensor": ctx.tensor([1, 2])}
     held["view"] = held["tensor"].numpy()
