@@ -3,9 +3,8 @@
 import os
 from typing import Any
 
-import harness
-
 import accel
+import harness
 
 PASSES = 2 if harness.QUICK else 21
 SIDE, POSITIONS = (64, 64) if harness.QUICK else (1024, 1024)

@@ -35,7 +35,7 @@ def measure(publisher: Models, size: float, stack: contextlib.ExitStack) -> None
         pids.append(worker.process.pid)
     daemon, huge = publisher.ask("domain")
     copies = sum(map(proportional_bytes, [*pids, int(daemon)])) / size
-    attach = statistics.median(attaching)
+    attach, whole = statistics.median(attaching), statistics.median(starting)
 
     print(f"workers: {WORKERS} on {size / 1e6:.0f} MB of weights, {huge:.0%} on huge pages")
     print(
@@ -46,9 +46,7 @@ def measure(publisher: Models, size: float, stack: contextlib.ExitStack) -> None
         f"  joining and touching each page {harness.format_seconds(attach):>10}"
         + (judged(attach <= MOST_SECONDS, "10 ms") if huge > 0.9 else "")
     )
-    print(
-        f"  the same, from before the exec {harness.format_seconds(statistics.median(starting)):>10}"
-    )
+    print(f"  the same, from before the exec {harness.format_seconds(whole):>10}")
 
 
 def main() -> None:

@@ -100,7 +100,7 @@ static struct block block_of(const struct job *job, int64_t item)
 {
     struct block block = job->whole;
     batch_select(
-        &job->batch, item / job->blocks,
+        &job->batch, item / job->blocks, OPERANDS,
         (struct matrix *[]){[OUT] = &block.out, [Q] = &block.q, [K] = &block.k, [V] = &block.v});
     const int64_t first = item % job->blocks * BLOCK_QUERIES;
     block.queries = block_length(block.queries - first);

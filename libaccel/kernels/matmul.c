@@ -60,7 +60,7 @@ static void multiply_parts(void *argument, int64_t begin, int64_t end)
         if (job->slices > 1)
             take_slice(job, item / parts, &product);
         else
-            batch_select(&job->batch, item / parts,
+            batch_select(&job->batch, item / parts, OPERANDS,
                          (struct matrix *[]){[C] = &product.c, [A] = &product.a, [B] = &product.b});
         if (parts > 1)
             cut_out(job, item % parts, &product);

@@ -42,14 +42,13 @@ static inline int64_t batch_size(const struct walk *batch)
 }
 
 /* Moves each array's matrix from the batch's first member to this one. */
-static inline void batch_select(const struct walk *batch, int64_t member,
-                                struct matrix *const *matrices)
+static inline void batch_select(const struct walk *batch, int64_t member, int count, struct matrix *const *matrices)
 {
     if (member == 0)
         return;
     struct walk there = *batch;
     walk_seek(&there, member);
-    for (int i = 0; i < batch->array_count; i++)
+    for (int i = 0; i < count; i++)
         matrices[i]->data = there.row.data[i];
 }
 

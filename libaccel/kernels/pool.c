@@ -32,7 +32,8 @@ struct hand {
     struct pool *pool;
 };
 
-struct pool {
+/* Its padding keeps what different threads write on different lines. */
+struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     atomic_bool busy; /* the exchange that sets it pairs with the release that clears it */
     uint32_t started; /* threads, counting the caller; under `busy` */
     size_t node;

@@ -23,7 +23,7 @@ struct TYPED(scratch) {
     T panel[PANEL_DEPTH * PANEL_WIDTH];
     T bias[WIDEST_BLOCK];
     T a[PRODUCT_FEW_ROWS * FEW_ROWS_DEPTH];
-    float sums[sizeof(T) == sizeof(float) ? BLOCK_ROWS * BLOCK_COLUMNS : 1]; /* of 16-bit results */
+    float sums[sizeof(T) == 4 ? BLOCK_ROWS * BLOCK_COLUMNS : 1]; /* of 16-bit results */
 };
 
 _Static_assert(sizeof(struct TYPED(scratch)) <= PRODUCT_SCRATCH_BYTES, "the scratch is too small");
