@@ -301,7 +301,8 @@ START_TEST(a_weight_that_is_used_transposed_has_a_dense_gradient)
     const double expected[2][6] = {{1, 2, 3, 10, 20, 30}, {1, 10, 2, 20, 3, 30}};
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 6; j++)
- ck_assert_double_eq(((const double *)accel_tensor_data(gradients[i]))[j], expected[i][j]);
+            ck_assert_double_eq(((const double *)accel_tensor_data(gradients[i]))[j],
+                                expected[i][j]);
 }
 END_TEST
 

@@ -42,7 +42,8 @@ static inline int64_t batch_size(const struct walk *batch)
 }
 
 /* Moves each array's matrix from the batch's first member to this one. */
-static inline void batch_select(const struct walk *batch, int64_t member, int count, struct matrix *const *matrices)
+static inline void batch_select(const struct walk *batch, int64_t member, int count,
+                                struct matrix *const *matrices)
 {
     if (member == 0)
         return;

@@ -33,7 +33,7 @@ struct hand {
 };
 
 /* Its padding keeps what different threads write on different lines. */
-struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+struct pool {         /* NOLINT(clang-analyzer-optin.performance.Padding) */
     atomic_bool busy; /* the exchange that sets it pairs with the release that clears it */
     uint32_t started; /* threads, counting the caller; under `busy` */
     size_t node;
