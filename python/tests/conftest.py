@@ -79,3 +79,17 @@ def ctx(request, runtime_folder):
             wait_until_empty(context)
             check = run_accelctl("check", DOMAIN)
             assert check.returncode == 0, check.stdout + check.stderr
+
+
+@pytest.fixture
+def eventually():
+    """eventually(condition) waits for what another process or thread does a moment later."""
+
+    def wait(condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, "it did not happen"
+            gc.collect()
+            time.sleep(0.005)
+
+    return wait
