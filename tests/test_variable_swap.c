@@ -248,6 +248,17 @@ START_TEST(a_frozen_writer_holds_up_no_reader_or_writer)
 }
 END_TEST
 
+START_TEST(equal_layers_share_huge_pages)
+{
+    enum { LAYER_BYTES = 9 << 20 };
+    accel_scope *scope = accel_scope_begin();
+    for (int i = 0; i < LAYERS; i++)
+        accel_tensor_new(cpu, ACCEL_UINT8, SHAPE(LAYER_BYTES));
+    ck_assert_uint_le(stats_of(context).bytes_reserved, LAYERS * LAYER_BYTES + (2 << 20));
+    assert_ok(accel_scope_end(scope));
+}
+END_TEST
+
 #define MODEL_BYTES (256 << 20)
 
 static void publish_and_leave(void *unused)
@@ -306,6 +317,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, reading_into_tensors_copies_only_what_changed, 0, KINDS);
     tcase_add_loop_test(tests, reading_into_tensors_that_do_not_fit_writes_none, 0, KINDS);
     tcase_add_test(tests, a_frozen_writer_holds_up_no_reader_or_writer);
+    tcase_add_test(tests, equal_layers_share_huge_pages);
     tcase_add_test(test_case_bare(suite, "unrelated processes"),
                    unrelated_workers_share_one_copy_across_restarts);
     return suite;

@@ -158,9 +158,11 @@ static accel_status carve(struct growth *growth, struct block_class class, uint6
  * little is left over at their ends. Near a limit, it is no larger than it must be. */
 static uint64_t segment_bytes(const struct growth *growth, struct block_class class)
 {
+    uint64_t population = slabs_population(growth->slabs, class.bucket);
     uint64_t blocks =
-        min_u64(slabs_population(growth->slabs, class.bucket) / 8, LARGEST_SPARE / class.bytes);
-    /* Up to as many as fill whole huge pages: two of 3 MiB, say. That is eight at most. */
+        min_u64(max_u64(population / 8, population >= 2), LARGEST_SPARE / class.bytes);
+    /* A size that keeps coming, as a model's layers do, gets as many as fill whole huge pages: two
+     * of 3 MiB, say. That is eight at most. */
     uint64_t grain = min_u64(class.bytes & -class.bytes, ACCEL_SHM_HUGE_PAGE);
     if (class.bytes >= ACCEL_SHM_HUGE_PAGE / 2 && blocks > 0)
         blocks = align_up(blocks, ACCEL_SHM_HUGE_PAGE / grain);

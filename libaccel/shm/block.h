@@ -16,13 +16,13 @@ struct block_class {
 /* The block for up to INT64_MAX bytes in a pool, which may have ACCEL_SHM_BUCKET_CELLS added.
  *
  * Each doubling has four classes, so a block is at most a quarter larger than was asked. Where that
- * would be more than a huge page, blocks are whole huge pages, and several sizes share a class. */
+ * would be more than 1 MiB, blocks are whole MiB, and several sizes share a class. */
 static inline struct block_class block_class_of(uint32_t pool, uint64_t bytes)
 {
     uint64_t last = bytes - (bytes != 0);
     unsigned step_bits = (63U ^ (unsigned)__builtin_clzll(last | 256)) - 2;
     uint32_t number = 4 * step_bits + (uint32_t)(last >> step_bits);
-    uint64_t slack = (((uint64_t)1 << step_bits) - 1) & (ACCEL_SHM_HUGE_PAGE - 1);
+    uint64_t slack = (((uint64_t)1 << step_bits) - 1) & (MIB - 1);
     return (struct block_class){(last | slack) + 1, pool | number << ACCEL_SHM_BUCKET_CLASS_SHIFT};
 }
 
