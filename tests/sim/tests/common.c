@@ -122,7 +122,7 @@ CUresult scale(CUdeviceptr to, CUdeviceptr from, int count, CUstream on)
         CUdeviceptr from, to;
         int count;
     } job = {from, to, count};
-    return LAUNCH("sample_scale", 3, 64, on, "", &job, &(double){2});
+    return LAUNCH("sample_scale", 3, 64, on, &(char){0}, &job, &(double){2});
 }
 
 Suite *test_suite(void)
