@@ -29,6 +29,8 @@ enum {
     ACCEL_SHM_MAX_NAMES = 1 << 17,
     ACCEL_SHM_MAX_ENDPOINTS = 1 << 20,
     ACCEL_SHM_MAX_NODES = 1 << 10,
+    ACCEL_SHM_MAX_GPUS = 1 << 7,
+    ACCEL_SHM_MAX_WINDOWS = 1 << 12,
     ACCEL_SHM_NAME_BYTES = 256,
     ACCEL_SHM_INTENT_LEVELS = 64,
     ACCEL_SHM_RECORD_DIMS = 8,
@@ -54,6 +56,11 @@ enum accel_shm_table {
     ACCEL_SHM_TABLES
 };
 
+/* Each GPU segment starts a window of offsets far above the heap. No page backs those, and adding
+ * one to the heap's address gives an address that faults. */
+#define ACCEL_SHM_WINDOWS_OFFSET (UINT64_C(1) << 54)
+#define ACCEL_SHM_WINDOW_BYTES (UINT64_C(1) << 40)
+
 /* A cell is one reference: the index of a record, or 0. */
 typedef _Atomic uint32_t accel_shm_cell;
 
@@ -66,7 +73,12 @@ struct accel_shm_intents {
     _Atomic uint32_t level[ACCEL_SHM_INTENT_LEVELS];
 };
 
-/* Only the daemon writes the header. Member N is alive while byte N of the file is locked. */
+struct accel_shm_uuid {
+    uint8_t bytes[16];
+};
+
+/* Only the daemon writes the header, though anyone may count up `recalls`. Member N is alive while
+ * byte N of the file is locked. */
 struct accel_shm_header {
     uint64_t magic;
     uint32_t version;
@@ -78,21 +90,26 @@ struct accel_shm_header {
     _Atomic uint32_t shelf_count;
     _Atomic uint64_t extent[ACCEL_SHM_TABLES]; /* in bytes; they never shrink */
     struct accel_shm_intents daemon_intents;
+    _Atomic uint32_t recalls;   /* a futex, which counts up after a segment is recalled */
+    _Atomic uint32_t gpu_count; /* stored after the entry that it adds */
+    struct accel_shm_uuid gpus[ACCEL_SHM_MAX_GPUS];
 };
 
 /* A pool says where memory is and how it was asked for. A bucket is a pool, what its blocks hold,
  * and their size class. */
 enum {
-    ACCEL_SHM_POOL_NODE_MASK = 0xffff,
-    ACCEL_SHM_POOL_HOST = 1 << 16,    /* tensors' elements, on that NUMA node */
-    ACCEL_SHM_POOL_CONTROL = 2 << 16, /* rings, and blocks that describe tensors */
+    ACCEL_SHM_POOL_NODE_MASK = ACCEL_SHM_MAX_NODES - 1,
+    ACCEL_SHM_POOL_GPU = ACCEL_SHM_MAX_NODES, /* with the GPU's number in the header, and no more */
+    ACCEL_SHM_POOL_HOST = 1 << 16,            /* tensors' elements, on that NUMA node */
+    ACCEL_SHM_POOL_CONTROL = 2 << 16,         /* rings, and blocks that describe tensors */
     ACCEL_SHM_POOL_KIND_MASK = 3 << 16,
     ACCEL_SHM_POOL_STRICT = 1 << 18,
     ACCEL_SHM_POOL_MUST_LOCK = 1 << 19,
     ACCEL_SHM_POOL_NEVER_LOCK = 1 << 20,
     ACCEL_SHM_CONTROL_POOL = ACCEL_SHM_POOL_CONTROL | ACCEL_SHM_POOL_NEVER_LOCK, /* the only one */
-    ACCEL_SHM_POOL_MASK = (1 << 23) - 1,
-    ACCEL_SHM_BUCKET_CELLS = 1 << 23, /* every word of every block is a cell */
+    ACCEL_SHM_POOL_MASK = (1 << 22) - 1,
+    ACCEL_SHM_BUCKET_CLOSED = 1 << 22, /* in a slab whose blocks must not be used again */
+    ACCEL_SHM_BUCKET_CELLS = 1 << 23,  /* every word of every block is a cell */
     ACCEL_SHM_BUCKET_CLASS_SHIFT = 24,
 };
 
@@ -100,15 +117,21 @@ enum {
     ACCEL_SHM_SEGMENT_BOUND = 1,
     ACCEL_SHM_SEGMENT_LOCKED = 2,
     ACCEL_SHM_SEGMENT_HUGE = 4,
+    ACCEL_SHM_SEGMENT_GRANTS = 7,
+    ACCEL_SHM_SEGMENT_CONDEMNED = 1 << 8, /* its slabs are closed, and it gets no more */
+    ACCEL_SHM_SEGMENT_RECALLED = 1 << 9,  /* it is empty, and goes once nobody is attached */
 };
 
-/* A range of the heap whose pages exist. Only the daemon writes it. To split one, it adds the upper
- * part and then shortens the lower, so two may overlap meanwhile. */
+/* A range of the heap whose pages exist, or of a window. Only the daemon writes it. To split one,
+ * it adds the upper part and then shortens the lower, so two may overlap meanwhile.
+ *
+ * A member that has given a segment to its CUDA driver is attached to it: it has a read lock on the
+ * segment's range of the file. The daemon changes the range only under a write lock. */
 struct accel_shm_segment {
     _Atomic uint64_t offset;
     _Atomic uint64_t bytes; /* 0 for an unused entry; stored last */
     uint32_t pool;
-    _Atomic uint32_t flags; /* ACCEL_SHM_SEGMENT_*: what the system granted */
+    _Atomic uint32_t flags; /* ACCEL_SHM_SEGMENT_*: what the system granted, and its fate */
     uint32_t keeper;        /* the member that reserved it, or 0 */
     uint32_t reserved;
 };
@@ -252,7 +275,7 @@ struct accel_shm_endpoint {
     uint32_t handle; /* the member's own number for it */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 392, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 2448, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");

@@ -34,6 +34,11 @@ enum accel_msg_type {
     ACCEL_MSG_CLOSE,   /* open.handle */
     ACCEL_MSG_FIFO,    /* open.handle: make that channel's FIFOs */
     ACCEL_MSG_RING,    /* open.handle: ring its bells, for a member that cannot */
+    ACCEL_MSG_GPU,     /* gpu -> index: its number in the domain */
+    ACCEL_MSG_FETCH,   /* window -> range, with that GPU segment attached */
+    ACCEL_MSG_RESTORE, /* window, with the GPU segment attached: for a daemon that has taken over */
+    ACCEL_MSG_RECALL,  /* memory.bucket: give back that GPU's idle segments */
+    ACCEL_MSG_QUARANTINE, /* record: never use its block again */
     /* For anyone. */
     ACCEL_MSG_STATS,  /* -> stats */
     ACCEL_MSG_LIST,   /* list -> entry, or NOT_FOUND after the last */
@@ -60,10 +65,13 @@ struct accel_msg_page {
     uint32_t reserved;
 };
 
+/* The daemon cannot make a GPU segment. Where it needs one, it replies with `shortage`, and the
+ * member asks again with one attached. */
 struct accel_msg_memory {
     uint64_t bytes;
     uint32_t bucket; /* without its size class */
     uint32_t reserved;
+    uint64_t attached_bytes; /* whole huge pages, or 0 */
 };
 
 struct accel_msg_open {
@@ -92,6 +100,9 @@ struct accel_msg_request {
         struct accel_msg_page page;
         struct accel_msg_memory memory;
         struct accel_msg_list list;
+        struct accel_shm_uuid gpu;
+        uint32_t window;
+        uint32_t record;
     };
 };
 
@@ -103,6 +114,9 @@ struct accel_msg_joined {
 struct accel_msg_range {
     uint64_t offset; /* in the heap */
     uint64_t bytes;
+    uint32_t segment;
+    uint32_t reserved;
+    uint64_t shortage; /* the best size for the GPU segment that the request needs first, or 0 */
 };
 
 struct accel_msg_stats {
@@ -117,6 +131,8 @@ struct accel_msg_stats {
     uint64_t variables;
     uint64_t daemon_pid;
     uint64_t quota_bytes;
+    uint64_t gpu_bytes_used;
+    uint64_t gpu_bytes_reserved;
 };
 
 /* One name; its text is the reply's. */
@@ -154,6 +170,6 @@ struct accel_msg_reply {
 
 static_assert(sizeof(struct accel_msg_preamble) == 8, "the preamble must never change");
 static_assert(sizeof(struct accel_msg_request) == 296, "messages changed");
-static_assert(sizeof(struct accel_msg_reply) == 504, "messages changed");
+static_assert(sizeof(struct accel_msg_reply) == 520, "messages changed");
 
 #endif

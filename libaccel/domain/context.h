@@ -11,8 +11,11 @@
 
 struct accel_device {
     accel_context *context;
-    uint32_t pool; /* its node, with the context's placement and pinning */
-    char name[12];
+    uint32_t pool; /* its GPU, or its node with the context's placement and pinning */
+    /* Stored with release once the GPU is open and named; pairs with device_gpu(). */
+    _Atomic(struct gpu *) gpu;
+    char name[44]; /* see device_name() */
+    char uuid[44];
 };
 
 /* One of the member's cells, with a count of the handles in this process that stand on it. So
@@ -47,9 +50,11 @@ struct accel_context {
     struct region region;
     atomic_bool diverted;   /* every thread must take the shared seat */
     char *orphaned_because; /* in a child that could not become a member; else NULL */
-    size_t device_count;
+    size_t device_count;    /* of nodes; a device for each GPU that the domain could have follows */
     accel_device *devices;
-    uint16_t device_of_node[ACCEL_SHM_MAX_NODES];
+    uint16_t device_of_node[2 * ACCEL_SHM_POOL_GPU];
+    /* NULL until a GPU is used. The exchange that sets it pairs with the acquire loads. */
+    _Atomic(struct gpu_memory *) gpu_memory;
     /* By thread number. Each is set under the lock, by its own thread. */
     struct seat *seats[THREAD_NUMBERS];
 
@@ -97,7 +102,18 @@ accel_status devices_create(accel_context *context, uint32_t policy);
 /* The device that a block of this bucket is on. Control blocks count as being on the first. */
 static inline const accel_device *device_of_bucket(const accel_context *context, uint32_t bucket)
 {
-    return &context->devices[context->device_of_node[bucket % ACCEL_SHM_MAX_NODES]];
+    return &context->devices[context->device_of_node[bucket % (2 * ACCEL_SHM_POOL_GPU)]];
 }
+
+static inline bool device_is_gpu(const accel_device *device)
+{
+    return device->pool & ACCEL_SHM_POOL_GPU;
+}
+
+/* For a GPU this loads the driver, if it can, to learn the ordinal. It keeps the last error. */
+const char *device_name(const accel_device *device);
+
+/* A GPU's nearest node, or the node itself. NULL on failure. */
+const accel_device *device_nearest(const accel_device *device);
 
 #endif

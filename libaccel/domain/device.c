@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "domain/context.h"
+#include "domain/gpu_device.h"
 #include "memory/host.h"
 #include "topology/topology.h"
 
@@ -12,7 +12,7 @@ accel_status devices_create(accel_context *context, uint32_t policy)
     if (status != ACCEL_OK)
         return status;
     context->device_count = topology_node_count();
-    context->devices = calloc(context->device_count, sizeof *context->devices);
+    context->devices = calloc(context->device_count + ACCEL_SHM_MAX_GPUS, sizeof *context->devices);
     if (!context->devices)
         return fail_no_memory();
     for (size_t i = 0; i < context->device_count; i++) {
@@ -22,6 +22,12 @@ accel_status devices_create(accel_context *context, uint32_t policy)
         device->context = context;
         device->pool = ACCEL_SHM_POOL_HOST | policy | node;
         snprintf(device->name, sizeof device->name, "CPU:%u", node);
+    }
+    for (uint32_t i = 0; i < ACCEL_SHM_MAX_GPUS; i++) {
+        accel_device *device = &context->devices[context->device_count + i];
+        device->context = context;
+        device->pool = ACCEL_SHM_POOL_GPU | i;
+        context->device_of_node[device->pool] = (uint16_t)(context->device_count + i);
     }
     return ACCEL_OK;
 }
@@ -42,13 +48,13 @@ const accel_device *accel_device_find(accel_context *context, const char *name)
         if (strcmp(context->devices[i].name, name) == 0)
             return &context->devices[i];
 
+    if (has_form(name, "GPU:"))
+        return report_pointer(__func__,
+                              (void *)device_of_ordinal(context, strtoul(name + 4, NULL, 10)));
     if (has_form(name, "CPU:"))
         error_set(ACCEL_NOT_FOUND, "there is no device %s; this host's NUMA nodes are %s to %s",
                   quoted(name).text, context->devices[0].name,
                   context->devices[context->device_count - 1].name);
-    else if (has_form(name, "GPU:"))
-        error_set(ACCEL_UNAVAILABLE, "%s is unavailable: this library has no GPU back end",
-                  quoted(name).text);
     else
         error_set(ACCEL_INVALID_ARGUMENT, "the device name %s is not of the form CPU:N or GPU:N",
                   quoted(name).text);
@@ -78,7 +84,7 @@ const accel_device *accel_device_at(accel_context *context, size_t index)
 
 const char *accel_device_name(const accel_device *device)
 {
-    return REPORT_IF_NULL(device) ? NULL : device->name;
+    return REPORT_IF_NULL(device) ? NULL : device_name(device);
 }
 
 accel_context *accel_device_context(const accel_device *device)
@@ -90,7 +96,9 @@ accel_status accel_device_bind_thread(const accel_device *device)
 {
     if (REPORT_IF_NULL(device))
         return error_status();
-    return report(__func__, topology_bind_thread((size_t)(device - device->context->devices)));
+    const accel_device *node = device_nearest(device);
+    return report(__func__, node ? topology_bind_thread((size_t)(node - node->context->devices))
+                                 : error_status());
 }
 
 accel_status accel_device_reserve(const accel_device *device, size_t bytes)

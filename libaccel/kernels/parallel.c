@@ -32,9 +32,11 @@ __attribute__((constructor)) static void prepare_for_forks(void)
     survives_forks = pthread_atfork(NULL, NULL, reset_pools) == 0;
 }
 
+/* What the host computes for a GPU, it does with the threads of the caller's node. */
 static size_t position_of(const accel_device *device)
 {
-    return (size_t)(device - device->context->devices);
+    return device_is_gpu(device) ? topology_current_node()
+                                 : (size_t)(device - device->context->devices);
 }
 
 static COLD uint32_t default_threads(size_t position)

@@ -86,15 +86,22 @@ static void map_cpus(void)
         hwloc_distances_release(host.hwloc, matrix);
 }
 
-static bool discover(void)
+/* The caller destroys *topology unless it is NULL, whatever the result. */
+static bool read_topology(hwloc_topology_t *topology, enum hwloc_type_filter_e pci)
 {
     /* Disallowed nodes are kept, since another member's tensor may be on one. */
     const unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
                                 HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
                                 HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING;
-    if (hwloc_topology_init(&host.hwloc) != 0 || hwloc_topology_set_flags(host.hwloc, flags) != 0 ||
-        hwloc_topology_set_cache_types_filter(host.hwloc, HWLOC_TYPE_FILTER_KEEP_NONE) != 0 ||
-        hwloc_topology_load(host.hwloc) != 0)
+    return hwloc_topology_init(topology) == 0 && hwloc_topology_set_flags(*topology, flags) == 0 &&
+           hwloc_topology_set_cache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE) == 0 &&
+           hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_PCI_DEVICE, pci) == 0 &&
+           hwloc_topology_load(*topology) == 0;
+}
+
+static bool discover(void)
+{
+    if (!read_topology(&host.hwloc, HWLOC_TYPE_FILTER_KEEP_NONE))
         return false;
 
     host.node_count = hwloc_get_nbobjs_by_depth(host.hwloc, HWLOC_TYPE_DEPTH_NUMANODE);
@@ -141,6 +148,22 @@ size_t topology_current_node(void)
         return 0;
     size_t cpu = (size_t)sched_getcpu();
     return host.node_of_cpu[cpu < host.cpu_count ? cpu : 0];
+}
+
+bool topology_node_of_pci(const char *bus_id, size_t *position)
+{
+    hwloc_topology_t buses = NULL;
+    hwloc_obj_t device = read_topology(&buses, HWLOC_TYPE_FILTER_KEEP_IMPORTANT)
+                             ? hwloc_get_pcidev_by_busidstring(buses, bus_id)
+                             : NULL;
+    int cpu =
+        device ? hwloc_bitmap_first(hwloc_get_non_io_ancestor_obj(buses, device)->cpuset) : -1;
+    if (buses)
+        hwloc_topology_destroy(buses);
+    if (cpu < 0 || (size_t)cpu >= host.cpu_count)
+        return false;
+    *position = host.node_of_cpu[cpu];
+    return true;
 }
 
 accel_status topology_bind_thread(size_t position)

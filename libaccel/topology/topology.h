@@ -14,6 +14,10 @@ unsigned topology_node_number(size_t position);
 /* The position of the nearest node to this thread that has memory which this process may use. */
 size_t topology_current_node(void);
 
+/* Finds the position of the node that a PCI device such as "0000:3b:00.0" is nearest to. It reads
+ * the buses each time, which takes milliseconds. False if it does not find the device. */
+bool topology_node_of_pci(const char *bus_id, size_t *position);
+
 /* Restricts this thread to the node's CPUs. */
 accel_status topology_bind_thread(size_t position);
 

@@ -1,4 +1,8 @@
-/* Device: a place where tensors live. "CPU:N" is NUMA node N. The context owns its devices. */
+/* Device: a place where tensors live. "CPU:N" is NUMA node N, and "GPU:N" is this process's CUDA
+ * device N. The context owns its devices.
+ *
+ * CUDA is loaded only by a call that names, counts or uses a GPU. A process that is forked after
+ * that can hold, send and release GPU tensors, but not use them. */
 #ifndef ACCEL_DEVICE_H
 #define ACCEL_DEVICE_H
 
@@ -9,25 +13,42 @@ ACCEL_BEGIN_DECLS
 typedef struct accel_device accel_device;
 
 /* Errors: INVALID_ARGUMENT for a name not of the form "CPU:N" or "GPU:N"; NOT_FOUND if the host has
- * no such node; UNAVAILABLE for a GPU, which this library has no back end for. */
+ * no such node, or the process sees fewer GPUs; UNAVAILABLE, with the cause, if it can use no GPU
+ * or not that one. */
 const accel_device *accel_device_find(accel_context *context, const char *name);
 
 /* The node that the calling thread runs on or, if this process may not use that node's memory, the
  * nearest one that it may. */
 const accel_device *accel_device_current(accel_context *context);
 
-/* The number of devices (0 on failure), and each in turn (INVALID_ARGUMENT past the last). */
+/* The number of the host's nodes (0 on failure), and each in turn (INVALID_ARGUMENT past the last).
+ * GPUs are not among them, so that listing loads no driver. */
 size_t accel_device_count(const accel_context *context);
 const accel_device *accel_device_at(accel_context *context, size_t index);
 
-/* "CPU:0" and so on. Owned by the device. */
+/* How many GPUs this process sees. With none, the last error says why, and no scope fails. */
+size_t accel_gpu_count(void);
+
+/* "CPU:0", "GPU:1" and so on, or the UUID of a GPU that this process cannot see. Owned by the
+ * device. */
 const char *accel_device_name(const accel_device *device);
+
+/* False for a node, and on failure. Loads no driver. */
+bool accel_device_is_gpu(const accel_device *device);
+
+/* A GPU's name in every process, as "GPU-" and its UUID; "" for a node. Owned by the device. */
+const char *accel_device_uuid(const accel_device *device);
+
+/* The node that is nearest to a GPU, which is the best for what is copied to it; or a node itself.
+ * Errors: UNAVAILABLE. */
+const accel_device *accel_device_nearest(const accel_device *device);
 
 /* The context that owns the device, borrowed. */
 accel_context *accel_device_context(const accel_device *device);
 
 /* Binds the calling thread to those of the device's cores that the process had when it first opened
- * a domain or, if it had none, to all of them. FAILED_PRECONDITION if its cpuset allows none. */
+ * a domain or, if it had none, to all of them. FAILED_PRECONDITION if its cpuset allows none. A
+ * GPU's cores are those of its nearest node. */
 accel_status accel_device_bind_thread(const accel_device *device);
 
 #define ACCEL_MAX_THREADS 256
