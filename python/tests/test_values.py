@@ -145,15 +145,17 @@ def test_nothing_leaks(ctx, channel):
     def measure(rounds):
         for _ in range(rounds):
             exercise()
+        # The interpreter keeps thousands of the attribute names that C code has looked up.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         counts = [sys.getrefcount(each) for each in (array, text, tensor, narrow, channel, ctx)]
         return counts, tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        (counts, before), (later_counts, after) = measure(200), measure(500)
+        (counts, before), (later_counts, after) = measure(100), measure(300)
     finally:
         tracemalloc.stop()
     assert later_counts == counts
-    assert after - before < 500 * 16
+    assert after - before < 300 * 16
     assert ctx.stats()["tensors"] == 2
