@@ -148,6 +148,7 @@ def test_nothing_leaks(ctx, channel):
         # The interpreter keeps thousands of the attribute names that C code has looked up.
         (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
+        sys._clear_type_cache()  # which keeps the names that were looked up
         counts = [sys.getrefcount(each) for each in (array, text, tensor, narrow, channel, ctx)]
         return counts, tracemalloc.get_traced_memory()[0]
 
