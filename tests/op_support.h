@@ -37,7 +37,9 @@ static inline void use_instruction_set(int n)
         accel_tensor *dense_ = accel_tensor_copy(tensor, NULL);                                    \
         ck_assert_msg(dense_, "%s", accel_last_error());                                           \
         ck_assert_int_eq(accel_tensor_elements(dense_), sizeof expected_ / sizeof(type));          \
-        ck_assert_mem_eq(accel_tensor_data(dense_), expected_, sizeof expected_);                  \
+        ck_assert_msg(                                                                             \
+            !memcmp(accel_tensor_data(dense_), (const void *)expected_, sizeof expected_),         \
+            "%s differs", #tensor);                                                                \
     } while (0)
 
 #endif

@@ -13,8 +13,8 @@ enum { WALK_MAX_ARRAYS = 4 };
 /* A tensor's layout, which a kernel may reshape for its own use. It owns nothing. */
 struct array {
     char *data;
-    accel_dtype dtype;
     int64_t element_bytes;
+    accel_dtype dtype;
     int ndim;
     int64_t shape[ACCEL_MAX_RANK];
     int64_t strides[ACCEL_MAX_RANK]; /* in elements */

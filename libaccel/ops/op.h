@@ -173,13 +173,13 @@ struct op {
     op_kernel_fn *kernel;         /* NULL if the result is never fresh */
     op_gradient_fn *gradient;     /* NULL if there is none */
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
+    int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
     op_gradients_fn *gradients;   /* instead of `gradient` */
     union {                       /* for the kernels that several ops share */
         enum map map;
         enum lane_function lane_function;
         struct reduction reduction;
     };
-    int optional_inputs; /* how many of the last inputs may be NULL, and so not count */
 };
 
 extern const struct op op_table[OP_LIMIT];

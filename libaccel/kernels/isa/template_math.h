@@ -84,7 +84,7 @@ static ALWAYS_INLINE void TYPED(apply)(VECTOR (*f)(VECTOR), TYPED(block) * block
  * they are only terms or weights, exp(x) is keep_normal(x, exp(tame(x))). */
 static ALWAYS_INLINE bool TYPED(underflows)(T x)
 {
-    return x < (sizeof(T) == sizeof(float) ? -87 : -708);
+    return x < _Generic(x, float : -87, double : -708);
 }
 
 static ALWAYS_INLINE T TYPED(tame)(T x)

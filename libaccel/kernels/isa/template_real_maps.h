@@ -36,6 +36,8 @@ static ALWAYS_INLINE void TYPED(apply_directly)(VECTOR (*f)(VECTOR), T *out, con
         TYPED(apply_directly)(TYPED(vector_##name), data[0], data[1], count);                      \
     }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are names or statements. */
+
 /* Within a loop over blocks: fills one with function(argument), where x is the last input. */
 #define FILL_BLOCK(name, function, argument)                                                       \
     TYPED(block) name;                                                                             \
@@ -63,6 +65,8 @@ static ALWAYS_INLINE void TYPED(apply_directly)(VECTOR (*f)(VECTOR), T *out, con
             }                                                                                      \
         }                                                                                          \
     }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The logistic function of z comes in two halves, around an exponential that cannot overflow. */
 static ALWAYS_INLINE T TYPED(logistic_exponent)(T z)
