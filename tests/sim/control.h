@@ -24,7 +24,7 @@ struct cusim {
 
     /* Makes the nth such call from now return `error` and do nothing. An nth of 0 means every one,
      * and an error of 0 none. */
-    void (*fail)(const char *name, uint64_t nth, int error);
+    void (*fail_call)(const char *name, uint64_t nth, int error);
 
     /* Work submitted after hold() does not start before release(). */
     void (*hold)(void *stream);

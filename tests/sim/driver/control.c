@@ -31,7 +31,7 @@ static uint64_t calls(const char *name)
     return calls_made(name);
 }
 
-static void fail(const char *name, uint64_t nth, int error)
+static void fail_call(const char *name, uint64_t nth, int error)
 {
     LOCKED();
     calls_fail(name, nth, error);
@@ -113,7 +113,7 @@ static pid_t executor_now(void)
 }
 
 EXPORTED const struct cusim cusim_controls = {
-    calls,          fail,  hold,    release,      delay,     fault,
+    calls, fail_call,  hold,    release,      delay,     fault,
     tolerate_races, races, pending, device_bytes, usage_now, executor_now,
 };
 
