@@ -29,6 +29,7 @@
 #include <accel/optimizer.h>
 #include <accel/scope.h>
 #include <accel/status.h>
+#include <accel/stream.h>
 #include <accel/tape.h>
 #include <accel/tensor.h>
 #include <accel/variable.h>

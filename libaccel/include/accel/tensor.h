@@ -75,8 +75,13 @@ accel_tensor *accel_tensor_view(accel_tensor *tensor, int ndim, const int64_t *s
                                 const int64_t *strides, int64_t offset);
 
 /* The same values, row-major, in new storage on `device`, which may be of another context; NULL
- * means the tensor's own. No tape records it. INVALID_ARGUMENT for a variant. */
+ * means the tensor's own. No tape records it. A copy to a GPU is only queued, and one to the host
+ * has finished on return. INVALID_ARGUMENT for a variant. */
 accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device);
+
+/* Copies the elements, from any device, to `bytes` of plain host memory in row-major order.
+ * INVALID_ARGUMENT for a variant, or if `bytes` is not their size. */
+accel_status accel_tensor_to_data(const accel_tensor *tensor, void *data, size_t bytes);
 
 /* Frees the handle, and the storage if nobody else holds it. */
 void accel_tensor_release(accel_tensor *tensor);
@@ -102,13 +107,19 @@ enum {
 unsigned accel_tensor_storage_flags(const accel_tensor *tensor);
 
 /* The first element, for reading, borrowed until the handle is released or mutated. Not NULL for an
- * empty tensor. INVALID_ARGUMENT for a variant. */
+ * empty tensor. INVALID_ARGUMENT for a variant.
+ *
+ * On a GPU it is a device pointer, and the call waits until the elements are ready. The caller's
+ * own work on it must finish before the handle goes; accel_stream_begin() needs neither wait. */
 const void *accel_tensor_data(const accel_tensor *tensor);
 
 /* The first element, for writing. Gives the handle a new identity. If anyone else holds the
  * storage, or elements overlap, it first moves the handle to a row-major copy, so read the strides
  * afterwards. Write only until the tensor is next shared, or the process forks. Errors: as
- * accel_tensor_copy(). */
+ * accel_tensor_copy().
+ *
+ * On a GPU it is a device pointer, and the call waits for all earlier work on the storage. The
+ * caller's own writes must finish before accel next gets the tensor. */
 void *accel_tensor_mutable_data(accel_tensor *tensor);
 
 /* Maps the tensor's pages into this process now, so that the first access takes no page fault. For

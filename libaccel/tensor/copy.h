@@ -1,0 +1,22 @@
+/* Moving elements between any two devices, and plain host memory. The tensors have passed
+ * tensor_check_dense(). Whatever fills host memory has finished on return, so a host tensor is
+ * always ready; whatever fills a GPU's is only queued. */
+#ifndef ACCEL_TENSOR_COPY_H
+#define ACCEL_TENSOR_COPY_H
+
+#include "tensor/tensor.h"
+
+/* In these three `to` is contiguous, and the caller may write it. */
+
+/* From a tensor of the same dtype and number of elements, with any strides, on any device. */
+accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from);
+
+/* From plain memory, at those strides or row-major for NULL. It is free again on return. */
+accel_status tensor_load(const accel_tensor *to, const void *data, const int64_t *strides);
+
+accel_status tensor_clear(const accel_tensor *to);
+
+/* Stores the elements in plain memory, row-major. */
+accel_status tensor_store(const accel_tensor *from, void *data);
+
+#endif

@@ -1,0 +1,33 @@
+/* Tensors on a GPU. Their `data` is an address that no page backs: host code must not follow it. */
+#ifndef ACCEL_TENSOR_GPU_H
+#define ACCEL_TENSOR_GPU_H
+
+#include "gpu/work.h"
+#include "tensor/pack.h"
+
+static inline bool tensor_is_on_gpu(const accel_tensor *tensor)
+{
+    return device_is_gpu(tensor->device);
+}
+
+static inline struct gpu_operand tensor_operand(const accel_tensor *tensor)
+{
+    return (struct gpu_operand){tensor->device, tensor->hold, tensor->data};
+}
+
+/* The device pointer of the first element, for work to read or write; see gpu/work.h. */
+static inline CUdeviceptr gpu_read(struct gpu_work *work, const accel_tensor *tensor)
+{
+    return gpu_read_block(work, tensor_operand(tensor));
+}
+
+static inline CUdeviceptr gpu_write(struct gpu_work *work, const accel_tensor *tensor)
+{
+    return gpu_write_block(work, tensor_operand(tensor));
+}
+
+/* The first element's device pointer, once the elements are ready and, for writing, no stream of
+ * this process reads them any more. NULL on failure. */
+void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing);
+
+#endif
