@@ -61,11 +61,19 @@ $(SIM)/samples.fatbin: tests/sim/samples.cu
 TEST_PROGRAMS += $(BUILD)/tests/test_simulator
 test-programs: $(BUILD)/tests/test_simulator
 
-$(BUILD)/tests/test_simulator: $(call objects,tests/sim/tests/*.c) $(TEST_SUPPORT) $(SHARED_LIBRARY) \
-	| $(PROGRAMS) $(SIMULATOR) $(SIM)/samples.fatbin
+$(BUILD)/tests/test_simulator: $(call objects,tests/sim/tests/*.c tests/sim/wire.c) $(TEST_SUPPORT) \
+	$(SHARED_LIBRARY) | $(PROGRAMS) $(SIMULATOR) $(SIM)/samples.fatbin
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) $(SIM)/libcuda.so.1 $(SIM)/libcublas.so.13 \
 		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../sim' $(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
+
+# For real hardware. Like the simulator it is never sanitized; it needs only a driver to run.
+test-programs: $(BUILD)/tests/gpu-questions
+
+$(BUILD)/tests/gpu-questions: $(call sim_objects,tests/gpu/questions/*.c tests/sim/wire.c) \
+	| $(SIM)/libcuda.so.1
+	@mkdir -p $(@D)
+	$(SIM_CC) -pthread $^ $(SIM)/libcuda.so.1 -ldl -o $@
 
 -include $(shell find $(SIM)/obj -name '*.d' 2>/dev/null)
 endif

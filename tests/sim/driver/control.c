@@ -113,8 +113,8 @@ static pid_t executor_now(void)
 }
 
 EXPORTED const struct cusim cusim_controls = {
-    calls, fail_call,  hold,    release,      delay,     fault,
-    tolerate_races, races, pending, device_bytes, usage_now, executor_now,
+    calls,          fail_call, hold,    release,      delay,     fault,
+    tolerate_races, races,     pending, device_bytes, usage_now, executor_now,
 };
 
 /* A context's own objects go with it, so only those of a retained one are counted. */

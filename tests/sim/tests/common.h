@@ -3,6 +3,7 @@
 #define TESTS_SIM_TESTS_COMMON_H
 
 #include "tests/sim/control.h"
+#include "tests/sim/protocol.h"
 #include "tests/support/members.h"
 
 #include <cuda.h>
@@ -54,6 +55,9 @@ CUfunction sample(const char *name);
 
 /* Doubles floats. */
 CUresult scale(CUdeviceptr to, CUdeviceptr from, int count, CUstream on);
+
+/* A granule that begins with 42, from a killed child in which it had that address. */
+int exported_by_the_dead(CUdeviceptr *address);
 
 void add_state_tests(Suite *suite);
 void add_memory_tests(Suite *suite);
