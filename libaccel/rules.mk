@@ -2,7 +2,8 @@
 
 # What the compiler needs to vectorise them. Nothing here links OpenMP, or changes how NaN and
 # infinity behave. Under a sanitizer nothing vectorises, which clang would warn of.
-VECTOR_FLAGS := -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=fast -Wno-pass-failed
+VECTOR_FLAGS := -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=fast -Wno-pass-failed \
+	$(if $(SANITIZE),-DSANITIZED)
 
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl

@@ -1,5 +1,4 @@
 /* The pool of host memory: growth, waste, reuse, giving back, placement and devices. */
-#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,10 +7,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tests/support/confine.h"
 #include "tests/support/members.h"
 
 #define KIB ((int64_t)1 << 10)
-#define MIB ((int64_t)1 << 20)
 
 static accel_tensor *of_bytes(const accel_device *device, int64_t bytes)
 {
@@ -323,18 +322,6 @@ START_TEST(binding_gives_a_thread_the_cores_of_its_device)
     assert_fails(accel_device_bind_thread(NULL), ACCEL_INVALID_ARGUMENT, "device is NULL");
 }
 END_TEST
-
-/* As `taskset -a` does. A sanitizer may have a thread of its own. */
-static void confine_every_thread(const cpu_set_t *cpus)
-{
-    DIR *threads = opendir("/proc/self/task");
-    ck_assert_ptr_nonnull(threads);
-    for (const struct dirent *entry; (entry = readdir(threads));)
-        if (entry->d_name[0] != '.')
-            require(sched_setaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof *cpus, cpus) ==
-                    0);
-    closedir(threads);
-}
 
 START_TEST(binding_keeps_within_what_the_process_was_given)
 {

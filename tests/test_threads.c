@@ -178,6 +178,7 @@ START_TEST(the_threads_keep_to_the_cpus_that_the_process_was_given)
 {
     unsetenv("ACCEL_THREADS");
     const cpu_set_t one = stay_on_this_cpu();
+    confine_every_thread(&one);
     open_domain();
     ck_assert_uint_eq(accel_device_threads(cpu), 1);
     assert_helper_is_bound_to(one);

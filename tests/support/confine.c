@@ -1,5 +1,6 @@
 #include "tests/support/confine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -194,4 +195,15 @@ accel_tensor *bytes_on(accel_context *member, int64_t bytes)
 {
     require(member);
     return accel_tensor_new(accel_device_current(member), ACCEL_UINT8, 1, &bytes);
+}
+
+void confine_every_thread(const cpu_set_t *cpus)
+{
+    DIR *threads = opendir("/proc/self/task");
+    ck_assert_ptr_nonnull(threads);
+    for (const struct dirent *entry; (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            require(sched_setaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof *cpus, cpus) ==
+                    0);
+    closedir(threads);
 }

@@ -3,6 +3,8 @@
 #ifndef TESTS_SUPPORT_CONFINE_H
 #define TESTS_SUPPORT_CONFINE_H
 
+#include <sched.h>
+
 #include "tests/support/support.h"
 
 #define MIB ((int64_t)1 << 20)
@@ -28,6 +30,9 @@ void prepare_for_first_user(void);
 
 /* The path of a file in the runtime folder, valid until the next call. */
 const char *runtime_path(const char *name);
+
+/* As `taskset -a` does. A sanitizer may have a thread of its own. */
+void confine_every_thread(const cpu_set_t *cpus);
 
 /* Lowers both the soft and the hard limit. */
 bool limit_resource(int resource, int64_t most);

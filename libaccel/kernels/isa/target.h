@@ -37,7 +37,9 @@
 /* The loop's iterations are independent, even if an input is the output. */
 #define simd_for _Pragma("omp simd") for
 /* Lets the small arrays that the loop indexes live in registers. */
-#if defined(__clang__)
+#if defined(SANITIZED)
+#define unrolled_for for /* checks on every unrolled access take minutes to compile */
+#elif defined(__clang__)
 #define unrolled_for _Pragma("clang loop unroll(full)") for
 #else
 #define unrolled_for _Pragma("GCC unroll 16") for
