@@ -7,7 +7,7 @@ bytes and not tensors, and shared_memory has one fixed buffer that nobody owns.
 import ctypes
 import multiprocessing
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -18,6 +18,11 @@ from harness import QUICK, Block, interleave, peer, report
 
 BYTES = 4096
 FAST, SLOW, PASSES = (20, 3, 2) if QUICK else (2000, 100, 15)
+QUEUES = DROP_IN, TORCH, TUNED = (
+    "accel.multiprocessing.Queue",
+    "torch.multiprocessing.Queue",
+    "torch, SimpleQueue and file_system",
+)
 
 
 def over_channels() -> AbstractContextManager[Block]:
@@ -101,26 +106,42 @@ def over_iceoryx2(iox: Any) -> AbstractContextManager[Block]:
     )
 
 
+@contextmanager
+def over_named_files(torch: Any, make_tensor: Callable[[], Any]) -> Iterator[Block]:
+    """torch at its fastest: no feeder thread, and no connection to pass each descriptor."""
+    default = torch.multiprocessing.get_sharing_strategy()
+    choose = torch.multiprocessing.set_sharing_strategy
+
+    def block() -> float:
+        choose("file_system")
+        seconds = trips()
+        choose(default)
+        return seconds
+
+    choose("file_system")  # for the child
+    with over_queues(torch.multiprocessing.SimpleQueue, make_tensor, SLOW) as trips:
+        choose(default)
+        yield block
+
+
 def main() -> None:
     torch, iceoryx2 = peer("torch"), peer("iceoryx2")
     with ExitStack() as stack:
         start = stack.enter_context
         blocks: dict[str, Block | None] = {"accel channels": start(over_channels())}
-        queues = {
-            "accel.multiprocessing.Queue": (accel.multiprocessing.Queue, FAST),
-            "torch.multiprocessing.Queue": (multiprocessing.Queue, SLOW),
-            "torch.multiprocessing.SimpleQueue": (multiprocessing.SimpleQueue, SLOW),
-        }
-        # torch's queues are multiprocessing's, once torch has been imported.
-        for name, (make, count) in queues.items():
-            blocks[name] = torch and start(over_queues(make, torch.zeros(BYTES // 4).clone, count))
+        blocks |= dict.fromkeys(QUEUES)
+        if torch:
+            new = torch.zeros(BYTES // 4).clone
+            blocks[DROP_IN] = start(over_queues(accel.multiprocessing.Queue, new, FAST))
+            blocks[TORCH] = start(over_queues(torch.multiprocessing.Queue, new, SLOW))
+            blocks[TUNED] = start(over_named_files(torch, new))
         blocks["shared_memory and semaphores"] = start(over_shared_memory())
         blocks["iceoryx2"] = iceoryx2 and start(over_iceoryx2(iceoryx2))
         medians = interleave(blocks, PASSES)
-    report("Round trip of a 4 KiB tensor", medians, {"torch.multiprocessing.Queue": 100})
+    report("Round trip of a 4 KiB tensor", medians, {TORCH: 100})
     if torch:
-        drop_in = {name: medians[name] for name in queues}
-        report("The same, from the drop-in queue", drop_in, {"torch.multiprocessing.Queue": 20})
+        drop_in = {name: medians[name] for name in QUEUES}
+        report("The same, from the drop-in queue", drop_in, {TORCH: 20})
 
 
 if __name__ == "__main__":

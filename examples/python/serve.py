@@ -10,17 +10,17 @@ import accel.torch
 
 NAME = sys.argv[1] if len(sys.argv) > 1 else "openai-community/gpt2"
 PROMPT, STEPS = torch.tensor([[464, 3139, 286, 4881, 318]]), 3
+with torch.device("meta"):  # no memory for weights of its own
+    served = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(NAME))
 
 
 def serve(worker: int, weights: accel.Variable) -> None:
-    with torch.device("meta"):  # no memory for weights of its own
-        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(NAME))
     weights.wait(0)
-    attachment, version = accel.torch.attach(model, weights), 0
+    attachment, version = accel.torch.attach(served, weights), 0
     while version < STEPS:
         weights.wait(version)  # a real server would wait for a request
         version = attachment.refresh()
-        token = model(PROMPT).logits[0, -1].argmax()
+        token = served(PROMPT).logits[0, -1].argmax()
         print(f"worker {worker}, version {version}: token {token}\n", end="", flush=True)
 
 

@@ -10,6 +10,12 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples" / "python"
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """torch's threads spin, which starves the other processes on a small machine."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 def run(name, *arguments):
     command = [sys.executable, EXAMPLES / name, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)

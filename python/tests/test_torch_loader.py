@@ -141,6 +141,11 @@ def test_a_workers_exception_is_raised_here():
         list(DataLoader(Computed(lambda index: torch.ones(index + 1)), 2, num_workers=1))
 
 
+def test_a_batch_that_cannot_be_pickled_is_an_error():
+    with pytest.raises(TypeError, match=r"(?s)sending a batch.*pickle 'generator'"):
+        list(DataLoader(range(4), num_workers=1, collate_fn=lambda batch: (n for n in batch)))
+
+
 def test_a_killed_worker_is_an_error_and_leaks_nothing(eventually):
     def item(index):
         if index == 5:

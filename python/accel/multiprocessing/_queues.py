@@ -27,6 +27,7 @@ _queues: "weakref.WeakSet[Queue[Any]]" = weakref.WeakSet()
 
 def _after_fork() -> None:
     for inherited in _queues:
+        inherited._backlog.messages.clear()  # the parent's to send
         inherited._begin()
 
 

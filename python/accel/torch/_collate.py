@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import torch
+from torch._utils import ExceptionWrapper
 from torch.utils.data._utils import collate
 
 import accel
@@ -19,6 +20,15 @@ class BatchQueue(Queue[Any]):
     def __init__(self) -> None:
         super().__init__()
         self._device = self.context.device
+
+    def put(self, obj: Any, block: bool = True, timeout: float | None = None) -> None:
+        """A batch that cannot be sent is reported as one that could not be made."""
+        try:
+            super().put(obj, block, timeout)
+        except Exception:
+            position, _ = obj
+            error = ExceptionWrapper(where="while a DataLoader worker was sending a batch")
+            super().put((position, error), block, timeout)
 
     def _packer(self) -> Packer:
         return _BatchPacker(self.context, self._device)
