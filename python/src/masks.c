@@ -2,6 +2,26 @@
 
 #include <accel/ops.h>
 
+/* Whether it is bool, or an integer that comparisons take only as int64, which holds it exactly. */
+static bool is_compared_as_int64(accel_dtype dtype)
+{
+    return dtype < ACCEL_UINT64 && dtype != ACCEL_INT32 && dtype != ACCEL_INT64;
+}
+
+accel_tensor *compare_any(accel_tensor *(*relation)(accel_tensor *a, accel_tensor *b),
+                          accel_tensor *a, accel_tensor *b)
+{
+    accel_dtype dtype = accel_tensor_dtype(a);
+    if (!is_compared_as_int64(dtype) || accel_tensor_dtype(b) != dtype)
+        return relation(a, b);
+    accel_tensor *wide_a = accel_cast(a, ACCEL_INT64);
+    accel_tensor *wide_b = wide_a ? accel_cast(b, ACCEL_INT64) : NULL;
+    accel_tensor *result = wide_b ? relation(wide_a, wide_b) : NULL;
+    accel_tensor_release(wide_b);
+    accel_tensor_release(wide_a);
+    return result;
+}
+
 /* These three take over their input, and pass a failure on. */
 
 static accel_tensor *then_cast(accel_tensor *x, accel_dtype dtype)

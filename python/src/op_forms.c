@@ -2,6 +2,7 @@
 
 #include <accel/ops.h>
 
+#include "python/src/masks.h"
 #include "python/src/work.h"
 
 static double no_work(const struct op_call *call)
@@ -56,6 +57,11 @@ static accel_tensor *unary(const struct op *op, const struct op_call *call)
 static accel_tensor *binary(const struct op *op, const struct op_call *call)
 {
     return op->binary(call->inputs[0], call->inputs[1]);
+}
+
+static accel_tensor *compare(const struct op *op, const struct op_call *call)
+{
+    return compare_any(op->binary, call->inputs[0], call->inputs[1]);
 }
 
 static accel_tensor *ternary(const struct op *op, const struct op_call *call)
@@ -205,6 +211,7 @@ const struct form
 
     UNARY = FORM(unary, work_of_inputs, X),
     BINARY = FORM(binary, work_of_elements, NEEDS("a", VALUE), NEEDS("b", VALUE)),
+    COMPARISON = FORM(compare, work_of_elements, NEEDS("a", VALUE), NEEDS("b", VALUE)),
     WHERE = FORM(ternary, work_of_elements, NEEDS("condition", INDEX), NEEDS("a", VALUE),
                  NEEDS("b", VALUE)),
     CAST = FORM(cast, work_of_inputs, X, NEEDS("dtype", DTYPE)),

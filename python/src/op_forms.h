@@ -6,7 +6,7 @@
 
 /* Those of several ops, each of which names its C function. */
 extern const struct form UNARY, SHARING, BINARY, REDUCTION, ALONG_AXIS, SHAPED, UNIFORM, NORMAL;
-extern const struct form WHERE, CROSS_ENTROPY, PRODUCT, LINEAR, ATTENTION;
+extern const struct form COMPARISON, WHERE, CROSS_ENTROPY, PRODUCT, LINEAR, ATTENTION;
 
 /* Those that call their own. */
 extern const struct form SCALAR, FILL, ARANGE, PERMUTATION, CAST, LAYER_NORM, RMS_NORM;

@@ -51,6 +51,8 @@ static int read_number(const struct parameter *parameter, PyObject *object, stru
     call->numbers[at] = PyFloat_AsDouble(object);
     if (call->numbers[at] == -1 && PyErr_Occurred())
         return -1;
+    if (PyBool_Check(object) && strcmp(parameter->name, "value") == 0)
+        call->dtype = ACCEL_BOOL; /* unless a later argument says otherwise */
     if (!PyIndex_Check(object) || is_tensor(object))
         call->has_fraction = true;
     else if (fabs(call->numbers[at]) >= 0x1p53) {

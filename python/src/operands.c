@@ -99,7 +99,13 @@ static PyObject *convert_foreign(PyObject *object, const accel_device *device, a
 PyObject *operand_convert(PyObject *object, const accel_device *device, accel_dtype dtype)
 {
     PyObject *value = operand_read(object);
-    if (value && !is_tensor(value))
+    if (!value || is_tensor(value))
+        return value;
+    /* Copying a variable's list of Tensors into one would cut off their gradients. */
+    if (is_variable(object) && !PyNumber_Check(value))
+        Py_SETREF(value, PyErr_Format(PyExc_TypeError, "%R holds a %s, not a tensor or a number",
+                                      object, Py_TYPE(value)->tp_name));
+    else
         Py_SETREF(value, convert_foreign(value, device, dtype));
     return value;
 }

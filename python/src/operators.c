@@ -64,7 +64,7 @@ static PyObject *compare(PyObject *a, PyObject *b, int relation)
     static binary_fn *const functions[] = {
         [Py_LT] = accel_less,      [Py_LE] = accel_less_equal, [Py_EQ] = accel_equal,
         [Py_NE] = accel_not_equal, [Py_GT] = accel_greater,    [Py_GE] = accel_greater_equal};
-    return elementwise(functions[relation], a, b);
+    return run_binary(&COMPARISON, functions[relation], a, b);
 }
 
 static PyObject *run_unary(const struct form *form, accel_tensor *(*function)(accel_tensor *),

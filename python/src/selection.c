@@ -68,7 +68,8 @@ static int read_entry(struct entry *entry, const accel_device *device)
         entry->kind = ELLIPSIS;
     else if (PySlice_Check(object))
         entry->kind = SLICE;
-    else if (!PyBool_Check(object) && PyIndex_Check(object) && !PyObject_CheckBuffer(object))
+    else if (PyLong_Check(object) ? !PyBool_Check(object)
+                                  : PyIndex_Check(object) && !is_operand(object))
         entry->kind = INTEGER;
     else if (is_operand(object) || PyRange_Check(object))
         return read_array(entry, device);

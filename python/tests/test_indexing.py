@@ -7,6 +7,8 @@ import pytest
 
 import accel
 
+pytestmark = pytest.mark.filterwarnings("ignore:Out of bound index found")
+
 
 def random_array(rng, dtype="float64"):
     shape = [rng.choice([0, 1, 2, 3, 3, 4, 4, 5]) for _ in range(rng.randrange(5))]
@@ -127,6 +129,14 @@ def test_tensors_are_indices(ctx):
     assert t[ctx.tensor([-2, 0])].tolist() == [4, 3]
     assert t[t.argmax()].item() == 4
     assert t[[]].shape == (0,)
+
+
+def test_torchs_tensors_are_indices(ctx):
+    torch = pytest.importorskip("torch")
+    t = ctx.tensor([3, 4])
+    assert t[torch.tensor(1)].tolist() == 4
+    assert t[torch.tensor([1])].tolist() == [4]
+    assert t[torch.tensor(True)].tolist() == [[3, 4]]
 
 
 def test_only_holder_is_written_in_place(ctx):

@@ -122,6 +122,7 @@ def test_sources(ctx):
     check(ctx.arange(4), np.arange(4))
     check(accel.arange(ctx, 1, 2, 0.25), np.arange(1, 2, 0.25, "float32"))
     check(ctx.fill((2, 1), 7, "uint8", device=ctx.device), np.full((2, 1), 7, "uint8"))
+    check(ctx.fill(2, True), np.full(2, True))
     check(ctx.scalar(0.5), np.float32(0.5))
     assert sorted(ctx.random_permutation(9, seed=1).tolist()) == list(range(9))
     uniform = ctx.random_uniform(4000, low=2, high=3, seed=1).numpy()
@@ -143,6 +144,13 @@ def test_operators_broadcast_with_anything_on_either_side(ctx):
         function = getattr(operator, chance.choice(names))
         check(function(ctx.tensor(a), other), function(a, b))
         check(function(other, ctx.tensor(a)), function(b, a))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "uint8", "uint16", "uint32"])
+def test_narrow_integers_compare(ctx, dtype):
+    array = np.array([0, 1, -1]).astype(dtype)
+    check(ctx.tensor(array) > 0, array > 0)
+    check(accel.equal(ctx.tensor(array), array[::-1]), array == array[::-1])
 
 
 def test_other_operators(ctx):

@@ -41,6 +41,8 @@ def test_holds_whatever_a_channel_carries(ctx):
     v.assign({"w": np.arange(3), "step": 7, "tags": ("a", None)})
     v.assign_item("step", 8)
     value = v.read()
+    with pytest.raises(TypeError, match="holds a dict"):
+        value["w"] * v
     assert (value["w"].tolist(), value["step"], value["tags"]) == ([0, 1, 2], 8, ("a", None))
 
 
