@@ -23,9 +23,9 @@ static accel_status print_figures(const struct invocation *invocation, const str
         if (invocation->json)
             json_object_set_new(object, figures[i].name, figure_json(figures[i].value));
         else if (strstr(figures[i].name, "bytes"))
-            printf("%-15s %s\n", figures[i].name, bytes_text(figures[i].value).text);
+            printf("%-18s %s\n", figures[i].name, bytes_text(figures[i].value).text);
         else
-            printf("%-15s %llu\n", figures[i].name, (unsigned long long)figures[i].value);
+            printf("%-18s %llu\n", figures[i].name, (unsigned long long)figures[i].value);
     }
     return invocation->json ? ctl_print_json(object) : ACCEL_OK;
 }
@@ -47,6 +47,8 @@ accel_status command_stat(const struct invocation *invocation)
         {"bytes_locked", stats->bytes_locked},
         {"bytes_huge", stats->bytes_huge},
         {"bytes_control", stats->bytes_control},
+        {"gpu_bytes_used", stats->gpu_bytes_used},
+        {"gpu_bytes_reserved", stats->gpu_bytes_reserved},
         {"daemon_pid", stats->daemon_pid},
         {"quota_bytes", stats->quota_bytes}, /* last, and left out if there is none */
     };

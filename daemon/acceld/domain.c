@@ -149,7 +149,8 @@ int64_t domain_tick(struct domain *domain)
         domain->sweep_due = now + SWEEP_INTERVAL;
     }
     int64_t due = domain->probe.due < domain->repair.due ? domain->probe.due : domain->repair.due;
-    return domain->heap.reserved_bytes > 0 && domain->sweep_due < due ? domain->sweep_due : due;
+    bool has_segments = domain->heap.reserved_bytes + domain->heap.gpu_bytes > 0;
+    return has_segments && domain->sweep_due < due ? domain->sweep_due : due;
 }
 
 void domain_stop(struct domain *domain)
@@ -172,15 +173,18 @@ void domain_stats(const struct domain *domain, struct accel_msg_stats *stats)
         .channels = domain->names.channels,
         .variables = domain->names.variables,
         .daemon_pid = (uint64_t)getpid(),
-        .quota_bytes = domain->store.quota_bytes};
+        .quota_bytes = domain->store.quota_bytes,
+        .gpu_bytes_reserved = domain->heap.gpu_bytes};
     FOR_EACH_RECORD (index, &domain->slabs) {
         if (!(atomic_load(&record_at(region, index)->state) & ACCEL_SHM_USED))
             continue;
         const struct accel_shm_slab *slab = record_slab(region, index);
-        stats->bytes_used += slab_field(slab, block_bytes);
+        uint32_t bucket = slab_field(slab, bucket);
+        *(bucket & ACCEL_SHM_POOL_GPU ? &stats->gpu_bytes_used : &stats->bytes_used) +=
+            slab_field(slab, block_bytes);
         /* The other control blocks are views and keys, which only describe tensors. */
         stats->tensors +=
-            (slab_field(slab, bucket) & (ACCEL_SHM_POOL_HOST | ACCEL_SHM_BUCKET_CELLS)) != 0;
+            (bucket & (ACCEL_SHM_POOL_HOST | ACCEL_SHM_POOL_GPU | ACCEL_SHM_BUCKET_CELLS)) != 0;
     }
 }
 

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/acceld/trim.h"
 
 #define SMALLEST_BATCH (64 * KIB)
 #define LARGEST_BATCH (8 * MIB)
 #define LARGEST_SPARE (64 * MIB)
+#define SMALLEST_GPU_SEGMENT (8 * MIB)
 #define DISPLACED_LATELY (2 * SECOND)
 #define ALWAYS_INDULGED (32 * MIB)
 
@@ -17,6 +19,16 @@ static struct heap *heap_of(const struct growth *growth)
 static uint32_t pool_of(struct block_class class)
 {
     return class.bucket & ACCEL_SHM_POOL_MASK;
+}
+
+static bool is_on_gpu(uint32_t pool)
+{
+    return pool & ACCEL_SHM_POOL_GPU;
+}
+
+static uint64_t reserved_for(const struct growth *growth, uint32_t pool)
+{
+    return is_on_gpu(pool) ? heap_of(growth)->gpu_bytes : heap_of(growth)->reserved_bytes;
 }
 
 /* Refuses at once, and with every cache intact, what could not fit if the domain held nothing else.
@@ -63,10 +75,11 @@ static bool displace(struct growth *growth, uint32_t slab, uint32_t segment)
 static bool should_indulge(struct growth *growth, struct block_class class, uint64_t bytes)
 {
     const struct displaced *note = find_displaced(growth, class);
-    uint64_t reserved = heap_of(growth)->reserved_bytes;
-    uint64_t needed_anyway = reserved - min_u64(reserved, growth->indulged_bytes);
+    uint64_t reserved = reserved_for(growth, class.bucket);
+    uint64_t indulged = growth->indulged_bytes[is_on_gpu(class.bucket)];
+    uint64_t needed_anyway = reserved - min_u64(reserved, indulged);
     return note && clock_now() - note->when < DISPLACED_LATELY &&
-           growth->indulged_bytes + bytes <= needed_anyway / 4 + ALWAYS_INDULGED;
+           indulged + bytes <= needed_anyway / 4 + ALWAYS_INDULGED;
 }
 
 /* Retires the pool's empty slabs until one of `bytes` fits, and a batch's worth has been freed. */
@@ -88,7 +101,7 @@ static bool displace_for(struct growth *growth, uint32_t pool, uint64_t bytes)
             fits = true;
         }
         freed += slab_bytes;
-        if (fits && freed >= min_u64(slabs->heap->reserved_bytes / 16, LARGEST_BATCH))
+        if (fits && freed >= min_u64(reserved_for(growth, pool) / 16, LARGEST_BATCH))
             break;
     }
     return fits;
@@ -108,6 +121,14 @@ bool growth_release_idle(struct growth *growth)
     retire_empty_slabs(growth);
     heap_trim(heap_of(growth), 0);
     return heap_of(growth)->reserved_bytes < before;
+}
+
+void growth_release_pool(struct growth *growth, uint32_t pool)
+{
+    FOR_EACH_ID (slab, &growth->slabs->ids)
+        if ((slab_field(&growth->slabs->table[slab], bucket) & ACCEL_SHM_POOL_MASK) == pool)
+            slabs_retire(growth->slabs, slab);
+    heap_trim(heap_of(growth), pool);
 }
 
 /* If there is no room for the segment, gives back all that is empty in every pool, and tries again.
@@ -154,6 +175,15 @@ static accel_status carve(struct growth *growth, struct block_class class, uint6
     return ACCEL_OK;
 }
 
+static accel_status carve_batch(struct growth *growth, struct block_class class, uint64_t blocks,
+                                bool *carved)
+{
+    accel_status status = carve(growth, class, blocks, carved);
+    if (status != ACCEL_OK && retire_empty_slabs(growth)) /* other sizes may have every record */
+        status = carve(growth, class, blocks, carved);
+    return status;
+}
+
 /* A segment holds an eighth of what its size has already, so that there are few segments, and
  * little is left over at their ends. Near a limit, it is no larger than it must be. */
 static uint64_t segment_bytes(const struct growth *growth, struct block_class class)
@@ -184,22 +214,54 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
     struct block_class class = block_class_of(pool, bytes);
     uint64_t blocks = batch_blocks(growth, class);
     bool carved = false;
-    status = carve(growth, class, blocks, &carved);
-    if (status != ACCEL_OK && retire_empty_slabs(growth)) /* other sizes may have every record */
-        status = carve(growth, class, blocks, &carved);
+    status = carve_batch(growth, class, blocks, &carved);
     if (status != ACCEL_OK || carved)
         return status;
 
     uint64_t slab_bytes = min_u64(blocks, ACCEL_SHM_SLAB_RECORDS) * class.bytes;
     if (should_indulge(growth, class, slab_bytes) &&
         heap_begin_segment(heap_of(growth), pool_of(class), slab_bytes, 0, segment) == ACCEL_OK) {
-        growth->indulged_bytes += heap_of(growth)->segments[*segment].bytes;
+        growth->indulged_bytes[false] += heap_of(growth)->segments[*segment].bytes;
         return ACCEL_OK;
     }
     if (displace_for(growth, pool_of(class), class.bytes))
         return carve(growth, class, blocks, &carved);
     heap_trim(heap_of(growth), pool_of(class)); /* what was freed is of no use here */
     return begin_segment(growth, pool_of(class), segment_bytes(growth, class), 0, segment);
+}
+
+/* Each GPU segment is a descriptor in every process that uses it, so they grow with what the pool
+ * has, by a quarter. A large block gets one to itself. */
+static uint64_t gpu_segment_bytes(const struct growth *growth, struct block_class class)
+{
+    const struct heap *heap = heap_of(growth);
+    uint64_t pool_bytes = 0;
+    FOR_EACH_ID (id, &heap->ids)
+        pool_bytes += heap->segments[id].pool == pool_of(class) ? heap->segments[id].bytes : 0;
+    uint64_t ample =
+        min_u64(max_u64(pool_bytes / 4, SMALLEST_GPU_SEGMENT), LARGEST_SHARED_GPU_SEGMENT);
+    return max_u64(ample / class.bytes, 1) * class.bytes;
+}
+
+/* Making and mapping a segment is slow, so those that are empty stay until they have been idle, or
+ * the GPU is full. */
+accel_status growth_add_gpu_blocks(struct growth *growth, uint32_t pool, uint64_t bytes,
+                                   uint64_t *shortage)
+{
+    struct block_class class = block_class_of(pool, bytes);
+    uint64_t blocks = batch_blocks(growth, class);
+    bool carved = false;
+    *shortage = 0;
+    accel_status status = carve_batch(growth, class, blocks, &carved);
+    if (status != ACCEL_OK || carved)
+        return status;
+    uint64_t ample = gpu_segment_bytes(growth, class);
+    if (should_indulge(growth, class, ample))
+        growth->indulged_bytes[true] += ample;
+    else if (displace_for(growth, pool, class.bytes))
+        return carve(growth, class, blocks, &carved);
+    *shortage = ample;
+    return ACCEL_OK;
 }
 
 accel_status growth_take_control(struct growth *growth, uint64_t bytes, struct heap_range *range,
@@ -224,6 +286,6 @@ accel_status growth_reserve(struct growth *growth, uint32_t pool, uint64_t bytes
 void growth_sweep(struct growth *growth)
 {
     if (slabs_sweep(growth->slabs))
-        growth->indulged_bytes = 0;
+        growth->indulged_bytes[false] = growth->indulged_bytes[true] = 0;
     heap_sweep(heap_of(growth));
 }

@@ -7,14 +7,9 @@
 
 #define FILL_STEP (8 * MIB)
 
-enum {
-    ALL_GRANTS = ACCEL_SHM_SEGMENT_BOUND | ACCEL_SHM_SEGMENT_LOCKED | ACCEL_SHM_SEGMENT_HUGE,
-    IDLE_SWEEPS = 3,
-};
-
 static struct accel_shm_segment *shared_entry(const struct heap *heap, uint32_t id)
 {
-    return (struct accel_shm_segment *)region_table(&heap->store->region, ACCEL_SHM_SEGMENTS) + id;
+    return region_segment(&heap->store->region, id);
 }
 
 static struct host_range memory_of(const struct heap *heap, uint64_t offset, uint64_t bytes)
@@ -45,23 +40,50 @@ bool heap_is_pool(uint32_t pool)
 static void map_pages(struct heap *heap, uint32_t id)
 {
     const struct segment *segment = &heap->segments[id];
-    for (uint64_t done = 0; done < segment->bytes; done += ACCEL_SHM_HUGE_PAGE)
+    for (uint64_t done = 0; done < segment->bytes && !segment_is_on_gpu(segment);
+         done += ACCEL_SHM_HUGE_PAGE)
         heap->segment_of_page[(segment->offset + done) / ACCEL_SHM_HUGE_PAGE] = id;
+}
+
+static uint64_t *total_for(struct heap *heap, const struct segment *segment)
+{
+    return segment_is_on_gpu(segment) ? &heap->gpu_bytes : &heap->reserved_bytes;
+}
+
+static void enter_segment(struct heap *heap, uint32_t id, struct segment segment)
+{
+    heap->segments[id] = segment;
+    *total_for(heap, &segment) += segment.bytes;
+    ids_take(&heap->ids, id);
+}
+
+/* Takes the offsets of an untrusted segment, if it is sound. */
+static bool take_offsets(struct heap *heap, uint32_t id, struct segment *segment)
+{
+    if (segment_is_on_gpu(segment)) {
+        segment->flags &= FATES;
+        return segment->pool - ACCEL_SHM_POOL_GPU < ACCEL_SHM_MAX_GPUS && segment->bytes > 0 &&
+               segment->bytes <= ACCEL_SHM_WINDOW_BYTES &&
+               segment->bytes % ACCEL_SHM_HUGE_PAGE == 0 &&
+               windows_take_at(&heap->windows, segment->offset, id);
+    }
+    /* Where a split was left half done, whichever entry comes first gets the upper part. */
+    segment->bytes = min_u64(segment->bytes, gaps_room_at(&heap->unused, segment->offset));
+    return (segment->offset | segment->bytes) % ACCEL_SHM_HUGE_PAGE == 0 &&
+           heap_is_pool(segment->pool) &&
+           gaps_take_at(&heap->unused, segment->offset, segment->bytes);
 }
 
 static void adopt_segment(struct heap *heap, uint32_t id)
 {
     struct accel_shm_segment *entry = shared_entry(heap, id);
     struct segment segment = {.offset = atomic_load(&entry->offset),
+                              .bytes = atomic_load(&entry->bytes),
                               .pool = entry->pool,
-                              .flags = atomic_load(&entry->flags) & ALL_GRANTS,
+                              .flags =
+                                  atomic_load(&entry->flags) & (ACCEL_SHM_SEGMENT_GRANTS | FATES),
                               .keeper = entry->keeper};
-    /* Where a split was left half done, whichever entry comes first gets the upper part. */
-    segment.bytes =
-        min_u64(atomic_load(&entry->bytes), gaps_room_at(&heap->unused, segment.offset));
-    bool is_sound = (segment.offset | segment.bytes) % ACCEL_SHM_HUGE_PAGE == 0 &&
-                    heap_is_pool(segment.pool) &&
-                    gaps_take_at(&heap->unused, segment.offset, segment.bytes);
+    bool is_sound = take_offsets(heap, id, &segment);
     atomic_store(&entry->bytes, is_sound ? segment.bytes : 0);
     if (!is_sound)
         return;
@@ -78,10 +100,8 @@ static void adopt_segment(struct heap *heap, uint32_t id)
         segment.flags &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
         atomic_store(&entry->flags, segment.flags);
     }
-    heap->segments[id] = segment;
+    enter_segment(heap, id, segment);
     map_pages(heap, id);
-    heap->reserved_bytes += segment.bytes;
-    ids_take(&heap->ids, id);
 }
 
 accel_status heap_open(struct heap *heap, struct store *store)
@@ -91,12 +111,15 @@ accel_status heap_open(struct heap *heap, struct store *store)
     heap->segment_of_page = calloc(heap_bytes(heap) / ACCEL_SHM_HUGE_PAGE, sizeof(uint32_t));
     if (!heap->segments || !heap->segment_of_page || !ids_init(&heap->ids, ACCEL_SHM_MAX_SEGMENTS))
         return fail_no_memory();
+    if (windows_open(&heap->windows, store) != ACCEL_OK)
+        return error_status();
     gaps_give(&heap->unused, 0, heap_bytes(heap));
     uint32_t count = store_entries(store, ACCEL_SHM_SEGMENTS, sizeof(struct accel_shm_segment),
                                    ACCEL_SHM_MAX_SEGMENTS);
     for (uint32_t id = 0; id < count; id++)
         adopt_segment(heap, id);
-    /* The daemon before may have died while it filled or freed a segment. */
+    /* The daemon before may have died while it filled, freed or recalled a segment. */
+    recalls_announce(store->region.header);
     for (size_t i = 0; i < heap->unused.count; i++)
         host_free(memory_of(heap, heap->unused.items[i].offset, heap->unused.items[i].bytes));
     return ACCEL_OK;
@@ -106,16 +129,26 @@ void heap_close(struct heap *heap)
 {
     FOR_EACH_ID (id, &heap->ids)
         gaps_free(&heap->segments[id].gaps);
+    windows_close(&heap->windows);
     gaps_free(&heap->unused);
     ids_free(&heap->ids);
     free(heap->segment_of_page);
     free(heap->segments);
 }
 
+/* A large tensor's GPU segment is not for smaller ones, which would keep all of it alive. */
+static bool suits(const struct segment *segment, uint64_t bytes)
+{
+    bool is_single = segment_is_on_gpu(segment) && !segment->keeper &&
+                     segment->bytes > LARGEST_SHARED_GPU_SEGMENT;
+    return segment_is_open(segment) && !(is_single && bytes < segment->bytes / 4 * 3);
+}
+
 bool heap_take_from(struct heap *heap, uint32_t segment, uint64_t bytes, struct heap_range *range)
 {
     *range = (struct heap_range){.bytes = align_up(bytes, HEAP_GRAIN)};
-    if (!gaps_take(&heap->segments[segment].gaps, range->bytes, &range->offset))
+    if (!suits(&heap->segments[segment], bytes) ||
+        !gaps_take(&heap->segments[segment].gaps, range->bytes, &range->offset))
         return false;
     heap->segments[segment].idle_sweeps = 0;
     return true;
@@ -134,7 +167,10 @@ bool heap_take(struct heap *heap, uint32_t pool, uint64_t bytes, struct heap_ran
 
 bool heap_take_at(struct heap *heap, uint32_t pool, struct heap_range range)
 {
-    if (range.offset >= heap_bytes(heap) || (range.offset | range.bytes) % HEAP_GRAIN != 0)
+    bool is_in_window = window_of(range.offset) < ACCEL_SHM_MAX_WINDOWS &&
+                        ids_has(&heap->windows.ids, (uint32_t)window_of(range.offset));
+    if ((range.offset >= heap_bytes(heap) && !is_in_window) ||
+        (range.offset | range.bytes) % HEAP_GRAIN != 0)
         return false;
     struct segment *segment = &heap->segments[heap_segment_at(heap, range.offset)];
     return segment->pool == pool && gaps_take_at(&segment->gaps, range.offset, range.bytes);
@@ -191,7 +227,7 @@ static accel_status find_entry(struct heap *heap, uint32_t *id)
 accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
                                 uint32_t *segment)
 {
-    struct segment added = {.pool = pool, .flags = ALL_GRANTS, .keeper = keeper};
+    struct segment added = {.pool = pool, .flags = ACCEL_SHM_SEGMENT_GRANTS, .keeper = keeper};
     added.bytes = align_up(bytes, ACCEL_SHM_HUGE_PAGE);
     accel_status status = heap_check_room(heap, pool, added.bytes, 0);
     if (status != ACCEL_OK)
@@ -203,9 +239,7 @@ accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes
     if (!gaps_take(&heap->unused, added.bytes, &added.offset))
         return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's address space has no gap of %s left",
                     bytes_text(added.bytes).text);
-    heap->segments[id] = added;
-    heap->reserved_bytes += added.bytes;
-    ids_take(&heap->ids, id);
+    enter_segment(heap, id, added);
     *segment = id;
     return ACCEL_OK;
 }
@@ -221,6 +255,31 @@ static void publish(struct heap *heap, uint32_t id)
     atomic_store(&entry->offset, segment->offset);
     atomic_store(&entry->flags, segment->flags);
     atomic_store(&entry->bytes, segment->bytes);
+}
+
+accel_status heap_add_gpu_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
+                                  int descriptor, uint32_t *segment)
+{
+    uint32_t id;
+    uint32_t window = 0;
+    if (find_entry(heap, &id) != ACCEL_OK || windows_find(&heap->windows, &window) != ACCEL_OK)
+        return error_status();
+    struct segment added = {.offset = window_offset(window),
+                            .bytes = bytes,
+                            .filled = bytes,
+                            .pool = pool,
+                            .keeper = keeper};
+    if (!take_offsets(heap, id, &added))
+        return fail(ACCEL_INVALID_ARGUMENT, "no GPU segment can have %s", bytes_text(bytes).text);
+    if (windows_hold(&heap->windows, window, descriptor) != ACCEL_OK) {
+        windows_give(&heap->windows, window);
+        return error_status();
+    }
+    gaps_give(&added.gaps, added.offset, bytes);
+    enter_segment(heap, id, added);
+    publish(heap, id);
+    *segment = id;
+    return ACCEL_OK;
 }
 
 static void finish_filling(struct heap *heap, uint32_t id)
@@ -268,14 +327,18 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
 }
 
 /* The table changes first, so that no successor counts on pages that are gone. */
-static void shrink(struct heap *heap, uint32_t id, uint64_t bytes)
+void heap_shrink(struct heap *heap, uint32_t id, uint64_t bytes)
 {
     struct segment *segment = &heap->segments[id];
     uint64_t freed = segment->bytes - bytes;
     atomic_store(&shared_entry(heap, id)->bytes, bytes);
-    host_free(memory_of(heap, segment->offset + bytes, freed));
-    gaps_give(&heap->unused, segment->offset + bytes, freed);
-    heap->reserved_bytes -= freed;
+    if (segment_is_on_gpu(segment)) {
+        windows_give(&heap->windows, (uint32_t)window_of(segment->offset));
+    } else {
+        host_free(memory_of(heap, segment->offset + bytes, freed));
+        gaps_give(&heap->unused, segment->offset + bytes, freed);
+    }
+    *total_for(heap, segment) -= freed;
     segment->bytes = bytes;
     segment->filled = bytes;
     if (bytes == 0) {
@@ -286,12 +349,10 @@ static void shrink(struct heap *heap, uint32_t id, uint64_t bytes)
 
 void heap_remove_segment(struct heap *heap, uint32_t segment)
 {
-    shrink(heap, segment, 0);
+    heap_shrink(heap, segment, 0);
 }
 
-/* Makes a segment of its own of all from `offset` on, which is in the segment's gap of that
- * position. */
-static bool split(struct heap *heap, uint32_t id, size_t position, uint64_t offset)
+bool heap_split(struct heap *heap, uint32_t id, size_t position, uint64_t offset)
 {
     uint32_t upper_id;
     if (find_entry(heap, &upper_id) != ACCEL_OK)
@@ -317,36 +378,13 @@ static bool split(struct heap *heap, uint32_t id, size_t position, uint64_t offs
     return true;
 }
 
-/* From the top down, so that each gap's huge pages are the segment's last when they go. */
-static void trim(struct heap *heap, uint32_t id)
+void heap_mark(struct heap *heap, uint32_t id, uint32_t fate)
 {
     struct segment *segment = &heap->segments[id];
-    for (size_t position = segment->keeper ? 0 : segment->gaps.count; position-- > 0;) {
-        struct gap gap = segment->gaps.items[position];
-        uint64_t start = align_up(gap.offset, ACCEL_SHM_HUGE_PAGE);
-        uint64_t end = (gap.offset + gap.bytes) / ACCEL_SHM_HUGE_PAGE * ACCEL_SHM_HUGE_PAGE;
-        if (start < end &&
-            (end == segment->offset + segment->bytes || split(heap, id, position, end)) &&
-            gaps_take_at(&segment->gaps, start, end - start))
-            shrink(heap, id, start - segment->offset);
-    }
-}
-
-void heap_trim(struct heap *heap, uint32_t pool)
-{
-    FOR_EACH_ID (id, &heap->ids)
-        if (pool == 0 || heap->segments[id].pool == pool)
-            trim(heap, id);
-}
-
-void heap_sweep(struct heap *heap)
-{
-    FOR_EACH_ID (id, &heap->ids) {
-        if (heap->segments[id].idle_sweeps < IDLE_SWEEPS - 1)
-            heap->segments[id].idle_sweeps++;
-        else
-            trim(heap, id);
-    }
+    segment->flags |= fate;
+    shared_entry(heap, id)->keeper = segment->keeper = 0;
+    /* Pairs with the loads of the members that are attached. */
+    atomic_store(&shared_entry(heap, id)->flags, segment->flags);
 }
 
 void heap_forget_keeper(struct heap *heap, uint32_t member)

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "daemon/acceld/gpu_requests.h"
 #include "daemon/acceld/log.h"
+#include "daemon/acceld/trim.h"
 
 typedef accel_status handler(struct service *service, struct session *session);
 
@@ -117,6 +119,8 @@ static accel_status add_page(struct service *service, struct session *session)
 static accel_status grow(struct service *service, struct session *session)
 {
     const struct accel_msg_memory *request = &session->request.memory;
+    if (request->bucket & ACCEL_SHM_POOL_GPU)
+        return gpu_grow(service, session);
     return growth_add_blocks(&service->domain->growth, request->bucket, request->bytes,
                              &session->segment);
 }
@@ -124,12 +128,12 @@ static accel_status grow(struct service *service, struct session *session)
 static accel_status reserve(struct service *service, struct session *session)
 {
     const struct accel_msg_memory *request = &session->request.memory;
+    if (request->bucket & ACCEL_SHM_POOL_GPU)
+        return gpu_reserve(service, session);
     accel_status status = growth_reserve(&service->domain->growth, request->bucket, request->bytes,
                                          session->member, &session->segment);
-    if (status == ACCEL_OK) {
-        const struct segment *segment = &service->domain->heap.segments[session->segment];
-        session->reply.range = (struct accel_msg_range){segment->offset, segment->bytes};
-    }
+    if (status == ACCEL_OK)
+        session->reply.range = heap_describe(&service->domain->heap, session->segment);
     return status;
 }
 
@@ -230,6 +234,11 @@ static const struct request_kind {
     [ACCEL_MSG_CLOSE] = {close_name, MEMBER, false},
     [ACCEL_MSG_FIFO] = {make_fifos, MEMBER, false},
     [ACCEL_MSG_RING] = {ring, MEMBER, false},
+    [ACCEL_MSG_GPU] = {gpu_number, MEMBER, false},
+    [ACCEL_MSG_FETCH] = {gpu_fetch, MEMBER, false},
+    [ACCEL_MSG_RESTORE] = {gpu_restore, MEMBER, false},
+    [ACCEL_MSG_RECALL] = {gpu_recall, MEMBER, false},
+    [ACCEL_MSG_QUARANTINE] = {gpu_quarantine_block, MEMBER, false},
     [ACCEL_MSG_STATS] = {stats, ANYONE, false},
     [ACCEL_MSG_LIST] = {list, ANYONE, false},
     [ACCEL_MSG_CHECK] = {check, ANYONE, false},
@@ -270,6 +279,10 @@ static accel_status dispatch(struct service *service, struct session *session)
     if (status == ACCEL_RESOURCE_EXHAUSTED && service->domain &&
         service->domain->store.is_starved && growth_release_idle(&service->domain->growth))
         status = kind->answer(service, session);
+    /* Members may be about to unregister some. */
+    if (status == ACCEL_RESOURCE_EXHAUSTED && service->domain &&
+        heap_expects_memory(&service->domain->heap, 0))
+        return fail(ACCEL_INTERRUPTED, "%s", accel_last_error());
     return status;
 }
 

@@ -66,10 +66,18 @@ static bool drop_oldest_stranger(struct server *server)
     return false;
 }
 
+/* GPU segments are descriptors too. */
+static size_t room_for_clients(const struct server *server)
+{
+    const struct domain *domain = server->service->domain;
+    size_t spare = server->client_limit - STRANGER_DESCRIPTORS;
+    return server->client_limit - (domain ? min_u64(domain->heap.windows.count, spare) : 0);
+}
+
 static void accept_client(struct server *server)
 {
     int socket = accept4(server->service->home->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    bool is_short = socket < 0 ? errno != EAGAIN : server->client_count >= server->client_limit;
+    bool is_short = socket < 0 ? errno != EAGAIN : server->client_count >= room_for_clients(server);
     if (is_short && !drop_oldest_stranger(server) && socket < 0)
         clock_sleep(MILLISECOND); /* the whole system is short, and the listener stays readable */
     if (socket < 0)
@@ -122,7 +130,7 @@ static void conclude(struct server *server, struct client *client)
 static accel_status admit(const struct server *server, const struct client *client)
 {
     const struct domain *domain = server->service->domain;
-    size_t member_limit = server->client_limit - STRANGER_DESCRIPTORS;
+    size_t member_limit = room_for_clients(server) - STRANGER_DESCRIPTORS;
     if (client->session.request.type == ACCEL_MSG_JOIN && domain &&
         domain->members.count >= member_limit)
         return fail(

@@ -60,19 +60,38 @@ static void add_slab(struct slabs *slabs, uint32_t slab, const struct accel_shm_
     open_records(slabs, slab);
 }
 
+static uint32_t segment_of(const struct slabs *slabs, uint32_t slab)
+{
+    return heap_segment_at(slabs->heap, slab_field(&slabs->table[slab], offset));
+}
+
+/* No allocator wants this bucket. The store comes before the release of any block that must not be
+ * taken, and so pairs with the check that follows the CAS in block_try(). */
+static void close_slab(struct slabs *slabs, uint32_t slab)
+{
+    uint32_t closed = slab_field(&slabs->table[slab], bucket) | ACCEL_SHM_BUCKET_CLOSED;
+    atomic_store(&slabs->table[slab].bucket, closed);
+    atomic_store(&shared_entry(slabs, slab)->bucket, closed);
+}
+
 static void adopt_slab(struct slabs *slabs, uint32_t slab)
 {
     struct accel_shm_slab entry;
     copy_entry(&entry, shared_entry(slabs, slab));
-    uint32_t bucket = slab_field(&entry, bucket);
+    uint32_t bucket = slab_field(&entry, bucket) & ~(uint32_t)ACCEL_SHM_BUCKET_CLOSED;
+    atomic_store(&entry.bucket, bucket);
+    bool is_readable = !(bucket & ACCEL_SHM_BUCKET_CELLS) || !(bucket & ACCEL_SHM_POOL_GPU);
     uint32_t shelf_bucket = slabs->shelves[slab / ACCEL_SHM_SHELF_SLABS].bucket;
     uint64_t block_bytes = slab_field(&entry, block_bytes);
     if (slab_field(&entry, blocks) - 1 < ACCEL_SHM_SLAB_RECORDS && block_bytes <= BLOCK_MAX_BYTES &&
         slab_is_of(&entry, block_class_of(bucket & (ACCEL_SHM_POOL_MASK | ACCEL_SHM_BUCKET_CELLS),
                                           block_bytes)) &&
-        (shelf_bucket == 0 || shelf_bucket == bucket) &&
-        heap_take_at(slabs->heap, bucket & ACCEL_SHM_POOL_MASK, range_of(&entry)))
+        (shelf_bucket == 0 || shelf_bucket == bucket) && is_readable &&
+        heap_take_at(slabs->heap, bucket & ACCEL_SHM_POOL_MASK, range_of(&entry))) {
         add_slab(slabs, slab, &entry);
+        if (!segment_is_open(&slabs->heap->segments[segment_of(slabs, slab)]))
+            close_slab(slabs, slab);
+    }
 }
 
 /* Gives a slab's entry and records their pages, with every record retired. */
@@ -217,6 +236,34 @@ bool slabs_retire(struct slabs *slabs, uint32_t slab)
     return true;
 }
 
+static void condemn(struct slabs *slabs, uint32_t segment)
+{
+    if (slabs->heap->segments[segment].flags & ACCEL_SHM_SEGMENT_CONDEMNED)
+        return;
+    heap_mark(slabs->heap, segment, ACCEL_SHM_SEGMENT_CONDEMNED);
+    FOR_EACH_ID (slab, &slabs->ids)
+        if (segment_of(slabs, slab) == segment)
+            close_slab(slabs, slab);
+}
+
+bool slabs_quarantine(struct slabs *slabs, uint32_t record)
+{
+    if (!record_exists(region_of(slabs), record))
+        return false;
+    condemn(slabs, segment_of(slabs, record / ACCEL_SHM_SLAB_RECORDS));
+    return true;
+}
+
+bool slabs_condemn_if_lost(struct slabs *slabs, uint32_t window)
+{
+    const struct windows *windows = &slabs->heap->windows;
+    if (windows->descriptor[window] >= 0 ||
+        segment_has_attachments(windows->store->fd, window_offset(window), ACCEL_SHM_WINDOW_BYTES))
+        return false;
+    condemn(slabs, windows->segment[window]);
+    return true;
+}
+
 /* Reads and clears the slab's touched bit. A busy slab can be empty whenever the daemon looks. */
 static bool was_touched(struct slabs *slabs, uint32_t slab)
 {
@@ -227,11 +274,15 @@ static bool was_touched(struct slabs *slabs, uint32_t slab)
 
 bool slabs_sweep(struct slabs *slabs)
 {
+    FOR_EACH_ID (window, &slabs->heap->windows.ids)
+        slabs_condemn_if_lost(slabs, window);
     bool any = false;
     FOR_EACH_ID (slab, &slabs->ids) {
-        uint32_t segment = heap_segment_at(slabs->heap, slab_field(&slabs->table[slab], offset));
-        if (was_touched(slabs, slab) || slabs->heap->segments[segment].keeper ||
-            atomic_load(state_of(slabs, slab, 0)) != 0)
+        const struct segment *segment = &slabs->heap->segments[segment_of(slabs, slab)];
+        if (!segment_is_open(segment))
+            slabs_retire(slabs, slab);
+        else if (was_touched(slabs, slab) || segment->keeper ||
+                 atomic_load(state_of(slabs, slab, 0)) != 0)
             slabs->idle_sweeps[slab] = 0;
         else if (slabs->idle_sweeps[slab] < IDLE_SWEEPS - 1)
             slabs->idle_sweeps[slab]++;

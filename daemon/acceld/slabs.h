@@ -45,6 +45,15 @@ bool slabs_retire(struct slabs *slabs, uint32_t slab);
 /* Retires the slabs that have been empty for a few sweeps, and says whether there were any. */
 bool slabs_sweep(struct slabs *slabs);
 
+/* Sees to it that the block of a record, which may be untrusted, is never used again once it is
+ * released: its segment hands out nothing more, and goes when it is empty. False if there is no
+ * such record. */
+bool slabs_quarantine(struct slabs *slabs, uint32_t record);
+
+/* Does the same for a GPU segment whose descriptor neither this daemon nor any member has, and says
+ * whether it is one. */
+bool slabs_condemn_if_lost(struct slabs *slabs, uint32_t window);
+
 /* Corrects the open bits, which a process that died may have left clear. */
 void slabs_reopen(struct slabs *slabs);
 

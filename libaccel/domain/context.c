@@ -5,6 +5,7 @@
 
 #include "base/sized.h"
 #include "domain/fork.h"
+#include "domain/gpu_memory.h"
 #include "domain/seat.h"
 
 static accel_status read_options(accel_context_options *options, const accel_context_options *given,
@@ -58,6 +59,7 @@ static accel_status join(accel_context *context, const char *domain,
 
 static void free_context(accel_context *context)
 {
+    gpu_memory_close(context);
     link_leave(&context->link);
     region_unmap(&context->region);
     seats_free(context);
@@ -192,6 +194,8 @@ accel_status accel_context_stats(accel_context *context, accel_domain_stats *sta
                                .channels = from->channels,
                                .variables = from->variables,
                                .daemon_pid = from->daemon_pid,
-                               .quota_bytes = from->quota_bytes};
+                               .quota_bytes = from->quota_bytes,
+                               .gpu_bytes_used = from->gpu_bytes_used,
+                               .gpu_bytes_reserved = from->gpu_bytes_reserved};
     return report(__func__, sized_write(stats, &ours, sizeof ours));
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "domain/gpu_device.h"
-#include "memory/host.h"
+#include "domain/growth.h"
 #include "topology/topology.h"
 
 accel_status devices_create(accel_context *context, uint32_t policy)
@@ -105,14 +105,5 @@ accel_status accel_device_reserve(const accel_device *device, size_t bytes)
 {
     if (REPORT_IF_NULL(device))
         return error_status();
-    if (bytes == 0)
-        return ACCEL_OK;
-    struct wire_call call;
-    wire_call_init(&call, ACCEL_MSG_RESERVE);
-    call.request.memory = (struct accel_msg_memory){.bytes = bytes, .bucket = device->pool};
-    accel_status status = context_call(device->context, &call);
-    if (status == ACCEL_OK)
-        host_prefault(device->context->region.heap + call.reply.range.offset,
-                      call.reply.range.bytes);
-    return report(__func__, status);
+    return bytes == 0 ? ACCEL_OK : report(__func__, device_reserve(device, bytes));
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "domain/gpu_memory.h"
 #include "domain/seat.h"
 
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -161,6 +162,8 @@ static void after_fork_in_child(void)
 {
     thread_numbers_after_fork();
     for (accel_context *context = contexts; context; context = context->next) {
+        gpu_memory_forget(context);
+        link_forget_windows(&context->link);
         membership_close(&context->link.self);
         context->link.self = context->child;
         context->link.has_keeper = false;

@@ -29,7 +29,7 @@ uint64_t gpu_register_table(const accel_device *gpu_device, void *start, uint64_
  * once it is released. For work that may still be writing it. */
 accel_status gpu_quarantine(accel_context *context, uint32_t record);
 
-/* Waits for the GPUs in use, and lets go of everything. */
+/* Takes everything back from the driver. No queued work may use any of it. */
 void gpu_memory_close(accel_context *context);
 
 /* For a fork's child: forgets everything, without a call to the driver. */

@@ -1,5 +1,8 @@
 #include "domain/hold.h"
 
+#include "domain/gpu_memory.h"
+#include "domain/growth.h"
+
 void hold_release_locked(accel_context *context, struct hold *hold)
 {
     struct seat *seat = &context->shared_seat;
@@ -13,14 +16,6 @@ void hold_release_shared(accel_context *context, struct hold *hold)
     struct seat *seat = seat_enter_shared(context, false);
     hold_release_locked(context, hold);
     seat_leave(context, seat);
-}
-
-static accel_status grow(accel_context *context, uint32_t pool, uint64_t bytes)
-{
-    struct wire_call call;
-    wire_call_init(&call, ACCEL_MSG_GROW);
-    call.request.memory = (struct accel_msg_memory){.bytes = bytes, .bucket = pool};
-    return context_call(context, &call);
 }
 
 static struct hold *search_or_grow(accel_context *context, uint32_t pool, uint64_t bytes)
@@ -37,18 +32,33 @@ static struct hold *search_or_grow(accel_context *context, uint32_t pool, uint64
         if (index)
             hold = seat_take_hold(seat, index);
         seat_leave(context, seat);
-    } while (!hold && grow(context, pool, bytes) == ACCEL_OK);
+    } while (!hold && context_grow(context, pool, bytes) == ACCEL_OK);
     return hold;
+}
+
+static accel_status map_block(accel_context *context, uint32_t pool, const struct hold *hold)
+{
+    accel_status status = region_sync(&context->region);
+    if (status != ACCEL_OK || !(pool & ACCEL_SHM_POOL_GPU))
+        return status;
+    const void *block = record_block(&context->region, hold->record);
+    return gpu_address(device_of_bucket(context, pool), block) ? ACCEL_OK : error_status();
 }
 
 struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64_t bytes,
                                    struct hold *hold)
 {
-    if (!hold)
-        hold = search_or_grow(context, pool, bytes);
-    if (!hold || region_sync(&context->region) == ACCEL_OK)
-        return hold;
-    hold_release(context, hold);
+    /* A daemon that says that a GPU segment is lost has closed it, so the next block is elsewhere.
+     */
+    accel_status status = ACCEL_DATA_LOSS;
+    for (int lost = 0; lost < ACCEL_SHM_MAX_WINDOWS && status == ACCEL_DATA_LOSS; lost++) {
+        if (!hold || lost > 0)
+            hold = search_or_grow(context, pool, bytes);
+        status = hold ? map_block(context, pool, hold) : ACCEL_OK;
+        if (status == ACCEL_OK)
+            return hold;
+        hold_release(context, hold);
+    }
     return NULL;
 }
 

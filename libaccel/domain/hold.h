@@ -80,7 +80,7 @@ static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t
         seat_prefetch_slot(seat);
         seat_leave_own(seat);
     }
-    if (likely(hold && region_is_synced(&context->region)))
+    if (likely(hold && region_is_synced(&context->region) && !(pool & ACCEL_SHM_POOL_GPU)))
         return hold;
     return hold_allocate_further(context, pool, bytes, hold);
 }

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "domain/launch.h"
+#include "shm/segment.h"
 
 #define HANDSHAKE_PATIENCE (10 * SECOND)
 #define LEAVE_PATIENCE SECOND
@@ -24,6 +25,12 @@
 struct unsent_close {
     struct unsent_close *next;
     uint32_t handle;
+};
+
+struct held_window {
+    struct held_window *next;
+    uint32_t window;
+    int descriptor;
 };
 
 /* In a process that has closed its standard streams, a later printf must not land in the domain. */
@@ -175,6 +182,18 @@ static void send_unsent(struct link *link)
     }
 }
 
+static void restore_windows(struct link *link)
+{
+    for (const struct held_window *each = link->windows; each; each = each->next) {
+        struct wire_call call;
+        wire_call_init(&call, ACCEL_MSG_RESTORE);
+        call.request.window = each->window;
+        call.attached = (struct wire_fds){1, {each->descriptor}};
+        if (wire_call(link->self.socket, &call, NEVER) == ACCEL_PEER_DIED)
+            return;
+    }
+}
+
 /* If the daemon has gone, hands the domain's memory to the next one. */
 static accel_status recover(struct link *link, const struct membership *membership)
 {
@@ -196,6 +215,7 @@ static accel_status recover(struct link *link, const struct membership *membersh
         status = fail_errno("cannot replace the daemon's socket");
     close(socket);
     send_unsent(link);
+    restore_windows(link);
     return status;
 }
 
@@ -230,12 +250,90 @@ static void unlock_link(struct link *link, int cancel_state)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
+/* `conclude`, unless it is NULL, follows a successful call under the same lock. */
+static accel_status call_patiently(struct link *link, struct wire_call *call,
+                                   accel_status (*conclude)(struct link *, struct wire_call *))
+{
+    int64_t deadline = clock_now() + HANDSHAKE_PATIENCE;
+    int64_t pause = 0;
+    accel_status status;
+    do {
+        int cancel_state = lock_link(link);
+        status = link_call_as(link, &link->self, call);
+        if (status == ACCEL_OK && conclude)
+            status = conclude(link, call);
+        unlock_link(link, cancel_state);
+    } while (status == ACCEL_INTERRUPTED && pause_before_retry(&pause, deadline));
+    return status == ACCEL_INTERRUPTED ? unreachable(status) : status;
+}
+
 accel_status link_call(struct link *link, struct wire_call *call)
 {
-    int cancel_state = lock_link(link);
-    accel_status status = link_call_as(link, &link->self, call);
-    unlock_link(link, cancel_state);
+    return call_patiently(link, call, NULL);
+}
+
+/* A new daemon takes an attachment as a promise that the descriptor will be brought to it. */
+static accel_status hold_window(struct link *link, struct wire_call *call)
+{
+    uint32_t window = call->request.window;
+    struct held_window *held = malloc(sizeof *held);
+    accel_status status = held ? ACCEL_OK : fail_no_memory();
+    if (call->received.count != 1)
+        status = fail(ACCEL_RESOURCE_EXHAUSTED,
+                      "this process has no room for a GPU segment's descriptor; raise ulimit -n");
+    if (status == ACCEL_OK &&
+        !segment_attach(link->self.memory, window_offset(window), ACCEL_SHM_WINDOW_BYTES))
+        status = fail_errno("cannot attach to a GPU segment");
+    if (status != ACCEL_OK) {
+        wire_fds_close(&call->received);
+        free(held);
+        return status;
+    }
+    call->received.fd[0] = above_stdio(call->received.fd[0]);
+    *held = (struct held_window){link->windows, window, call->received.fd[0]};
+    link->windows = held;
+    return ACCEL_OK;
+}
+
+accel_status link_fetch_window(struct link *link, uint32_t window, struct accel_msg_range *range,
+                               int *descriptor)
+{
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_FETCH);
+    call.request.window = window;
+    accel_status status = call_patiently(link, &call, hold_window);
+    if (status == ACCEL_OK) {
+        *range = call.reply.range;
+        *descriptor = call.received.fd[0];
+    }
     return status;
+}
+
+static void close_window(struct held_window **place)
+{
+    struct held_window *held = *place;
+    *place = held->next;
+    close(held->descriptor);
+    free(held);
+}
+
+void link_drop_window(struct link *link, uint32_t window)
+{
+    int cancel_state = lock_link(link);
+    struct held_window **place = &link->windows;
+    while (*place && (*place)->window != window)
+        place = &(*place)->next;
+    if (*place) {
+        close_window(place);
+        segment_let_go(link->self.memory, window_offset(window), ACCEL_SHM_WINDOW_BYTES);
+    }
+    unlock_link(link, cancel_state);
+}
+
+void link_forget_windows(struct link *link)
+{
+    while (link->windows)
+        close_window(&link->windows);
 }
 
 void link_close_name(struct link *link, uint32_t handle)
@@ -319,6 +417,7 @@ void link_leave(struct link *link)
     pthread_mutex_unlock(&link->lock);
     if (link->has_keeper)
         pthread_join(link->keeper, NULL);
+    link_forget_windows(link);
     membership_close(&link->self);
     while (link->unsent)
         forget_first_unsent(link);

@@ -25,6 +25,7 @@ struct link {
     pthread_mutex_t lock;                  /* one call at a time; guards the fields below */
     struct membership self;
     struct unsent_close *unsent; /* for the next daemon */
+    struct held_window *windows; /* the same */
     bool leaving;
     bool has_keeper;
     pthread_t keeper;
@@ -37,8 +38,18 @@ accel_status link_join(struct link *link, const char *domain, bool autostart, ui
 /* Starts the thread that replaces the daemon if it dies. */
 accel_status link_start_keeper(struct link *link);
 
-/* Makes the call, repeating it to a new daemon if this one dies. */
+/* Makes the call, repeating it to a new daemon if this one dies, and for a while if the daemon is
+ * not ready. */
 accel_status link_call(struct link *link, struct wire_call *call);
+
+/* Gets the GPU segment in a window from the daemon, and attaches to it. The link owns the
+ * descriptor, and gives it to any later daemon, until link_drop_window(). */
+accel_status link_fetch_window(struct link *link, uint32_t window, struct accel_msg_range *range,
+                               int *descriptor);
+void link_drop_window(struct link *link, uint32_t window);
+
+/* For a fork's child: closes them all. */
+void link_forget_windows(struct link *link);
 
 /* Closes an open name. If there is no daemon now, the next one is told. */
 void link_close_name(struct link *link, uint32_t handle);

@@ -2,6 +2,7 @@
 #include <search.h>
 
 #include "memory/host.h"
+#include "shm/segment.h"
 #include "tensor/dtype.h"
 #include "tensor/variant.h"
 
@@ -45,23 +46,6 @@ const accel_device *accel_tensor_device(const accel_tensor *tensor)
     return REPORT_IF_NULL(tensor) ? NULL : tensor->device;
 }
 
-/* The loads pair with the daemon's stores, in which an entry's size comes last. */
-static bool find_segment_flags(struct region *region, uint64_t offset, unsigned *flags)
-{
-    const struct accel_shm_segment *segments = region_table(region, ACCEL_SHM_SEGMENTS);
-    uint64_t count = atomic_load(&region->header->extent[ACCEL_SHM_SEGMENTS]) / sizeof *segments;
-    if (region_extend(region) != ACCEL_OK)
-        return false;
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t bytes = atomic_load(&segments[i].bytes);
-        if (offset - atomic_load(&segments[i].offset) < bytes) {
-            *flags = atomic_load(&segments[i].flags);
-            return true;
-        }
-    }
-    return false;
-}
-
 unsigned accel_tensor_storage_flags(const accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor) ||
@@ -70,9 +54,10 @@ unsigned accel_tensor_storage_flags(const accel_tensor *tensor)
     struct region *region = &tensor_context(tensor)->region;
     uint64_t offset = slab_field(record_slab(region, tensor->hold->record), offset);
     unsigned flags = 0;
-    /* A search can miss a segment that the daemon splits meanwhile, but hardly this often. */
-    for (int tries = 0; tries < 8 && !find_segment_flags(region, offset, &flags); tries++)
-        continue;
+    struct accel_msg_range segment;
+    if (segment_find(region, offset, &segment))
+        flags =
+            atomic_load(&region_segment(region, segment.segment)->flags) & ACCEL_SHM_SEGMENT_GRANTS;
     return flags | (tensor_is_aliased(tensor) ? ACCEL_STORAGE_ALIASED : 0);
 }
 

@@ -29,6 +29,8 @@ class _Stats(TypedDict):
     variables: int
     daemon_pid: int
     quota_bytes: int
+    gpu_bytes_used: int
+    gpu_bytes_reserved: int
 
 class _Storage(TypedDict):
     bound: bool

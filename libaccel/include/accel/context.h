@@ -73,6 +73,9 @@ typedef struct accel_domain_stats {
     uint64_t variables;
     uint64_t daemon_pid;  /* in the daemon's own pid namespace */
     uint64_t quota_bytes; /* 0 if there is none */
+    /* As bytes_used and bytes_reserved, for all GPUs together. The others are the host's alone. */
+    uint64_t gpu_bytes_used;
+    uint64_t gpu_bytes_reserved;
 } accel_domain_stats;
 
 /* Asks the daemon for the whole domain's usage, and fills in as much of *stats as its size field
