@@ -86,7 +86,7 @@ struct copy {
 };
 
 struct launch {
-    uint32_t kernel, grid[3], block[3];
+    uint32_t kernel, grid[3], block[3], shared_bytes;
 };
 
 struct matrix {

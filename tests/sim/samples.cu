@@ -59,3 +59,13 @@ extern "C" __global__ void sample_deadlock()
     else
         __syncwarp();
 }
+
+#ifdef __CUDACC__
+typedef long sample_number;
+#else
+typedef int sample_number;
+#endif
+
+extern "C" __global__ void sample_inconsistent(sample_number)
+{
+}

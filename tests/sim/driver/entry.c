@@ -5,18 +5,22 @@
 #include <string.h>
 
 /* Signatures that cuda.h's plain names no longer have, and that dlsym would give for them. */
+/* clang-format off */
 #define FOR_EACH_OBSOLETE(X)                                                                       \
-    X(cuGetProcAddress, 11030)                                                                     \
-    X(cuDeviceGetUuid, 9020) X(cuDeviceTotalMem, 2000) X(cuDevicePrimaryCtxRelease, 7000)          \
-        X(cuDevicePrimaryCtxReset, 7000) X(cuCtxPushCurrent, 2000) X(cuCtxPopCurrent, 2000)        \
-            X(cuStreamDestroy, 2000) X(cuEventDestroy, 2000) X(cuStreamWriteValue32, 8000)         \
-                X(cuStreamWaitValue32, 8000) X(cuStreamWriteValue64, 9000)                         \
-                    X(cuStreamWaitValue64, 9000) X(cuMemGetInfo, 2000) X(cuMemAlloc, 2000)         \
-                        X(cuMemFree, 2000) X(cuMemHostRegister, 4000)                              \
-                            X(cuMemHostGetDevicePointer, 2020) X(cuMemcpyHtoD, 2000)               \
-                                X(cuMemcpyDtoH, 2000) X(cuMemcpyDtoD, 2000)                        \
-                                    X(cuMemcpyHtoDAsync, 2000) X(cuMemcpyDtoHAsync, 2000)          \
-                                        X(cuMemcpyDtoDAsync, 3000) X(cuMemcpy2DAsync, 2000)
+    X(cuGetProcAddress, 11030) X(cuDeviceGetUuid, 9020)                                            \
+    X(cuDeviceTotalMem, 2000) X(cuDevicePrimaryCtxRelease, 7000)                                   \
+    X(cuDevicePrimaryCtxReset, 7000) X(cuCtxPushCurrent, 2000)                                     \
+    X(cuCtxPopCurrent, 2000) X(cuStreamDestroy, 2000)                                              \
+    X(cuEventDestroy, 2000) X(cuStreamWriteValue32, 8000)                                          \
+    X(cuStreamWaitValue32, 8000) X(cuStreamWriteValue64, 9000)                                     \
+    X(cuStreamWaitValue64, 9000) X(cuMemGetInfo, 2000)                                             \
+    X(cuMemAlloc, 2000) X(cuMemFree, 2000)                                                         \
+    X(cuMemHostRegister, 4000) X(cuMemHostGetDevicePointer, 2020)                                  \
+    X(cuMemcpyHtoD, 2000) X(cuMemcpyDtoH, 2000)                                                    \
+    X(cuMemcpyDtoD, 2000) X(cuMemcpyHtoDAsync, 2000)                                               \
+    X(cuMemcpyDtoHAsync, 2000) X(cuMemcpyDtoDAsync, 3000)                                          \
+    X(cuMemcpy2DAsync, 2000)
+/* clang-format on */
 
 #define DEFINE_TRAP(name, version)                                                                 \
     EXPORTED void trap_##name(void) __asm__(#name);                                                \

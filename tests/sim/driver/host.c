@@ -151,12 +151,27 @@ CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags)
                              : register_private(&pinned, &backing);
 }
 
-static void pinned_remove(struct pinned *pinned)
+static void check_still_mapped(const struct pinned *pinned)
 {
     struct backing backing;
     if (pinned->inode &&
         (!backing_find(pinned->start, pinned->bytes, &backing) || backing.inode != pinned->inode))
         undefined("the host memory at %p was unmapped while registered", (void *)pinned->start);
+}
+
+__attribute__((destructor)) static void check_all_still_mapped(void)
+{
+    if (is_forked())
+        return;
+    driver_lock();
+    for (const struct pinned *pinned = all; pinned; pinned = pinned->next)
+        check_still_mapped(pinned);
+    driver_unlock();
+}
+
+static void pinned_remove(struct pinned *pinned)
+{
+    check_still_mapped(pinned);
     mapping_remove(pinned->address);
     address_free(pinned->address);
     if (pinned->kind == PINNED_PRIVATE)

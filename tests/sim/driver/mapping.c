@@ -1,6 +1,7 @@
 /* Device addresses: reserving them, mapping memory there, and granting access. */
 #include "tests/sim/driver/driver.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -66,6 +67,7 @@ CUresult address_reserve(uint64_t bytes, uint64_t alignment, uint64_t *address)
 void address_free(uint64_t address)
 {
     struct reservation **link = find_reservation(address, 1), *reservation = *link;
+    assert(reservation);
     *link = reservation->next;
     free(reservation);
 }

@@ -150,9 +150,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         undefined("%p is not a function, or its module was unloaded", (void *)function);
     if (!function || function->module->context != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
-    struct message message = {
-        MESSAGE_LAUNCH,
-        .launch = {function->kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}}};
+    struct message message = {MESSAGE_LAUNCH, .launch = {function->kernel,
+                                                         {grid_x, grid_y, grid_z},
+                                                         {block_x, block_y, block_z},
+                                                         shared_bytes}};
     char payload[MAX_PAYLOAD];
     REQUIRE(shared_bytes <= MAX_SHARED_BYTES);
     TRY(check_shape(&message.launch, function->max_threads));

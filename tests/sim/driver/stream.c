@@ -8,9 +8,6 @@
 static struct CUstream_st streams[MAX_STREAMS];
 static uint32_t slots_used, created;
 
-#define FOR_EACH_STREAM(stream)                                                                    \
-    for (CUstream stream = streams; stream < streams + slots_used; stream++)
-
 struct point stream_end(CUstream stream)
 {
     return (struct point){(uint32_t)(stream - streams), stream->submitted};
@@ -99,8 +96,7 @@ static void enqueue(CUstream stream, struct message *message, const void *payloa
 static void order_implicitly(CUstream stream)
 {
     CUstream legacy = stream->context->legacy;
-    FOR_EACH_STREAM(other)
-    {
+    for (CUstream other = streams; other < streams + slots_used; other++) {
         if (other != stream && (stream == legacy || other == legacy) &&
             other->context == stream->context && !(other->flags & CU_STREAM_NON_BLOCKING) &&
             !link_has_passed(stream_end(other)))
@@ -121,8 +117,7 @@ struct point stream_submit(CUstream stream, struct message *message, const void 
 
 void streams_drain(CUcontext context)
 {
-    FOR_EACH_STREAM(stream)
-    {
+    for (CUstream stream = streams; stream < streams + slots_used; stream++) {
         if (!context || stream->context == context)
             link_wait(stream_end(stream));
     }
@@ -137,8 +132,7 @@ void streams_maybe_drain(void)
 uint64_t streams_pending(void)
 {
     uint64_t pending = 0;
-    FOR_EACH_STREAM(stream)
-    {
+    for (CUstream stream = streams; stream < streams + slots_used; stream++) {
         pending += stream->submitted -
                    __atomic_load_n(&board->finished[stream - streams], __ATOMIC_ACQUIRE);
     }
@@ -153,8 +147,7 @@ static void destroy(CUstream stream)
 
 void streams_destroy(CUcontext context)
 {
-    FOR_EACH_STREAM(stream)
-    {
+    for (CUstream stream = streams; stream < streams + slots_used; stream++) {
         if (stream->context == context)
             destroy(stream);
     }

@@ -9,13 +9,14 @@
 #include <ucontext.h>
 
 enum { WARP = 32, STACK_BYTES = (128 << 10) + 320 /* so that stacks differ in cache sets */ };
+enum { GUARD_BYTES = 256 };
 #define JUNK UINT64_MAX
 
 struct index {
     uint32_t x, y, z;
 };
 struct index threadIdx, blockIdx, blockDim, gridDim;
-_Thread_local _Alignas(16) unsigned char dynamic_shared[MAX_SHARED_BYTES];
+_Thread_local _Alignas(16) unsigned char dynamic_shared[MAX_SHARED_BYTES + GUARD_BYTES];
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker chooses these names */
 extern const struct cusim_kernel __start_cusim_kernels[], __stop_cusim_kernels[];
@@ -245,8 +246,12 @@ void grid_run(const struct launch *launch, const void *parameters, bool backward
     for (uint32_t i = 0; i < run.size; i++)
         threads[i].index = blockDim.x == run.size ? (struct index){i, 0, 0} : index_in(blockDim, i);
     launcher.has_started = true;
+    memset(dynamic_shared, 0xff, launch->shared_bytes + GUARD_BYTES);
     begin_block();
     yield();
+    for (uint32_t i = 0; i < GUARD_BYTES; i++)
+        if (dynamic_shared[launch->shared_bytes + i] != 0xff)
+            violation("%s writes past its dynamic shared memory", run.kernel->name);
 }
 
 void grid_reset(void)

@@ -1,6 +1,7 @@
 /* The GPUs' address space: device memory and registered host memory, each with its history. */
 #include "tests/sim/executor/executor.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -109,6 +110,7 @@ void memory_check_pinned(uint64_t address)
 void memory_unmap(uint64_t address)
 {
     struct mapping **link = find(address), *mapping = *link;
+    assert(mapping);
     const struct map *map = &mapping->map;
     if (map->is_pinned_file) {
         off_t hole = lseek(mapping->file, (off_t)map->offset, SEEK_HOLE);

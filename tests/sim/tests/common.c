@@ -55,8 +55,7 @@ CUmemGenericAllocationHandle create(void)
 
 CUresult import(CUmemGenericAllocationHandle *handle, int descriptor)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return cuMemImportFromShareableHandle(handle, (void *)(intptr_t)descriptor, POSIX_FD);
+    return cuMemImportFromShareableHandle(handle, at((uint64_t)descriptor), POSIX_FD);
 }
 
 CUresult allow(CUdeviceptr address, int ordinal, CUmemAccess_flags flags)

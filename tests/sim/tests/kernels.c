@@ -77,8 +77,29 @@ static void meet_at_different_barriers(void)
     cuStreamSynchronize(stream);
 }
 
+static void overrun_shared_memory(void)
+{
+    OK(LAUNCH("sample_lanes", 1, 32, stream, &(CUdeviceptr){map(create())}));
+    cuStreamSynchronize(stream);
+}
+
+static void get_a_kernel_without_source(void)
+{
+    CUmodule module;
+    OK(cuModuleLoadData(&module, ".version 7.0\n.entry stranger()"));
+    cuModuleGetFunction(&(CUfunction){0}, module, "stranger");
+}
+
+static void get_a_kernel_whose_parameters_differ(void)
+{
+    sample("sample_inconsistent");
+}
+
 START_TEST(bad_launches_are_refused)
 {
+    assert_aborts(overrun_shared_memory, "past its dynamic shared memory");
+    assert_aborts(get_a_kernel_without_source, "not compiled into the executor");
+    assert_aborts(get_a_kernel_whose_parameters_differ, "parameters of sample_inconsistent");
     assert_aborts(meet_at_different_barriers, "different barriers");
     start();
     char job[40] = "";
@@ -150,11 +171,6 @@ static void encode(char *elements, size_t index, cudaDataType type, int value)
     memcpy(elements + index * size_of(type), forms[size_of(type)], size_of(type));
 }
 
-static void *pointer(CUdeviceptr address)
-{
-    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
-}
-
 START_TEST(products_are_column_major_in_every_type_and_transposition)
 {
     enum { M = 37, N = 7, K = 11, LEADING = 40, STRIDE = LEADING * LEADING, COUNT = 2 * STRIDE };
@@ -184,8 +200,8 @@ START_TEST(products_are_column_major_in_every_type_and_transposition)
     GIVES(cublasCreate(&handle), 0);
     GIVES(cublasSetStream(handle, stream), 0);
     GIVES(cublasGemmStridedBatchedEx(
-              handle, flips_a, flips_b, M, N, K, alpha, pointer(a), type, LEADING, STRIDE,
-              pointer(b), type, LEADING, STRIDE, beta, pointer(c), type, LEADING, STRIDE, 2,
+              handle, flips_a, flips_b, M, N, K, alpha, at(a), type, LEADING, STRIDE, at(b), type,
+              LEADING, STRIDE, beta, at(c), type, LEADING, STRIDE, 2,
               is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
           0);
     OK(cuMemcpyDtoHAsync(bytes[2], c, sizeof *bytes, stream));
@@ -196,8 +212,8 @@ END_TEST
 
 static cublasStatus_t square(cublasHandle_t handle, CUdeviceptr a, int leading, cudaDataType type)
 {
-    return cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &(float){1}, pointer(a), type,
-                        leading, pointer(a), type, 1, &(float){0}, pointer(a + 4), type, 1,
+    return cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &(float){1}, at(a), type,
+                        leading, at(a), type, 1, &(float){0}, at(a + 4), type, 1,
                         CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
@@ -221,6 +237,28 @@ START_TEST(products_check_their_arguments_and_lose_precision_only_on_request)
 }
 END_TEST
 
+/* 257 - 256 in bfloat16, which cannot hold 257. */
+START_TEST(partial_sums_are_narrow_unless_that_is_disallowed)
+{
+    enum { ONE = 0x3f80, LARGE = 0x4380, NEGATIVE = 0x8000 };
+    static const uint16_t operands[] = {LARGE, ONE, NEGATIVE | LARGE, 0, ONE, ONE, ONE, ONE};
+    start();
+    CUdeviceptr a = map(create());
+    cublasHandle_t handle;
+    GIVES(cublasCreate(&handle), 0);
+    GIVES(cublasSetStream(handle, stream), 0);
+    if (_i)
+        GIVES(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), 0);
+    OK(cuMemcpyHtoDAsync(a, operands, sizeof operands, stream));
+    GIVES(cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 4, &(float){1}, at(a), CUDA_R_16BF,
+                       1, at(a + 8), CUDA_R_16BF, 4, &(float){0}, at(a + 16), CUDA_R_16BF, 1,
+                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+          0);
+    ck_assert_uint_eq(word_at(a + 16) & 0xffff, _i ? ONE : 0);
+    GIVES(cublasDestroy(handle), 0);
+}
+END_TEST
+
 void add_kernel_tests(Suite *suite)
 {
     TCase *tests = test_case_bare(suite, "kernels");
@@ -232,4 +270,5 @@ void add_kernel_tests(Suite *suite)
     tcase_add_loop_test(tests, a_module_needs_code_for_the_gpu_and_has_only_its_own_kernels, 0, 4);
     tcase_add_loop_test(tests, products_are_column_major_in_every_type_and_transposition, 0, 16);
     tcase_add_test(tests, products_check_their_arguments_and_lose_precision_only_on_request);
+    tcase_add_loop_test(tests, partial_sums_are_narrow_unless_that_is_disallowed, 0, 2);
 }

@@ -212,6 +212,14 @@ static void munmap_while_registered(void)
     cuMemHostUnregister((void *)host.words);
 }
 
+static void munmap_and_exit(void)
+{
+    struct host host = host_new();
+    host_register(host);
+    munmap((void *)host.words, PAGES);
+    exit(0);
+}
+
 static struct host punched_while_registered(void)
 {
     struct host host = host_new();
@@ -234,6 +242,7 @@ START_TEST(memory_must_stay_while_it_is_in_use)
 {
     assert_aborts(unmap_under_pending_work, "unmapped while sample_scale");
     assert_aborts(munmap_while_registered, "unmapped while registered");
+    assert_aborts(munmap_and_exit, "unmapped while registered");
     assert_aborts(unregister_a_hole, "hole");
     assert_aborts(upload_a_hole, "hole");
 }

@@ -221,7 +221,9 @@ START_TEST(the_executor_is_no_child_and_shares_no_pipe_or_lock)
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", host.file);
     int observer = open(path, O_RDWR);
-    require(munmap((void *)host.words, PAGES) == 0 && close(host.file) == 0);
+    require(mmap((void *)host.words, PAGES, PROT_READ, MAP_SHARED | MAP_FIXED, observer, 0) ==
+            host.words);
+    close(host.file);
     require(fcntl(observer, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK);
 }
 END_TEST
