@@ -87,6 +87,7 @@ struct copy {
 
 struct launch {
     uint32_t kernel, grid[3], block[3], shared_bytes;
+    bool backwards;
 };
 
 struct matrix {

@@ -153,7 +153,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     struct message message = {MESSAGE_LAUNCH, .launch = {function->kernel,
                                                          {grid_x, grid_y, grid_z},
                                                          {block_x, block_y, block_z},
-                                                         shared_bytes}};
+                                                         shared_bytes,
+                                                         draw(&settings.seed) & 1}};
     char payload[MAX_PAYLOAD];
     REQUIRE(shared_bytes <= MAX_SHARED_BYTES);
     TRY(check_shape(&message.launch, function->max_threads));

@@ -69,7 +69,7 @@ void race_touch(uint64_t address, uint64_t bytes, bool is_write);
 /* grid.c */
 int grid_find(const char *name, struct parameters *parameters);
 const char *grid_name(uint32_t kernel);
-void grid_run(const struct launch *launch, const void *parameters, bool backwards);
+void grid_run(const struct launch *launch, const void *parameters);
 
 /* Forgets the threads of a launch that was abandoned. */
 void grid_reset(void);

@@ -233,13 +233,13 @@ static void fiber_main(void)
     }
 }
 
-void grid_run(const struct launch *launch, const void *parameters, bool backwards)
+void grid_run(const struct launch *launch, const void *parameters)
 {
     gridDim = (struct index){launch->grid[0], launch->grid[1], launch->grid[2]};
     blockDim = (struct index){launch->block[0], launch->block[1], launch->block[2]};
     run.kernel = &__start_cusim_kernels[launch->kernel];
     run.parameters = parameters;
-    run.backwards = backwards;
+    run.backwards = launch->backwards;
     run.blocks = (uint64_t)gridDim.x * gridDim.y * gridDim.z;
     run.blocks_begun = 0;
     run.size = blockDim.x * blockDim.y * blockDim.z;

@@ -132,7 +132,7 @@ static bool dispatch(const struct message *message, const void *payload)
         fill_elements(&message->value);
         break;
     case MESSAGE_LAUNCH:
-        grid_run(&message->launch, payload, draw(&client.seed) & 1);
+        grid_run(&message->launch, payload);
         break;
     case MESSAGE_GEMM:
         gemm_run(&message->gemm);
