@@ -53,17 +53,17 @@ accel_status accel_stream_synchronize(accel_stream *stream);
 accel_status accel_context_synchronize(accel_context *context);
 
 /* One tensor that the caller's own kernels or copies use. */
-typedef struct accel_access {
+typedef struct accel_use {
     accel_tensor *tensor; /* on the stream's device */
     bool writes;          /* as by accel_tensor_mutable_data(), so read the strides afterwards */
     void *data;           /* set to the device pointer of its first element */
-} accel_access;
+} accel_use;
 
 /* Between these two, the calling thread queues its own work on the stream's handle. That work is
  * ordered like an op's, with no synchronisation. Meanwhile the thread has the stream to itself and
  * the GPU's primary context current, must keep the handles, and can start no other GPU work through
  * accel (FAILED_PRECONDITION). Call accel_stream_end() only if accel_stream_begin() succeeded. */
-accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_access *accesses);
+accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_use *uses);
 accel_status accel_stream_end(accel_stream *stream);
 
 /* Waits until the tensor's elements are ready; for a variant, those of every item. It needs no GPU
