@@ -24,3 +24,5 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_SUPPORT) $(SHARED_LIBR
 
 include tests/crash/rules.mk
 include tests/sim/rules.mk
+
+$(TEST_PROGRAMS): | $(SIMULATOR)

@@ -1,13 +1,16 @@
 /* Tensors within one process: shapes, sharing, views, copy-on-write and bad input. */
-#include "tests/support/support.h"
+#include "tests/support/devices.h"
+
+const bool suite_runs_on_gpu = true;
 
 static accel_tensor *counting(int ndim, const int64_t *shape)
 {
-    accel_tensor *tensor = accel_tensor_new(cpu, ACCEL_INT32, ndim, shape);
-    int32_t *data = accel_tensor_mutable_data(tensor);
-    ck_assert_msg(data, "%s", accel_last_error());
+    accel_tensor *tensor = accel_tensor_new(test_device(), ACCEL_INT32, ndim, shape);
+    int32_t data[256];
+    ck_assert_msg(tensor, "%s", accel_last_error());
     for (int32_t i = 0; i < accel_tensor_elements(tensor); i++)
         data[i] = i;
+    set_elements(tensor, data, (size_t)accel_tensor_elements(tensor) * sizeof *data);
     return tensor;
 }
 
@@ -22,9 +25,11 @@ static int64_t offset_of(int ndim, const int64_t *shape, const int64_t *strides,
 
 static int32_t element(const accel_tensor *tensor, int64_t position)
 {
-    return ((const int32_t *)accel_tensor_data(
-        tensor))[offset_of(accel_tensor_ndim(tensor), accel_tensor_shape(tensor),
-                           accel_tensor_strides(tensor), position)];
+    int32_t value;
+    int64_t offset = offset_of(accel_tensor_ndim(tensor), accel_tensor_shape(tensor),
+                               accel_tensor_strides(tensor), position);
+    peek(test_device(), &value, (const int32_t *)accel_tensor_data(tensor) + offset, sizeof value);
+    return value;
 }
 
 static accel_tensor *through_channel(accel_tensor *tensor)
@@ -59,14 +64,15 @@ START_TEST(every_dtype_keeps_its_bits)
     ck_assert_uint_eq(accel_dtype_size(dtype), sizes[dtype]);
     ck_assert_str_ne(accel_dtype_name(dtype), "unknown");
 
-    accel_tensor *tensor = accel_tensor_from_data(cpu, dtype, SHAPE(3, 5), bytes);
+    accel_tensor *tensor = accel_tensor_from_data(test_device(), dtype, SHAPE(3, 5), bytes);
     accel_tensor *received = through_channel(tensor);
     assert_same_layout(tensor, received);
     ck_assert_uint_eq((uintptr_t)accel_tensor_data(tensor) % 64, 0);
-    ck_assert_mem_eq(accel_tensor_data(received), bytes, 15 * sizes[dtype]);
+    ck_assert_mem_eq(elements_of(received), bytes, 15 * sizes[dtype]);
 
     accel_tensor *column = accel_tensor_view(tensor, SHAPE(3), (int64_t[]){5}, 1);
-    const char *copied = accel_tensor_mutable_data(column);
+    char copied[3 * 16];
+    peek(test_device(), copied, accel_tensor_mutable_data(column), 3 * sizes[dtype]);
     for (size_t row = 0; row < 3; row++)
         ck_assert_mem_eq(copied + row * sizes[dtype], bytes + (5 * row + 1) * sizes[dtype],
                          sizes[dtype]);
@@ -116,9 +122,9 @@ START_TEST(zeros_clears_a_reused_block)
     accel_tensor *dirty = counting(SHAPE(100));
     const void *block = accel_tensor_data(dirty);
     accel_tensor_release(dirty);
-    accel_tensor *clean = accel_tensor_zeros(cpu, ACCEL_INT32, SHAPE(100));
+    accel_tensor *clean = accel_tensor_zeros(test_device(), ACCEL_INT32, SHAPE(100));
     ck_assert_ptr_eq(accel_tensor_data(clean), block);
-    ck_assert_mem_eq(block, (int32_t[100]){0}, 400);
+    ck_assert_mem_eq(elements_of(clean), (int32_t[100]){0}, 400);
     accel_tensor_release(clean);
 }
 END_TEST
@@ -133,7 +139,8 @@ START_TEST(a_write_copies_only_while_someone_else_holds_the_storage)
     ck_assert_uint_eq(stats_of(context).tensors, 1);
     int32_t *written = accel_tensor_mutable_data(second);
     ck_assert_ptr_ne(written, storage);
-    written[2] = 99;
+    poke(test_device(), written + 2, &(int32_t){99}, sizeof *written);
+    ck_assert_int_eq(element(second, 2), 99);
     ck_assert_int_eq(element(first, 2), 2);
     ck_assert_int_eq(element(second, 3), 3);
     ck_assert_ptr_eq(accel_tensor_mutable_data(first), storage);
@@ -152,24 +159,23 @@ START_TEST(a_sole_view_writes_in_place_unless_its_elements_overlap)
 
     accel_tensor *repeated = accel_tensor_view(transposed, SHAPE(2, 3), (int64_t[]){0, 1}, 0);
     accel_tensor_release(transposed);
-    int32_t *data = accel_tensor_mutable_data(repeated);
-    data[0] = 99;
-    ck_assert_mem_eq(data, ((int32_t[]){99, 1, 2, 0, 1, 2}), 6 * sizeof(int32_t));
+    set_elements(repeated, &(int32_t){99}, sizeof(int32_t));
+    ck_assert_mem_eq(elements_of(repeated), ((int32_t[]){99, 1, 2, 0, 1, 2}), 6 * sizeof(int32_t));
     accel_tensor_release(repeated);
 }
 END_TEST
 
 START_TEST(every_holder_of_an_aliased_tensor_writes_in_place)
 {
-    accel_tensor *tensor = accel_tensor_new_aliased(cpu, ACCEL_INT64, 0, NULL);
+    accel_tensor *tensor = accel_tensor_new_aliased(test_device(), ACCEL_INT64, 0, NULL);
     accel_tensor *received = through_channel(tensor);
-    *(int64_t *)accel_tensor_mutable_data(received) = 7;
+    set_elements(received, &(int64_t){7}, sizeof(int64_t));
     ck_assert_int_eq(number_in(tensor), 7);
     ck_assert(accel_tensor_storage_flags(received) & ACCEL_STORAGE_ALIASED);
     accel_tensor_release(received);
     accel_tensor_release(tensor);
 
-    accel_tensor *reused = number(cpu, 1);
+    accel_tensor *reused = number(test_device(), 1);
     ck_assert(!(accel_tensor_storage_flags(reused) & ACCEL_STORAGE_ALIASED));
     accel_tensor_release(reused);
 }
@@ -196,10 +202,12 @@ static bool check_view(accel_tensor *base, int ndim, const int64_t *shape, const
     accel_tensor *copy = accel_tensor_copy(received, NULL);
     assert_same_layout(view, received);
     ck_assert(accel_tensor_is_contiguous(copy));
-    bool matches = true;
+    const int32_t *viewed = elements_of(view);
+    const int32_t *copied = elements_of(copy);
+    bool matches = count == 0 || element(view, count - 1) == viewed[count - 1];
     for (int64_t i = 0; i < count; i++)
-        matches &= element(view, i) == offset + offset_of(ndim, shape, strides, i) &&
-                   element(copy, i) == element(view, i);
+        matches &=
+            viewed[i] == offset + offset_of(ndim, shape, strides, i) && copied[i] == viewed[i];
     ck_assert(matches);
     accel_tensor_release(copy);
     accel_tensor_release(received);
@@ -233,19 +241,26 @@ START_TEST(bad_shapes_are_refused_by_name)
     const int64_t huge = INT64_C(1) << 40;
     assert_null(accel_tensor_new(NULL, ACCEL_INT8, SHAPE(1)), bad,
                 "accel_tensor_new: device is NULL");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, 2, NULL), bad, "shape is NULL");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, -1, NULL), bad, "rank is -1");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, 17, (int64_t[17]){0}), bad, "rank is 17");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, SHAPE(3, -2)), bad, "[3, -2] is negative");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, SHAPE(0, -2)), bad, "negative");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, SHAPE(huge, huge)), bad, "overflows");
-    assert_null(accel_tensor_new(cpu, ACCEL_INT8, SHAPE(0, huge, huge)), bad, "overflows");
-    assert_null(accel_tensor_new(cpu, ACCEL_FLOAT64, SHAPE(INT64_MAX / 4)), bad, "overflows");
-    assert_null(accel_tensor_new(cpu, (accel_dtype)0, SHAPE(1)), bad, "unknown dtype 0");
-    assert_null(accel_tensor_new(cpu, (accel_dtype)99, SHAPE(1)), bad, "unknown dtype 99");
-    assert_null(accel_tensor_zeros(cpu, ACCEL_VARIANT, 0, NULL), bad, "accel_variant_list");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, 2, NULL), bad, "shape is NULL");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, -1, NULL), bad, "rank is -1");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, 17, (int64_t[17]){0}), bad,
+                "rank is 17");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(3, -2)), bad,
+                "[3, -2] is negative");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(0, -2)), bad, "negative");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(huge, huge)), bad, "overflows");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(0, huge, huge)), bad,
+                "overflows");
+    assert_null(accel_tensor_new(test_device(), ACCEL_FLOAT64, SHAPE(INT64_MAX / 4)), bad,
+                "overflows");
+    assert_null(accel_tensor_new(test_device(), (accel_dtype)0, SHAPE(1)), bad, "unknown dtype 0");
+    assert_null(accel_tensor_new(test_device(), (accel_dtype)99, SHAPE(1)), bad,
+                "unknown dtype 99");
+    assert_null(accel_tensor_zeros(test_device(), ACCEL_VARIANT, 0, NULL), bad,
+                "accel_variant_list");
     ck_assert_uint_eq(stats_of(context).bytes_reserved, 0);
-    assert_null(accel_tensor_from_data(cpu, ACCEL_INT8, SHAPE(1), NULL), bad, "data is NULL");
+    assert_null(accel_tensor_from_data(test_device(), ACCEL_INT8, SHAPE(1), NULL), bad,
+                "data is NULL");
 }
 END_TEST
 
@@ -253,12 +268,13 @@ START_TEST(more_memory_than_there_is_changes_nothing)
 {
     static const int64_t sizes[] = {INT64_C(1) << 44, INT64_C(1) << 46, INT64_C(1) << 50,
                                     INT64_MAX};
-    assert_ok(accel_device_reserve(cpu, 1));
-    accel_tensor_release(number(cpu, 1));
+    assert_ok(accel_device_reserve(test_device(), 1));
+    accel_tensor_release(accel_tensor_new(test_device(), ACCEL_INT64, 0, NULL));
     accel_domain_stats before = stats_of(context);
-    assert_null(accel_tensor_new(cpu, ACCEL_UINT8, 1, &sizes[_i]), ACCEL_RESOURCE_EXHAUSTED,
-                "cannot reserve");
-    assert_fails(accel_device_reserve(cpu, (size_t)sizes[_i]), ACCEL_RESOURCE_EXHAUSTED, "memory");
+    assert_null(accel_tensor_new(test_device(), ACCEL_UINT8, 1, &sizes[_i]),
+                ACCEL_RESOURCE_EXHAUSTED, "cannot reserve");
+    assert_fails(accel_device_reserve(test_device(), (size_t)sizes[_i]), ACCEL_RESOURCE_EXHAUSTED,
+                 "memory");
     accel_domain_stats after = stats_of(context);
     ck_assert_mem_eq(&before, &after, sizeof before);
 }
@@ -285,7 +301,7 @@ START_TEST(null_handles_are_errors)
     accel_tensor_release(NULL);
     assert_null(accel_tensor_share(NULL), bad, "accel_tensor_share: tensor is NULL");
     assert_null(accel_tensor_view(NULL, 0, NULL, NULL, 0), bad, "accel_tensor_view");
-    assert_null(accel_tensor_copy(NULL, cpu), bad, "accel_tensor_copy");
+    assert_null(accel_tensor_copy(NULL, test_device()), bad, "accel_tensor_copy");
     assert_null(accel_tensor_data(NULL), bad, "accel_tensor_data");
     assert_null(accel_tensor_mutable_data(NULL), bad, "accel_tensor_mutable_data");
     assert_null(accel_tensor_shape(NULL), bad, "accel_tensor_shape");

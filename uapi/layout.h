@@ -28,6 +28,7 @@ enum {
     ACCEL_SHM_MAX_PAGES = 1 << 16,
     ACCEL_SHM_MAX_NAMES = 1 << 17,
     ACCEL_SHM_MAX_ENDPOINTS = 1 << 20,
+    ACCEL_SHM_MAX_TIMELINES = 1 << 16, /* timeline 0 is never used */
     ACCEL_SHM_MAX_NODES = 1 << 10,
     ACCEL_SHM_MAX_GPUS = 1 << 7,
     ACCEL_SHM_MAX_WINDOWS = 1 << 12,
@@ -52,6 +53,7 @@ enum accel_shm_table {
     ACCEL_SHM_PAGES,
     ACCEL_SHM_NAMES,
     ACCEL_SHM_ENDPOINTS,
+    ACCEL_SHM_TIMELINES,
     ACCEL_SHM_HEAP,
     ACCEL_SHM_TABLES
 };
@@ -167,11 +169,7 @@ enum accel_shm_kind {
     ACCEL_SHM_LIST,      /* dims[0] cells */
     ACCEL_SHM_DICT,      /* the same, with the keys in link */
     ACCEL_SHM_KEYS,      /* dims[0] accel_shm_key, then their text */
-};
-
-enum {
-    ACCEL_SHM_RECORD_ALIASED = 1, /* all holders write in place */
-    ACCEL_SHM_RECORD_FAILED = 2,  /* the device work that was to fill it did not finish */
+    ACCEL_SHM_ALIASED,   /* as DENSE, but all holders write in place */
 };
 
 /* Describes one block. The plain fields belong to the holder until it first shares the record. */
@@ -182,12 +180,24 @@ struct accel_shm_record {
     uint8_t dtype;
     uint8_t ndim;
     uint8_t depth; /* of nested variants, this one included */
-    uint16_t flags;
-    uint16_t layout;         /* 0: no padding */
-    uint32_t ready_timeline; /* 0: the contents are ready, as on the host they always are */
-    uint64_t ready_value;
+    /* Points. The contents are there once `ready` has passed, and are rubbish if either is lost. A
+     * free record keeps them, and its block is not to be written before `ready` has passed. */
+    _Atomic uint64_t ready;
+    _Atomic uint64_t source;
     uint32_t dims[ACCEL_SHM_RECORD_DIMS];
 };
+
+/* One stream's progress, in values that count its pieces of work. A point is a value above a 16-bit
+ * timeline; the point 0 is none. */
+struct accel_shm_timeline {
+    _Atomic uint64_t completed; /* written by the GPU, and by the host after a failure */
+    _Atomic uint64_t submitted; /* the highest value whose write has been queued */
+    _Atomic uint64_t begun;     /* the highest value for which any work may have been */
+    /* 0 for an unused entry; stored last. Otherwise a value above a 16-bit member: the one before
+     * its first or, with the bit below, the last that is to be believed. */
+    _Atomic uint64_t owner;
+};
+#define ACCEL_SHM_TIMELINE_FAILED (UINT64_C(1) << 63)
 
 struct accel_shm_view {
     int64_t offset;     /* in elements, from the start of the base */
@@ -275,11 +285,12 @@ struct accel_shm_endpoint {
     uint32_t handle; /* the member's own number for it */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 2448, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 2456, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_record) == 64, "layout changed");
+static_assert(sizeof(struct accel_shm_timeline) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_view) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_member) == 4, "layout changed");
@@ -301,6 +312,7 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_PAGES] = ACCEL_SHM_MAX_PAGES * sizeof(union accel_shm_page),
         [ACCEL_SHM_NAMES] = ACCEL_SHM_MAX_NAMES * sizeof(struct accel_shm_name),
         [ACCEL_SHM_ENDPOINTS] = ACCEL_SHM_MAX_ENDPOINTS * sizeof(struct accel_shm_endpoint),
+        [ACCEL_SHM_TIMELINES] = ACCEL_SHM_MAX_TIMELINES * sizeof(struct accel_shm_timeline),
     };
     uint64_t huge_pages = 0;
     for (unsigned before = 0; before < table && before < ACCEL_SHM_HEAP; before++)

@@ -39,6 +39,7 @@ enum accel_msg_type {
     ACCEL_MSG_RESTORE, /* window, with the GPU segment attached: for a daemon that has taken over */
     ACCEL_MSG_RECALL,  /* memory.bucket: give back that GPU's idle segments */
     ACCEL_MSG_QUARANTINE, /* record: never use its block again */
+    ACCEL_MSG_TIMELINE,   /* -> index: one for a stream, until the member ends */
     /* For anyone. */
     ACCEL_MSG_STATS,  /* -> stats */
     ACCEL_MSG_LIST,   /* list -> entry, or NOT_FOUND after the last */

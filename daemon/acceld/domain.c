@@ -37,6 +37,7 @@ static accel_status take_over(struct domain *domain, const struct home *home)
         return error_status();
     suspect_announced(&domain->store.region, domain->store.actor.intents);
     if (members_open(&domain->members, &domain->store) != ACCEL_OK ||
+        timelines_open(&domain->timelines, &domain->slabs, &domain->members) != ACCEL_OK ||
         names_open(&domain->names, &domain->growth, home) != ACCEL_OK ||
         endpoints_open(&domain->endpoints, &domain->names, &domain->members) != ACCEL_OK)
         return error_status();
@@ -79,6 +80,7 @@ void domain_free(struct domain *domain)
         return;
     endpoints_close(&domain->endpoints);
     names_close(&domain->names);
+    timelines_close(&domain->timelines);
     members_close(&domain->members);
     slabs_close(&domain->slabs);
     heap_close(&domain->heap);
@@ -97,6 +99,7 @@ static void repair(struct domain *domain)
 
 void domain_remove_member(struct domain *domain, uint32_t member, accel_status how)
 {
+    timelines_remove_member(&domain->timelines, member);
     /* Its memory goes first, so that a peer who learns of the death finds that done. */
     if (members_remove(&domain->members, member)) {
         retry_now(&domain->repair);
@@ -145,6 +148,7 @@ int64_t domain_tick(struct domain *domain)
     if (now >= domain->repair.due)
         repair(domain);
     if (now >= domain->sweep_due) {
+        timelines_sweep(&domain->timelines);
         growth_sweep(&domain->growth);
         domain->sweep_due = now + SWEEP_INTERVAL;
     }

@@ -4,6 +4,7 @@
 
 #include "daemon/acceld/endpoints.h"
 #include "daemon/acceld/repair.h"
+#include "daemon/acceld/timelines.h"
 
 /* Work that is tried again at growing intervals. */
 struct retry {
@@ -17,6 +18,7 @@ struct domain {
     struct slabs slabs;
     struct growth growth;
     struct members members;
+    struct timelines timelines;
     struct names names;
     struct endpoints endpoints;
     struct retry probe;  /* of members that have no connection */

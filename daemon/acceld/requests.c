@@ -116,6 +116,11 @@ static accel_status add_page(struct service *service, struct session *session)
                             &session->reply.index);
 }
 
+static accel_status add_timeline(struct service *service, struct session *session)
+{
+    return timelines_add(&service->domain->timelines, session->member, &session->reply.index);
+}
+
 static accel_status grow(struct service *service, struct session *session)
 {
     const struct accel_msg_memory *request = &session->request.memory;
@@ -239,6 +244,7 @@ static const struct request_kind {
     [ACCEL_MSG_RESTORE] = {gpu_restore, MEMBER, false},
     [ACCEL_MSG_RECALL] = {gpu_recall, MEMBER, false},
     [ACCEL_MSG_QUARANTINE] = {gpu_quarantine_block, MEMBER, false},
+    [ACCEL_MSG_TIMELINE] = {add_timeline, MEMBER, false},
     [ACCEL_MSG_STATS] = {stats, ANYONE, false},
     [ACCEL_MSG_LIST] = {list, ANYONE, false},
     [ACCEL_MSG_CHECK] = {check, ANYONE, false},

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shm/timeline.h"
+
 #define SLAB_RECORD_BYTES (ACCEL_SHM_SLAB_RECORDS * sizeof(struct accel_shm_record))
 
 enum { IDLE_SWEEPS = 2 };
@@ -101,8 +103,12 @@ static accel_status prepare_slab(struct slabs *slabs, uint32_t slab)
     if (store_add_entry(store, ACCEL_SHM_SLABS, slab, sizeof(struct accel_shm_slab)) != ACCEL_OK ||
         store_add_entry(store, ACCEL_SHM_RECORDS, slab, SLAB_RECORD_BYTES) != ACCEL_OK)
         return error_status();
-    for (uint32_t i = 0; i < ACCEL_SHM_SLAB_RECORDS; i++)
-        atomic_store_explicit(state_of(slabs, slab, i), ACCEL_SHM_RETIRED, memory_order_relaxed);
+    for (uint32_t i = 0; i < ACCEL_SHM_SLAB_RECORDS; i++) {
+        struct accel_shm_record *record = record_at(region_of(slabs), slab_first_record(slab) + i);
+        atomic_store_explicit(&record->state, ACCEL_SHM_RETIRED, memory_order_relaxed);
+        atomic_store_explicit(&record->ready, 0, memory_order_relaxed);
+        atomic_store_explicit(&record->source, 0, memory_order_relaxed);
+    }
     return ACCEL_OK;
 }
 
@@ -197,6 +203,22 @@ accel_status slabs_carve(struct slabs *slabs, struct block_class class, uint32_t
     return ACCEL_OK;
 }
 
+/* Whether no stream can touch the blocks of a slab whose records are retired, or else their memory
+ * will not be handed out again. */
+static bool is_left_by_streams(struct slabs *slabs, uint32_t slab)
+{
+    const struct region *region = region_of(slabs);
+    for (uint32_t i = 0; i < slab_field(&slabs->table[slab], blocks); i++) {
+        uint32_t index = slab_first_record(slab) + i;
+        enum point_state state = point_state(region, atomic_load(&record_at(region, index)->ready));
+        if (state == POINT_PENDING)
+            return false;
+        if (state == POINT_LOST)
+            slabs_quarantine(slabs, index);
+    }
+    return true;
+}
+
 /* Wins each record from the allocators. Looks first, since a CAS would take their cache lines. */
 static bool retire_records(struct slabs *slabs, uint32_t slab)
 {
@@ -212,7 +234,10 @@ static bool retire_records(struct slabs *slabs, uint32_t slab)
             return false;
         }
     }
-    return true;
+    if (is_left_by_streams(slabs, slab))
+        return true;
+    open_records(slabs, slab);
+    return false;
 }
 
 bool slabs_retire(struct slabs *slabs, uint32_t slab)

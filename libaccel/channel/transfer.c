@@ -176,6 +176,14 @@ accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, in
                   status == ACCEL_OK ? pack_and_push(channel, tensor, NULL, timeout_ns) : status);
 }
 
+/* An unfinished write does not matter, since the record tells of it. A read needs the cell. */
+static ALWAYS_INLINE bool can_move(const accel_tensor *tensor)
+{
+    struct hold *hold = tensor->hold;
+    return hold_has_one_handle(hold) && !hold_was_lent(hold) &&
+           (likely(!hold_was_read(hold)) || hold_forget_read(tensor_context(tensor), hold));
+}
+
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
@@ -184,8 +192,7 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
 
-    if (likely(tensor_context(tensor) == channel->endpoint.context &&
-               hold_has_one_handle(tensor->hold) && !hold_was_lent(tensor->hold))) {
+    if (likely(tensor_context(tensor) == channel->endpoint.context && can_move(tensor))) {
         status = likely(tensor->whole)
                      ? push(channel, (struct parcel){tensor->hold, true, NULL}, timeout_ns)
                      : pack_and_push(channel, tensor, tensor->hold, timeout_ns);

@@ -7,6 +7,7 @@
 #include "domain/fork.h"
 #include "domain/gpu_memory.h"
 #include "domain/seat.h"
+#include "domain/streams.h"
 
 static accel_status read_options(accel_context_options *options, const accel_context_options *given,
                                  uint32_t *policy)
@@ -59,6 +60,9 @@ static accel_status join(accel_context *context, const char *domain,
 
 static void free_context(accel_context *context)
 {
+    streams_await(context);
+    deferred_destroy(context);
+    streams_destroy(context);
     gpu_memory_close(context);
     link_leave(&context->link);
     region_unmap(&context->region);
@@ -78,6 +82,7 @@ static accel_context *open_context(const char *domain, const accel_context_optio
         return NULL;
     }
     pthread_mutex_init(&context->lock, NULL);
+    deferred_init(&context->deferred);
     context->child = NO_MEMBERSHIP;
     context->shared_seat = (struct seat){.charge = 1, .actor.region = &context->region};
     if (join(context, domain, options, policy) == ACCEL_OK) {
@@ -118,6 +123,7 @@ void accel_context_close(accel_context *context)
 {
     if (!context)
         return;
+    deferred_close(context);
     seats_pause(context);
     seats_merge(context);
     constants_clear(context);
@@ -178,6 +184,7 @@ accel_status accel_context_stats(accel_context *context, accel_domain_stats *sta
     pthread_mutex_lock(&context->lock);
     constants_clear(context);
     pthread_mutex_unlock(&context->lock);
+    deferred_collect(context);
     struct wire_call call;
     wire_call_init(&call, ACCEL_MSG_STATS);
     accel_status status = context_call(context, &call);

@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "domain/constants.h"
+#include "domain/deferred.h"
 #include "domain/link.h"
 #include "shm/record.h"
 
@@ -14,6 +15,8 @@ struct accel_device {
     uint32_t pool; /* its GPU, or its node with the context's placement and pinning */
     /* Stored with release once the GPU is open and named; pairs with device_gpu(). */
     _Atomic(struct gpu *) gpu;
+    /* NULL until it is needed. Its release store pairs with stream_find_current(). */
+    _Atomic(struct accel_stream *) default_stream;
     char name[44]; /* see device_name() */
     char uuid[44];
 };
@@ -25,6 +28,9 @@ struct hold {
     _Atomic uint32_t handles;
     _Atomic uint32_t writers; /* see hold_was_lent() */
     uint32_t record;          /* what the cell names */
+    /* The point of a stream's latest read, or 0, as it is in a free hold. Whoever stores it has a
+     * handle, so the count orders that before the release. */
+    _Atomic uint64_t last_read;
     accel_shm_cell *cell;
     struct hold *next_free;
 };
@@ -55,6 +61,7 @@ struct accel_context {
     uint16_t device_of_node[2 * ACCEL_SHM_POOL_GPU];
     /* NULL until a GPU is used. The exchange that sets it pairs with the acquire loads. */
     _Atomic(struct gpu_memory *) gpu_memory;
+    _Atomic(struct accel_stream *) streams; /* see domain/streams.h */
     /* By thread number. Each is set under the lock, by its own thread. */
     struct seat *seats[THREAD_NUMBERS];
 
@@ -73,6 +80,7 @@ struct accel_context {
     struct membership child; /* during a fork */
     accel_context *next;     /* in the process's list */
     struct link link;
+    struct deferred deferred;
 };
 
 /* Whatever points at a context keeps it, past accel_context_close(), with this pair. */

@@ -45,6 +45,14 @@ void fork_remove_context(accel_context *context)
     *place = context->next;
 }
 
+void fork_visit_contexts(void (*visit)(accel_context *context))
+{
+    fork_forbid();
+    for (accel_context *context = contexts; context; context = context->next)
+        visit(context);
+    fork_allow();
+}
+
 void fork_free_cause(char *cause)
 {
     if (cause != no_memory_for_cause)
@@ -91,6 +99,7 @@ static void prepare_context(accel_context *context)
     accel_status status = context_check(context);
     if (status == ACCEL_OK)
         status = link_join_child(&context->link, &context->child);
+    pthread_mutex_lock(&context->deferred.lock);
     seats_pause(context);
     constants_clear(context); /* or the child would hold blocks that it knows nothing of */
     if (status == ACCEL_OK)
@@ -114,6 +123,7 @@ static void before_fork(void)
 static void unlock_context(accel_context *context)
 {
     seats_resume(context);
+    pthread_mutex_unlock(&context->deferred.lock);
     pthread_mutex_unlock(&context->link.lock);
 }
 
@@ -172,6 +182,7 @@ static void after_fork_in_child(void)
             link_start_keeper(&context->link); /* without one, the next call replaces the daemon */
         else
             become_orphan(context);
+        deferred_after_fork(context);
         unlock_context(context);
     }
     fork_allow();

@@ -16,6 +16,9 @@ void fork_allow(void);
 void fork_add_context(accel_context *context);
 void fork_remove_context(accel_context *context);
 
+/* Calls `visit` for each context, with forks forbidden. */
+void fork_visit_contexts(void (*visit)(accel_context *context));
+
 /* Frees a context's orphaned_because. */
 void fork_free_cause(char *cause);
 

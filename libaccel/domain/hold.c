@@ -1,11 +1,49 @@
 #include "domain/hold.h"
 
 #include "domain/gpu_memory.h"
-#include "domain/growth.h"
+#include "domain/point.h"
+#include "domain/reuse.h"
+
+bool hold_forget_read(accel_context *context, struct hold *hold)
+{
+    if (point_state(&context->region, atomic_load(&hold->last_read)) == POINT_PENDING)
+        return false;
+    atomic_store_explicit(&hold->last_read, 0, memory_order_relaxed);
+    return true;
+}
+
+void hold_await_read(accel_context *context, struct hold *hold)
+{
+    uint64_t point = atomic_load(&hold->last_read);
+    point_await(context, point, NEVER);
+    /* Other handles on aliased storage may have been read meanwhile. */
+    atomic_compare_exchange_strong(&hold->last_read, &point, 0);
+}
+
+/* The last holder leaves the point to the next allocator, unless the record has one that matters.
+ */
+bool hold_shed_read(accel_context *context, struct hold *hold)
+{
+    if (hold_forget_read(context, hold))
+        return true;
+    if (!record_has_one_holder(&context->region, hold->record))
+        return false;
+    _Atomic uint64_t *ready = &record_at(&context->region, hold->record)->ready;
+    uint64_t written = atomic_load(ready);
+    uint64_t read = atomic_load(&hold->last_read);
+    if (point_is_covered(written, read) || point_state(&context->region, written) == POINT_PASSED)
+        atomic_store_explicit(ready, read, memory_order_relaxed); /* the release publishes it */
+    else if (!point_is_covered(read, written))
+        return false;
+    atomic_store_explicit(&hold->last_read, 0, memory_order_relaxed);
+    return true;
+}
 
 void hold_release_locked(accel_context *context, struct hold *hold)
 {
     struct seat *seat = &context->shared_seat;
+    if (unlikely(hold_was_read(hold)) && !hold_shed_read(context, hold))
+        hold_await_read(context, hold);
     if (!context->orphaned_because)
         cell_release(&seat->actor, 0, hold->cell, hold->record);
     seat_put_hold(seat, hold);
@@ -18,29 +56,10 @@ void hold_release_shared(accel_context *context, struct hold *hold)
     seat_leave(context, seat);
 }
 
-static struct hold *search_or_grow(accel_context *context, uint32_t pool, uint64_t bytes)
-{
-    struct hold *hold = NULL;
-    if (context_check(context) != ACCEL_OK)
-        return NULL;
-    do {
-        struct seat *seat = seat_enter_with_hold(context);
-        if (!seat)
-            return NULL;
-        uint32_t index =
-            block_search(&seat->actor, block_class_of(pool, bytes), seat_free_cell(seat));
-        if (index)
-            hold = seat_take_hold(seat, index);
-        seat_leave(context, seat);
-    } while (!hold && context_grow(context, pool, bytes) == ACCEL_OK);
-    return hold;
-}
-
 static accel_status map_block(accel_context *context, uint32_t pool, const struct hold *hold)
 {
-    accel_status status = region_sync(&context->region);
-    if (status != ACCEL_OK || !(pool & ACCEL_SHM_POOL_GPU))
-        return status;
+    if (!(pool & ACCEL_SHM_POOL_GPU))
+        return ACCEL_OK;
     const void *block = record_block(&context->region, hold->record);
     return gpu_address(device_of_bucket(context, pool), block) ? ACCEL_OK : error_status();
 }
@@ -52,8 +71,7 @@ struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64
      */
     accel_status status = ACCEL_DATA_LOSS;
     for (int lost = 0; lost < ACCEL_SHM_MAX_WINDOWS && status == ACCEL_DATA_LOSS; lost++) {
-        if (!hold || lost > 0)
-            hold = search_or_grow(context, pool, bytes);
+        hold = reuse_find(context, pool, bytes, lost == 0 ? hold : NULL);
         status = hold ? map_block(context, pool, hold) : ACCEL_OK;
         if (status == ACCEL_OK)
             return hold;

@@ -39,16 +39,25 @@ static inline bool hold_has_writers(const struct hold *hold)
     return atomic_load_explicit(&hold->writers, memory_order_acquire) & ~HOLD_WRITER_ELSEWHERE;
 }
 
+/* Whether a stream of this process may still be reading the block. */
+static inline bool hold_was_read(const struct hold *hold)
+{
+    return atomic_load_explicit(&hold->last_read, memory_order_relaxed) != 0;
+}
+
+/* Each forgets the hold's last read, which the caller keeps others from adding to: if that is over;
+ * once it is; or, for a hold that is about to be released, if the record can stand for it. */
+COLD bool hold_forget_read(accel_context *context, struct hold *hold);
+void hold_await_read(accel_context *context, struct hold *hold);
+bool hold_shed_read(accel_context *context, struct hold *hold);
+
 /* For a hold that has no handle left, through the shared seat: entering it, or under its lock. */
 COLD void hold_release_shared(accel_context *context, struct hold *hold);
 void hold_release_locked(accel_context *context, struct hold *hold);
 
-/* Gives up one handle's count. Safe without context_check(), since an orphan has no seat of its
- * own. */
-static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold)
+/* For a hold that has no handle left, and no read. */
+static ALWAYS_INLINE void hold_release_cell(accel_context *context, struct hold *hold)
 {
-    if (!hold_drop_handle(hold))
-        return;
     struct seat *seat = seat_enter_own(context);
     if (unlikely(!seat)) {
         hold_release_shared(context, hold);
@@ -60,8 +69,27 @@ static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold
     seat_leave(context, seat);
 }
 
+/* Gives up one handle's count. Safe without context_check(), since an orphan has no seat of its
+ * own. */
+static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold)
+{
+    if (!hold_drop_handle(hold))
+        return;
+    if (unlikely(hold_was_read(hold)))
+        deferred_release_read(context, hold);
+    else
+        hold_release_cell(context, hold);
+}
+
+/* Whether a stream has used the block that the caller has just taken; see domain/reuse.h. */
+static inline bool hold_has_point(const accel_context *context, const struct hold *hold)
+{
+    return atomic_load_explicit(&record_at(&context->region, hold->record)->ready,
+                                memory_order_relaxed) != 0;
+}
+
 /* hold_allocate() after a first try, which may have got `hold`, but in memory that is not yet
- * mapped. */
+ * mapped, or that a stream may be using. */
 struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64_t bytes,
                                    struct hold *hold);
 
@@ -80,7 +108,8 @@ static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t
         seat_prefetch_slot(seat);
         seat_leave_own(seat);
     }
-    if (likely(hold && region_is_synced(&context->region) && !(pool & ACCEL_SHM_POOL_GPU)))
+    if (likely(hold && region_is_synced(&context->region) && !hold_has_point(context, hold) &&
+               !(pool & ACCEL_SHM_POOL_GPU)))
         return hold;
     return hold_allocate_further(context, pool, bytes, hold);
 }
@@ -95,10 +124,6 @@ static inline struct accel_shm_record *hold_describe(accel_context *context,
     record->dtype = (uint8_t)dtype;
     record->ndim = 0;
     record->depth = 0;
-    record->flags = 0;
-    record->layout = 0;
-    record->ready_timeline = 0;
-    record->ready_value = 0;
     return record;
 }
 

@@ -11,11 +11,7 @@
 #ifndef ACCEL_GPU_WORK_H
 #define ACCEL_GPU_WORK_H
 
-#include <accel/stream.h>
-
-#include "cuda/gpu.h"
-
-struct hold;
+#include "domain/streams.h"
 
 struct gpu_work {
     CUstream stream;
@@ -35,6 +31,9 @@ struct gpu_work {
 /* On the thread's current stream for that GPU, or on a given one. */
 accel_status gpu_begin(struct gpu_work *work, const accel_device *device);
 accel_status gpu_begin_on(struct gpu_work *work, accel_stream *stream);
+
+/* FAILED_PRECONDITION, for what cannot be done while the thread has begun work. */
+COLD accel_status gpu_fail_nested(void);
 
 /* A block that work uses, which is on the work's GPU, though perhaps in another context. */
 struct gpu_operand {
@@ -62,13 +61,7 @@ accel_status gpu_end(struct gpu_work *work, accel_status status);
 accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, CUdeviceptr from, size_t size,
                         int ndim, const int64_t *shape, const int64_t *strides);
 
-/* Room for a later layer's state on each stream, such as a cuBLAS handle. It is used between
- * gpu_begin() and gpu_end(). `destroy`, if set, runs when the context ends, with the GPU's context
- * current and all work done. A closed stream is reused, with its state, under another CUstream. */
-struct stream_attachment {
-    void *state;
-    void (*destroy)(void *state);
-};
+/* The stream's attachment, for use until gpu_end(). */
 struct stream_attachment *gpu_attachment(const struct gpu_work *work);
 
 #endif

@@ -26,6 +26,9 @@ static inline CUdeviceptr gpu_write(struct gpu_work *work, const accel_tensor *t
     return gpu_write_block(work, tensor_operand(tensor));
 }
 
+/* The same for a use that the caller orders itself. NULL on failure. */
+void *tensor_gpu_address(const accel_tensor *tensor);
+
 /* The first element's device pointer, once the elements are ready and, for writing, no stream of
  * this process reads them any more. NULL on failure. */
 void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing);

@@ -1,8 +1,6 @@
 #include "tensor/loan.h"
 
-#include <string.h>
-
-#include "tensor/pack.h"
+#include "tensor/gpu.h"
 
 static bool runs_backwards(const accel_tensor *tensor)
 {
@@ -27,14 +25,22 @@ static accel_status extend_mirror(accel_context *context)
     return status;
 }
 
-accel_status loan_for_reading(struct loan *loan, const accel_tensor *tensor)
+/* A GPU's mappings are all writable. */
+static void *read_only_address(const accel_tensor *tensor)
 {
+    if (tensor_is_on_gpu(tensor))
+        return tensor_gpu_address(tensor);
     accel_context *context = tensor_context(tensor);
     struct region *region = &context->region;
     if (unlikely(!region_is_mirrored(region)) && extend_mirror(context) != ACCEL_OK)
-        return error_status();
-    *loan = (struct loan){.tensor = tensor_alias(tensor),
-                          .data = region->mirror + ((char *)tensor->data - region->heap)};
+        return NULL;
+    return region->mirror + ((char *)tensor->data - region->heap);
+}
+
+accel_status loan_for_reading(struct loan *loan, const accel_tensor *tensor)
+{
+    void *data = read_only_address(tensor);
+    *loan = (struct loan){.tensor = data ? tensor_alias(tensor) : NULL, .data = data};
     return loan->tensor ? ACCEL_OK : error_status();
 }
 
@@ -57,14 +63,16 @@ accel_status loan_for_writing(struct loan *loan, accel_tensor *tensor)
         if (!copy)
             return error_status();
     }
-    accel_tensor *lent = tensor_alias(copy ? copy : tensor);
+    const accel_tensor *target = copy ? copy : tensor;
+    void *data = tensor_is_on_gpu(target) ? tensor_gpu_address(target) : target->data;
+    accel_tensor *lent = data ? tensor_alias(target) : NULL;
     if (!lent) {
         accel_tensor_release(copy);
         return error_status();
     }
     if (copy)
         move_to(tensor, copy);
-    *loan = (struct loan){lent, lent->data, true, !tensor_is_aliased(lent)};
+    *loan = (struct loan){lent, data, true, !tensor_is_aliased(lent)};
     if (loan->is_counted)
         atomic_fetch_add(&lent->hold->writers, 1);
     return ACCEL_OK;
@@ -92,11 +100,20 @@ void loan_end(struct loan *loan)
 /* For a broadcast, whose elements may be far more than the memory that they are in. */
 static accel_tensor *copy_span(const accel_tensor *tensor, int64_t low, int64_t count)
 {
-    int64_t size = (int64_t)dtype_size(tensor->dtype);
-    accel_tensor *span = tensor_new(tensor->device, tensor->dtype, 1, &count);
+    int64_t stride = 1;
+    const accel_tensor flat = {.hold = tensor->hold,
+                               .data =
+                                   (char *)tensor->data + low * (int64_t)dtype_size(tensor->dtype),
+                               .device = tensor->device,
+                               .shape = &count,
+                               .strides = &stride,
+                               .elements = count,
+                               .dtype = tensor->dtype,
+                               .ndim = 1,
+                               .contiguous = true};
+    accel_tensor *span = tensor_copy(&flat, NULL);
     if (!span)
         return NULL;
-    memcpy(span->data, (const char *)tensor->data + low * size, (size_t)(count * size));
     accel_tensor *view = tensor_view(span, tensor->ndim, tensor->shape, tensor->strides, -low);
     accel_tensor_release(span);
     return view;

@@ -9,7 +9,7 @@
 
 struct loan {
     accel_tensor *tensor; /* the loan's own handle */
-    void *data;
+    void *data;           /* on a GPU, a device pointer, whose use the caller must order */
     bool is_writable;
     bool is_counted; /* among the hold's writers; aliased storage needs no protection */
 };

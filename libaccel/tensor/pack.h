@@ -21,6 +21,12 @@ static inline struct accel_shm_record *tensor_record(const accel_tensor *tensor)
     return record_at(&tensor_context(tensor)->region, tensor->hold->record);
 }
 
+/* The size of a dense tensor's elements, without any gaps between them. */
+static inline size_t tensor_bytes(const accel_tensor *tensor)
+{
+    return (size_t)tensor->elements * dtype_size(tensor->dtype);
+}
+
 /* Whether the tensor has elements that this process can reach. */
 static inline accel_status tensor_check_dense(const accel_tensor *tensor)
 {

@@ -1,9 +1,11 @@
 /* What a caller can ask about a tensor and its memory. */
 #include <search.h>
 
+#include "domain/point.h"
 #include "memory/host.h"
+#include "shm/bell.h"
 #include "shm/segment.h"
-#include "tensor/dtype.h"
+#include "tensor/gpu.h"
 #include "tensor/variant.h"
 
 static_assert((int)ACCEL_STORAGE_BOUND == (int)ACCEL_SHM_SEGMENT_BOUND &&
@@ -61,14 +63,25 @@ unsigned accel_tensor_storage_flags(const accel_tensor *tensor)
     return flags | (tensor_is_aliased(tensor) ? ACCEL_STORAGE_ALIASED : 0);
 }
 
-static void prefault_elements(const accel_tensor *tensor)
+static accel_status prefault_elements(const accel_tensor *tensor, int64_t deadline)
 {
+    (void)deadline;
+    if (tensor_is_on_gpu(tensor))
+        return tensor_gpu_address(tensor) ? ACCEL_OK : error_status();
     int64_t size = (int64_t)dtype_size(tensor->dtype);
     int64_t low;
     int64_t high;
     if (tensor->elements > 0 &&
         shape_span(tensor->ndim, tensor->shape, tensor->strides, &low, &high))
         host_prefault((char *)tensor->data + low * size, (uint64_t)((high - low + 1) * size));
+    return ACCEL_OK;
+}
+
+static accel_status wait_for_elements(const accel_tensor *tensor, int64_t deadline)
+{
+    if (!tensor_is_on_gpu(tensor))
+        return ACCEL_OK;
+    return record_wait(tensor_context(tensor), tensor->hold->record, deadline);
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -81,23 +94,36 @@ static void keep_block(void *block)
     (void)block;
 }
 
-/* `visited` is a tsearch tree of variants' blocks. One may be an item of others many times over. */
+struct visit {
+    accel_status (*act)(const accel_tensor *dense, int64_t deadline);
+    int64_t deadline;
+    void *
+        seen; /* a tsearch tree of variants' blocks. One may be an item of others many times over */
+};
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
-static accel_status prefault(const accel_tensor *tensor, void **visited)
+static accel_status descend(const accel_tensor *tensor, struct visit *visit)
 {
-    if (tensor->dtype != ACCEL_VARIANT) {
-        prefault_elements(tensor);
-        return ACCEL_OK;
-    }
-    if (tfind(tensor->data, visited, compare_addresses))
+    if (tensor->dtype != ACCEL_VARIANT)
+        return visit->act(tensor, visit->deadline);
+    if (tfind(tensor->data, &visit->seen, compare_addresses))
         return ACCEL_OK;
     accel_status status =
-        tsearch(tensor->data, visited, compare_addresses) ? ACCEL_OK : fail_no_memory();
+        tsearch(tensor->data, &visit->seen, compare_addresses) ? ACCEL_OK : fail_no_memory();
     for (size_t i = 0; i < variant_count(tensor) && status == ACCEL_OK; i++) {
         accel_tensor *item = variant_item(tensor, i);
-        status = item ? prefault(item, visited) : error_status();
+        status = item ? descend(item, visit) : error_status();
         accel_tensor_release(item);
     }
+    return status;
+}
+
+static accel_status visit_dense(const accel_tensor *tensor, struct visit visit)
+{
+    accel_status status = context_check(tensor_context(tensor));
+    if (status == ACCEL_OK)
+        status = descend(tensor, &visit);
+    tdestroy(visit.seen, keep_block);
     return status;
 }
 
@@ -105,10 +131,13 @@ accel_status accel_tensor_prefault(const accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor))
         return error_status();
-    void *visited = NULL;
-    accel_status status = context_check(tensor_context(tensor));
-    if (status == ACCEL_OK)
-        status = prefault(tensor, &visited);
-    tdestroy(visited, keep_block);
-    return report(__func__, status);
+    return report(__func__, visit_dense(tensor, (struct visit){.act = prefault_elements}));
+}
+
+accel_status accel_tensor_wait(const accel_tensor *tensor, int64_t timeout_ns)
+{
+    if (REPORT_IF_NULL(tensor) || report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
+        return error_status();
+    int64_t deadline = timeout_ns < 0 ? NEVER : clock_after(clock_now(), timeout_ns);
+    return report(__func__, visit_dense(tensor, (struct visit){wait_for_elements, deadline, NULL}));
 }

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tensor/dtype.h"
+#include "tensor/copy.h"
+#include "tensor/gpu.h"
 #include "tensor/loan.h"
-#include "tensor/pack.h"
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
 
@@ -61,9 +61,13 @@ accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim
     return allocate(device, dtype, ndim, shape);
 }
 
-static size_t dense_bytes(const accel_tensor *tensor)
+/* The tensor, or NULL if filling it has failed. */
+static accel_tensor *filled(accel_tensor *tensor, accel_status status)
 {
-    return (size_t)tensor->elements * dtype_size(tensor->dtype);
+    if (likely(status == ACCEL_OK))
+        return tensor;
+    accel_tensor_release(tensor);
+    return NULL;
 }
 
 accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
@@ -80,9 +84,7 @@ accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, 
     if (REPORT_IF_NULL(device))
         return NULL;
     accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
-    if (tensor)
-        memset(tensor->data, 0, dense_bytes(tensor));
-    return tensor_return(__func__, tensor);
+    return tensor_return(__func__, tensor ? filled(tensor, tensor_clear(tensor)) : NULL);
 }
 
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -91,16 +93,8 @@ accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype,
     accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
     if (!tensor || tensor->elements == 0)
         return tensor;
-    if (!data) {
-        accel_tensor_release(tensor);
-        error_set(ACCEL_INVALID_ARGUMENT, "data is NULL");
-        return NULL;
-    }
-    if (strides)
-        shape_gather(tensor->data, data, dtype_size(dtype), ndim, shape, strides);
-    else
-        memcpy(tensor->data, data, dense_bytes(tensor));
-    return tensor;
+    return filled(tensor, data ? tensor_load(tensor, data, strides)
+                               : fail(ACCEL_INVALID_ARGUMENT, "data is NULL"));
 }
 
 accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
@@ -127,7 +121,7 @@ accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype d
         return NULL;
     accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
     if (tensor)
-        tensor_record(tensor)->flags |= ACCEL_SHM_RECORD_ALIASED;
+        tensor_record(tensor)->kind = ACCEL_SHM_ALIASED;
     return tensor_return(__func__, tensor);
 }
 
@@ -203,10 +197,7 @@ accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device
         return NULL;
     accel_tensor *copy =
         tensor_new(device ? device : tensor->device, tensor->dtype, tensor->ndim, tensor->shape);
-    if (copy)
-        shape_gather(copy->data, tensor->data, dtype_size(tensor->dtype), tensor->ndim,
-                     tensor->shape, tensor->strides);
-    return copy;
+    return copy ? filled(copy, tensor_copy_into(copy, tensor)) : NULL;
 }
 
 accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device)
@@ -231,7 +222,7 @@ bool tensor_is_exclusive(const accel_tensor *tensor)
 bool tensor_is_aliased(const accel_tensor *tensor)
 {
     return !tensor_context(tensor)->orphaned_because &&
-           (tensor_record(tensor)->flags & ACCEL_SHM_RECORD_ALIASED);
+           tensor_record(tensor)->kind == ACCEL_SHM_ALIASED;
 }
 
 const void *accel_tensor_data(const accel_tensor *tensor)
@@ -240,22 +231,36 @@ const void *accel_tensor_data(const accel_tensor *tensor)
         return NULL;
     if (unlikely(tensor_check_dense(tensor) != ACCEL_OK))
         return report_pointer(__func__, NULL);
+    if (unlikely(tensor_is_on_gpu(tensor)))
+        return report_pointer(__func__, tensor_gpu_data(tensor, false));
     return tensor->data;
+}
+
+accel_status tensor_make_writable(accel_tensor *tensor)
+{
+    /* Waiting for an upload is cheaper than a copy, and keeps a buffer that is refilled in place.
+     */
+    accel_context *context = tensor_context(tensor);
+    if (!tensor_is_on_gpu(tensor) && record_has_one_holder(&context->region, tensor->hold->record))
+        deferred_finish_hold(context, tensor->hold);
+    else
+        deferred_collect(context);
+    if (tensor_is_exclusive(tensor) || tensor_is_aliased(tensor)) {
+        handle_detach_identity(tensor);
+        return ACCEL_OK;
+    }
+    accel_tensor *copy = tensor_copy(tensor, NULL);
+    if (!copy)
+        return error_status();
+    tensor_become(tensor, copy);
+    return ACCEL_OK;
 }
 
 static NOINLINE void *make_writable(accel_tensor *tensor)
 {
-    if (tensor_check_dense(tensor) != ACCEL_OK)
+    if (tensor_check_dense(tensor) != ACCEL_OK || tensor_make_writable(tensor) != ACCEL_OK)
         return NULL;
-    if (tensor_is_exclusive(tensor) || tensor_is_aliased(tensor)) {
-        handle_detach_identity(tensor);
-        return tensor->data;
-    }
-    accel_tensor *copy = tensor_copy(tensor, NULL);
-    if (!copy)
-        return NULL;
-    tensor_become(tensor, copy);
-    return tensor->data;
+    return tensor_is_on_gpu(tensor) ? tensor_gpu_data(tensor, true) : tensor->data;
 }
 
 void *accel_tensor_mutable_data(accel_tensor *tensor)
@@ -263,6 +268,7 @@ void *accel_tensor_mutable_data(accel_tensor *tensor)
     if (REPORT_IF_NULL(tensor))
         return NULL;
     bool is_fresh = tensor->dtype != ACCEL_VARIANT && tensor->contiguous &&
+                    !tensor_is_on_gpu(tensor) &&
                     !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
                     !tensor_context(tensor)->orphaned_because && has_one_holder(tensor);
     return likely(is_fresh) ? tensor->data : report_pointer(__func__, make_writable(tensor));

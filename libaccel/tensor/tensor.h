@@ -25,7 +25,7 @@ enum { TENSOR_INLINE_RANK = 4 };
 
 struct accel_tensor {
     struct hold *hold; /* this process's reference to the storage */
-    void *data;        /* the first element; a variant's cells */
+    void *data;        /* the first element, but see tensor/gpu.h; a variant's cells */
     const accel_device *device;
     int64_t *shape;   /* ndim of them */
     int64_t *strides; /* ndim of them, in elements */
@@ -57,6 +57,9 @@ accel_tensor *tensor_alias(const accel_tensor *tensor);
 /* Whether a write through this handle is visible to nobody else, its writable loans apart, and
  * touches each element once. */
 bool tensor_is_exclusive(const accel_tensor *tensor);
+
+/* Readies a dense tensor for a write in place, as accel_tensor_mutable_data() does. */
+accel_status tensor_make_writable(accel_tensor *tensor);
 
 /* Whether the storage is one that all its holders write in place. */
 bool tensor_is_aliased(const accel_tensor *tensor);

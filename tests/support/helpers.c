@@ -13,6 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tests/support/devices.h"
+
 char program_output[1 << 16];
 
 void sleep_ms(int milliseconds)
@@ -47,6 +49,9 @@ accel_tensor *number(const accel_device *device, int64_t value)
 
 int64_t number_in(const accel_tensor *tensor)
 {
+    require(tensor);
+    if (accel_device_is_gpu(accel_tensor_device(tensor)))
+        return *(const int64_t *)elements_of(tensor);
     const int64_t *data = accel_tensor_data(tensor);
     require(data);
     return *data;

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/devices.h"
+
 enum { TIMEOUT_SECONDS = 120 };
 
 accel_context *context;
@@ -20,6 +22,8 @@ static int *skipped; /* shared with the tests' processes, which run one at a tim
 
 static void enter_runtime_folder(void)
 {
+    if (devices_why_no_gpu())
+        skip_test(devices_why_no_gpu());
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/XXXXXX", root);
     ck_assert_ptr_nonnull(mkdtemp(folder));
@@ -36,7 +40,7 @@ static void open_domain(void)
 static void check_and_close_domain(void)
 {
     assert_eventually(stats_of(context).tensors == 0);
-    assert_eventually(stats_of(context).bytes_used == 0);
+    assert_eventually(stats_of(context).bytes_used + stats_of(context).gpu_bytes_used == 0);
     ck_assert_msg(run_program("accelctl", "check", TEST_DOMAIN, NULL) == 0, "%s", program_output);
     accel_context_close(context);
 }
@@ -88,6 +92,21 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
     return 0;
 }
 
+static void run_suite(int *run, int *failed)
+{
+    SRunner *runner = srunner_create(test_suite());
+    srunner_run_all(runner, CK_ENV);
+    *run += srunner_ntests_run(runner);
+    *failed += srunner_ntests_failed(runner);
+    srunner_free(runner);
+}
+
+static bool is_wanted(const char *device)
+{
+    const char *only = getenv("TEST_DEVICE");
+    return !only || strcmp(only, device) == 0;
+}
+
 int main(void)
 {
     skipped =
@@ -97,11 +116,17 @@ int main(void)
         perror("cannot set the tests up");
         return 1;
     }
-    SRunner *runner = srunner_create(test_suite());
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    int passed = srunner_ntests_run(runner) - failed - *skipped;
-    srunner_free(runner);
+    int run = 0;
+    int failed = 0;
+    if (is_wanted("cpu"))
+        run_suite(&run, &failed);
+    if (is_wanted("gpu") && devices_has_gpu_run()) {
+        printf("On GPU:0:\n");
+        fflush(stdout);
+        devices_enter_gpu_run();
+        run_suite(&run, &failed);
+    }
+    int passed = run - failed - *skipped;
 
     nftw(root, stop_daemon, 16, FTW_PHYS);
     nftw(root, remove_entry, 16, FTW_PHYS | FTW_DEPTH);

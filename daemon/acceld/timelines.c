@@ -1,0 +1,97 @@
+#include "daemon/acceld/timelines.h"
+
+#include "shm/timeline.h"
+
+static struct store *store_of(const struct timelines *timelines)
+{
+    return timelines->slabs->heap->store;
+}
+
+static struct accel_shm_timeline *shared_entry(const struct timelines *timelines, uint32_t index)
+{
+    return timeline_at(&store_of(timelines)->region, index);
+}
+
+accel_status timelines_open(struct timelines *timelines, struct slabs *slabs,
+                            const struct members *members)
+{
+    timelines->slabs = slabs;
+    if (!ids_init(&timelines->ids, ACCEL_SHM_MAX_TIMELINES))
+        return fail_no_memory();
+    uint32_t count = store_entries(store_of(timelines), ACCEL_SHM_TIMELINES,
+                                   sizeof(struct accel_shm_timeline), ACCEL_SHM_MAX_TIMELINES);
+    for (uint32_t index = 1; index < count; index++) {
+        uint64_t owner = atomic_load(&shared_entry(timelines, index)->owner);
+        uint32_t member = owner_member(owner);
+        if (owner == 0)
+            continue;
+        ids_take(&timelines->ids, index);
+        if (member < ACCEL_SHM_MAX_MEMBERS && ids_has(&members->ids, member))
+            timelines->members[index] = (uint16_t)member;
+    }
+    return ACCEL_OK;
+}
+
+void timelines_close(struct timelines *timelines)
+{
+    ids_free(&timelines->ids);
+}
+
+accel_status timelines_add(struct timelines *timelines, uint32_t member, uint32_t *index)
+{
+    struct store *store = store_of(timelines);
+    if (!ids_find(&timelines->ids, 1, index))
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "the domain has its limit of %d streams, with those that ended unfinished",
+                    ACCEL_SHM_MAX_TIMELINES - 1);
+    /* All at once, since each member registers the table as a whole. */
+    if (store->extent[ACCEL_SHM_TIMELINES] < TIMELINE_TABLE_BYTES &&
+        store_add_entry(store, ACCEL_SHM_TIMELINES, 0, TIMELINE_TABLE_BYTES) != ACCEL_OK)
+        return error_status();
+    /* Values run on from one owner to the next, so an old record's point stays passed. */
+    struct accel_shm_timeline *timeline = shared_entry(timelines, *index);
+    uint64_t start = atomic_load(&timeline->begun) + 1;
+    atomic_store(&timeline->completed, start);
+    atomic_store(&timeline->submitted, start);
+    atomic_store(&timeline->begun, start);
+    atomic_store(&timeline->owner, point_at(member, start));
+    timelines->members[*index] = (uint16_t)member;
+    ids_take(&timelines->ids, *index);
+    return ACCEL_OK;
+}
+
+/* Free records too, since a block keeps its last point when it is released. */
+static void quarantine_lost(struct timelines *timelines)
+{
+    const struct region *region = &store_of(timelines)->region;
+    FOR_EACH_RECORD (index, timelines->slabs)
+        if (point_state(region, atomic_load(&record_at(region, index)->ready)) == POINT_LOST)
+            slabs_quarantine(timelines->slabs, index);
+}
+
+void timelines_remove_member(struct timelines *timelines, uint32_t member)
+{
+    bool any_failed = false;
+    FOR_EACH_ID (index, &timelines->ids) {
+        if (timelines->members[index] != member)
+            continue;
+        struct accel_shm_timeline *timeline = shared_entry(timelines, index);
+        uint64_t owner = atomic_load(&timeline->owner);
+        timelines->members[index] = 0;
+        /* The exchange fails if a waiter has abandoned it meanwhile. */
+        if (!timeline_abandon(timeline, owner) &&
+            atomic_compare_exchange_strong(&timeline->owner, &owner, 0))
+            ids_give(&timelines->ids, index);
+        else
+            any_failed = true;
+    }
+    if (any_failed)
+        quarantine_lost(timelines);
+}
+
+void timelines_sweep(struct timelines *timelines)
+{
+    FOR_EACH_ID (index, &timelines->ids)
+        if (timelines->members[index] == 0)
+            timeline_abandon(shared_entry(timelines, index), 0);
+}

@@ -1,0 +1,65 @@
+/* A stream that waits for a dead member is released, and computes rubbish. So each result's record
+ * names the point that it was computed from, and whoever uses the result checks that too. There is
+ * room for one such point, and any other is waited for on the host. */
+#include "gpu/order.h"
+
+#include <stdlib.h>
+
+#include "domain/point.h"
+
+static bool try_take_as_source(struct gpu_work *work, uint64_t point)
+{
+    if (point_is_covered(point, work->source))
+        return true;
+    if (!work->waits_in_stream || work->has_written)
+        return false;
+    if (!point_is_covered(work->source, point) &&
+        point_state(&work->device->context->region, work->source) != POINT_PASSED)
+        return false;
+    work->source = point;
+    return true;
+}
+
+/* The watch comes first, since any call after the wait may block until it ends. */
+static accel_status wait_in_stream(struct gpu_work *work, uint64_t point)
+{
+    struct deferral *watch = malloc(sizeof *watch);
+    if (!watch)
+        return fail_no_memory();
+    *watch = (struct deferral){.until = work->point, .awaited = point};
+    deferred_add(work->device->context, watch);
+    return CU(StreamWaitValue64, work->stream, order_address(work->owner, point),
+              point_value(point), CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+accel_status order_after(struct gpu_work *work, uint64_t point, bool may_wait_in_stream)
+{
+    accel_context *context = work->device->context;
+    if (point_timeline(point) == point_timeline(work->point))
+        return ACCEL_OK;
+    enum point_state state = point_state(&context->region, point);
+    if (state == POINT_PASSED)
+        return ACCEL_OK;
+    accel_stream *own = streams_find(context, point_timeline(point));
+    if (state == POINT_LOST || !(own || (may_wait_in_stream && try_take_as_source(work, point))))
+        return point_wait(context, point, NEVER);
+    if (point_is_covered(point, work->owner->ordered_after))
+        return ACCEL_OK;
+    if ((own ? stream_order_before(own, work->stream) : wait_in_stream(work, point)) != ACCEL_OK)
+        return point_wait(context, point, NEVER);
+    work->owner->ordered_after = point;
+    return ACCEL_OK;
+}
+
+accel_status order_depend_on(struct gpu_work *work, uint64_t point)
+{
+    accel_context *context = work->device->context;
+    enum point_state state = point_state(&context->region, point);
+    if (likely(state == POINT_PASSED))
+        return ACCEL_OK;
+    /* Whatever loses a point of this process's loses the work's own. */
+    if (state == POINT_PENDING &&
+        (streams_find(context, point_timeline(point)) || try_take_as_source(work, point)))
+        return ACCEL_OK;
+    return point_wait(context, point, NEVER);
+}

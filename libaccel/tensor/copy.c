@@ -1,0 +1,207 @@
+#include "tensor/copy.h"
+
+#include <string.h>
+
+#include "domain/gpu_memory.h"
+#include "tensor/gpu.h"
+
+/* Large enough for the bus's full speed, and small enough that the host fills the next piece while
+ * this one is copied. */
+#define PIECE_BYTES (4 * MIB)
+
+static accel_tensor *new_like(const accel_device *device, const accel_tensor *tensor)
+{
+    return device ? tensor_new(device, tensor->dtype, tensor->ndim, tensor->shape) : NULL;
+}
+
+static void gather_on_host(void *to, const accel_tensor *from)
+{
+    shape_gather(to, from->data, dtype_size(from->dtype), from->ndim, from->shape, from->strides);
+}
+
+static accel_status copy_within_gpu(const accel_tensor *to, const accel_tensor *from)
+{
+    struct gpu_work work;
+    if (gpu_begin(&work, to->device) != ACCEL_OK)
+        return error_status();
+    CUdeviceptr source = gpu_read(&work, from);
+    CUdeviceptr target = source ? gpu_write(&work, to) : 0;
+    if (!target)
+        return gpu_end(&work, error_status());
+    if (from->contiguous)
+        return gpu_end(&work, CU(MemcpyDtoDAsync, target, source, tensor_bytes(to), work.stream));
+    return gpu_end(&work, gpu_gather(&work, target, source, dtype_size(from->dtype), from->ndim,
+                                     from->shape, from->strides));
+}
+
+/* From a contiguous host tensor, to `offset` bytes into `to`. If the block is not registered, the
+ * driver stages it, and the call may block. */
+static accel_status upload_block(const accel_tensor *to, size_t offset, const accel_tensor *from)
+{
+    struct gpu_work work;
+    if (gpu_begin(&work, to->device) != ACCEL_OK)
+        return error_status();
+    CUdeviceptr target = gpu_write(&work, to);
+    if (!target || gpu_read_host_block(&work, tensor_operand(from)) != ACCEL_OK)
+        return gpu_end(&work, error_status());
+    return gpu_end(
+        &work, CU(MemcpyHtoDAsync, target + offset, from->data, tensor_bytes(from), work.stream));
+}
+
+static accel_status upload_piece(const accel_tensor *to, size_t offset, accel_tensor *piece)
+{
+    gpu_register_host(to->device, piece->data);
+    accel_status status = upload_block(to, offset, piece);
+    accel_tensor_release(piece);
+    return status;
+}
+
+/* Through host blocks, so that the caller's memory is free again on return. */
+static accel_status upload_staged(const accel_tensor *to, const char *data)
+{
+    const accel_device *host = device_nearest(to->device);
+    size_t bytes = tensor_bytes(to);
+    accel_status status = ACCEL_OK;
+    for (size_t offset = 0; offset < bytes && status == ACCEL_OK; offset += PIECE_BYTES) {
+        int64_t length = (int64_t)min_u64(bytes - offset, PIECE_BYTES);
+        accel_tensor *piece = host ? tensor_new(host, ACCEL_UINT8, 1, &length) : NULL;
+        if (!piece)
+            return error_status();
+        memcpy(piece->data, data + offset, (size_t)length);
+        status = upload_piece(to, offset, piece);
+    }
+    return status;
+}
+
+static accel_status upload_strided(const accel_tensor *to, const void *data, int ndim,
+                                   const int64_t *shape, const int64_t *strides)
+{
+    if (shape_is_contiguous(ndim, shape, strides))
+        return upload_staged(to, data);
+    accel_tensor *dense = new_like(device_nearest(to->device), to);
+    if (!dense)
+        return error_status();
+    shape_gather(dense->data, data, dtype_size(to->dtype), ndim, shape, strides);
+    return upload_piece(to, 0, dense);
+}
+
+/* Registration is by context, so the GPU is named as the host block's context knows it. */
+static bool try_register(const accel_tensor *host, const accel_device *gpu)
+{
+    return tensor_context(host) == gpu->context && gpu_register_host(gpu, host->data);
+}
+
+static accel_status upload(const accel_tensor *to, const accel_tensor *from)
+{
+    if (from->contiguous && try_register(from, to->device))
+        return upload_block(to, 0, from);
+    return upload_strided(to, from->data, from->ndim, from->shape, from->strides);
+}
+
+/* To `data`, which is that of `block` unless that is NULL. The driver stages plain memory. */
+static accel_status download_contiguous(void *data, const accel_tensor *block,
+                                        const accel_tensor *from)
+{
+    struct gpu_work work;
+    if (block)
+        try_register(block, from->device);
+    if (gpu_begin(&work, from->device) != ACCEL_OK)
+        return error_status();
+    work.waits_in_stream = false; /* so that a loss leaves the memory as it was */
+    work.must_finish = true;
+    CUdeviceptr source = gpu_read(&work, from);
+    if (!source)
+        return gpu_end(&work, error_status());
+    if (block)
+        gpu_write_host_block(&work, tensor_operand(block));
+    return gpu_end(&work, CU(MemcpyDtoHAsync, data, source, tensor_bytes(from), work.stream));
+}
+
+static accel_status download(void *data, const accel_tensor *block, const accel_tensor *from)
+{
+    if (from->contiguous)
+        return download_contiguous(data, block, from);
+    accel_tensor *dense = new_like(from->device, from);
+    accel_status status = dense ? copy_within_gpu(dense, from) : error_status();
+    if (status == ACCEL_OK)
+        status = download_contiguous(data, block, dense);
+    accel_tensor_release(dense);
+    return status;
+}
+
+/* A segment is mapped for its own GPU alone, so this goes by way of the host. */
+static accel_status copy_between_gpus(const accel_tensor *to, const accel_tensor *from)
+{
+    accel_tensor *between = new_like(device_nearest(to->device), from);
+    accel_status status = between ? download(between->data, between, from) : error_status();
+    if (status == ACCEL_OK)
+        status = upload(to, between);
+    accel_tensor_release(between);
+    return status;
+}
+
+accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from)
+{
+    if (to->elements == 0)
+        return ACCEL_OK;
+    if (!tensor_is_on_gpu(to) && tensor_is_on_gpu(from))
+        return download(to->data, to, from);
+    if (!tensor_is_on_gpu(to))
+        return tensor_store(from, to->data);
+    if (!tensor_is_on_gpu(from))
+        return upload(to, from);
+    const struct gpu *gpu = device_gpu(from->device);
+    if (!gpu)
+        return error_status();
+    return gpu == device_gpu(to->device) ? copy_within_gpu(to, from) : copy_between_gpus(to, from);
+}
+
+accel_status tensor_load(const accel_tensor *to, const void *data, const int64_t *strides)
+{
+    if (to->elements == 0)
+        return ACCEL_OK;
+    if (tensor_is_on_gpu(to))
+        return strides ? upload_strided(to, data, to->ndim, to->shape, strides)
+                       : upload_staged(to, data);
+    if (strides)
+        shape_gather(to->data, data, dtype_size(to->dtype), to->ndim, to->shape, strides);
+    else
+        memcpy(to->data, data, tensor_bytes(to));
+    return ACCEL_OK;
+}
+
+accel_status tensor_store(const accel_tensor *from, void *data)
+{
+    if (tensor_is_on_gpu(from))
+        return from->elements > 0 ? download(data, NULL, from) : ACCEL_OK;
+    gather_on_host(data, from);
+    return ACCEL_OK;
+}
+
+accel_status tensor_clear(const accel_tensor *to)
+{
+    if (!tensor_is_on_gpu(to)) {
+        memset(to->data, 0, tensor_bytes(to));
+        return ACCEL_OK;
+    }
+    struct gpu_work work;
+    if (to->elements == 0)
+        return ACCEL_OK;
+    if (gpu_begin(&work, to->device) != ACCEL_OK)
+        return error_status();
+    CUdeviceptr target = gpu_write(&work, to);
+    return gpu_end(&work, target ? CU(MemsetD8Async, target, 0, tensor_bytes(to), work.stream)
+                                 : error_status());
+}
+
+accel_status accel_tensor_to_data(const accel_tensor *tensor, void *data, size_t bytes)
+{
+    if (REPORT_IF_NULL(tensor) || (bytes > 0 && REPORT_IF_NULL(data)) ||
+        report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+        return error_status();
+    if (bytes != tensor_bytes(tensor))
+        return report(__func__,
+                      fail(ACCEL_INVALID_ARGUMENT, "the tensor's elements take %zu bytes, not %zu",
+                           tensor_bytes(tensor), bytes));
+    return report(__func__, tensor_store(tensor, data));
+}
