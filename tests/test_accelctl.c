@@ -157,7 +157,7 @@ START_TEST(stat_agrees_with_the_library)
     ck_assert_int_eq(integer_in(stats, "bytes_control"), expected.bytes_control);
     ck_assert_int_eq(integer_in(stats, "daemon_pid"), expected.daemon_pid);
     ck_assert_ptr_null(json_object_get(stats, "quota_bytes"));
-    assert_prints(0, "bytes_used      8 KiB\n", "stat", TEST_DOMAIN);
+    assert_prints(0, "bytes_used         8 KiB\n", "stat", TEST_DOMAIN);
     accel_tensor_release(tensor);
 }
 END_TEST
@@ -286,7 +286,7 @@ START_TEST(check_finds_and_corrects_a_damaged_count)
     accel_variable *variable = accel_variable_open(context, "weights");
     accel_tensor *held = accel_variable_read(variable, NULL);
     accel_variable_close(variable);
-    assert_prints(0, "matched         1\ntoo_high        0\ntoo_low         0\n", "check",
+    assert_prints(0, "matched            1\ntoo_high           0\ntoo_low            0\n", "check",
                   TEST_DOMAIN);
 
     _Atomic uint64_t *state = only_live_state();
@@ -334,7 +334,6 @@ START_TEST(doctor_agrees_with_what_a_domain_gets)
     ck_assert(is_granted(report, "huge_pages") || !(flags & ACCEL_STORAGE_HUGE_PAGES));
     assert_finding(report, "runtime_folder", "ok", "is safe to use", NULL);
     assert_finding(report, "shared_memory", "ok", "can be mapped", NULL);
-    assert_finding(report, "gpu", "unused", "no GPU back end", NULL);
     assert_finding(report, "kernel_module", "unused", "no kernel module", NULL);
     accel_tensor_release(tensor);
 }

@@ -300,7 +300,6 @@ START_TEST(devices_are_the_numa_nodes)
     }
     assert_null(accel_device_at(context, 9999), ACCEL_INVALID_ARGUMENT, "out of range");
     assert_null(accel_device_find(context, "CPU:9999"), ACCEL_NOT_FOUND, "NUMA nodes are CPU:");
-    assert_null(accel_device_find(context, "GPU:0"), ACCEL_UNAVAILABLE, "GPU");
     assert_null(accel_device_find(context, "CPU:-1"), ACCEL_INVALID_ARGUMENT, "form");
     assert_null(accel_device_find(context, "CPU:"), ACCEL_INVALID_ARGUMENT, "form");
     assert_null(accel_device_find(context, NULL), ACCEL_INVALID_ARGUMENT, "name is NULL");

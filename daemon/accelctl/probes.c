@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/wire.h"
+#include "cuda/mapping.h"
 #include "memory/headroom.h"
 #include "memory/host.h"
 #include "topology/topology.h"
@@ -261,12 +262,30 @@ static const char *presence_of(const char *device)
     return access(device, F_OK) == 0 ? "present" : "absent";
 }
 
+static accel_status try_gpu_segment(struct gpu *gpu)
+{
+    int descriptor = -1;
+    CUdeviceptr address;
+    if (gpu_open(gpu) != ACCEL_OK || mapping_create(gpu, gpu->granularity, &descriptor) != ACCEL_OK)
+        return error_status();
+    accel_status status = mapping_open(gpu, descriptor, gpu->granularity, &address);
+    if (status == ACCEL_OK)
+        mapping_close(gpu, address, gpu->granularity);
+    close(descriptor);
+    return status;
+}
+
 struct finding probe_gpu(const struct runtime_folder *folder)
 {
     (void)folder;
-    return found(VERDICT_UNUSED, NULL,
-                 "NVIDIA's driver (/dev/nvidiactl) is %s; this release has no GPU back end",
-                 presence_of("/dev/nvidiactl"));
+    struct gpu *gpus;
+    size_t count = 0;
+    if (gpu_list(&gpus, &count) != ACCEL_OK)
+        return found(access("/dev/nvidiactl", F_OK) == 0 ? VERDICT_LIMITED : VERDICT_UNUSED, NULL,
+                     "%s", accel_last_error());
+    if (try_gpu_segment(&gpus[0]) != ACCEL_OK)
+        return found(VERDICT_LIMITED, NULL, "GPU:0 is unavailable: %s", accel_last_error());
+    return found(VERDICT_OK, NULL, "GPU:0, of %zu, has memory that can be shared", count);
 }
 
 struct finding probe_kernel_module(const struct runtime_folder *folder)

@@ -9,7 +9,7 @@ enum verdict {
     VERDICT_OK,
     VERDICT_LIMITED, /* accel works, with less than it could have */
     VERDICT_FAILED,  /* no domain can work */
-    VERDICT_UNUSED,  /* this release would not use it anyway */
+    VERDICT_UNUSED,  /* it is absent, and nothing needs it */
 };
 
 /* What lifts a limit, for each way of starting a program. */

@@ -84,14 +84,16 @@ void heap_sweep(struct heap *heap)
     }
 }
 
-bool heap_expects_memory(const struct heap *heap, uint32_t pool)
+bool heap_expects_memory(struct heap *heap, uint32_t pool)
 {
     int64_t now = clock_now();
+    bool any = false;
     FOR_EACH_ID (id, &heap->ids) {
         const struct segment *segment = &heap->segments[id];
-        if ((segment->flags & ACCEL_SHM_SEGMENT_RECALLED) && is_in(segment, pool) &&
-            now - segment->recalled_at < RECALL_PATIENCE)
-            return true;
+        if ((segment->flags & ACCEL_SHM_SEGMENT_RECALLED) && is_in(segment, pool)) {
+            any |= now - segment->recalled_at < RECALL_PATIENCE;
+            trim(heap, id);
+        }
     }
-    return false;
+    return any;
 }

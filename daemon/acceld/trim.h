@@ -13,7 +13,7 @@ void heap_trim(struct heap *heap, uint32_t pool);
 void heap_sweep(struct heap *heap);
 
 /* Whether a segment of the pool, or with 0 of the host, was recalled so lately that it is worth
- * waiting for. */
-bool heap_expects_memory(const struct heap *heap, uint32_t pool);
+ * asking again. Removes those that members have let go of. */
+bool heap_expects_memory(struct heap *heap, uint32_t pool);
 
 #endif

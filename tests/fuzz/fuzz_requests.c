@@ -4,7 +4,19 @@
 
 #include "tests/fuzz/rig.h"
 
-enum action { CALL, BEGIN, MISSHAPEN, FINISH, HANG_UP, KILL, TICK, REPLACE_DAEMON, ACTIONS };
+enum action {
+    CALL,
+    BEGIN,
+    MISSHAPEN,
+    FINISH,
+    HANG_UP,
+    KILL,
+    TICK,
+    REPLACE_DAEMON,
+    ATTACH,
+    LET_GO,
+    ACTIONS
+};
 
 /* Far shorter than a request, so that most mutations land on a field that matters. */
 struct step {
@@ -31,6 +43,15 @@ static void send_misshapen(struct rig *rig, struct client *client, const struct 
     rig_begin(rig, client, request, 1 + step->body[6] % (2 * sizeof request));
 }
 
+/* To the segment whose number the step has, as a member that gives it to its driver. */
+static void attach(const struct rig *rig, const struct client *client, const struct step *step)
+{
+    const struct heap *heap = &rig->service.domain->heap;
+    if (ids_has(&heap->ids, step->body[0]))
+        segment_attach(client->memory, heap->segments[step->body[0]].offset,
+                       heap->segments[step->body[0]].bytes);
+}
+
 static void take_step(struct rig *rig, const struct step *step)
 {
     struct client *client = &rig->clients[step->client % RIG_CLIENTS];
@@ -51,6 +72,10 @@ static void take_step(struct rig *rig, const struct step *step)
         rig_tick(rig);
     else if (action == REPLACE_DAEMON)
         insist(rig_replace_daemon(rig));
+    else if (action == ATTACH)
+        attach(rig, client, step);
+    else if (action == LET_GO)
+        segment_let_go(client->memory, 0, window_offset(ACCEL_SHM_MAX_WINDOWS));
     insist(rig->service.domain->heap.reserved_bytes <= RIG_QUOTA_BYTES);
 }
 
@@ -65,6 +90,8 @@ static void insist_nothing_is_left(struct rig *rig)
     domain_stats(rig->service.domain, &stats);
     insist(stats.members == 0 && stats.channels == 0 && stats.variables == 0);
     insist(stats.bytes_used == 0 && stats.bytes_reserved == 0);
+    insist(stats.gpu_bytes_used == 0 && stats.gpu_bytes_reserved == 0);
+    insist(rig->service.domain->heap.windows.count == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -79,6 +106,44 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     insist_nothing_is_left(&rig);
     rig_close(&rig);
     return 0;
+}
+
+/* Each has a member that is attached to a GPU segment and to one of the host's, one more step, and
+ * what a member does with such segments. */
+static void make_gpu_seeds(void)
+{
+    enum {
+        GPU = ACCEL_SHM_POOL_GPU,
+        FIRST_RECORD = ACCEL_SHM_SHELF_SLABS * ACCEL_SHM_SLAB_RECORDS
+    };
+    static const struct step middles[] = {
+        {CALL, 0, ACCEL_MSG_GROW, 0, {64 << 20, 0, GPU}},
+        {CALL, 0, ACCEL_MSG_GROW, 0, {1 << 30, 0, GPU, 0, 1 << 30}},
+        {CALL, 0, ACCEL_MSG_RESERVE, 0, {1, 0, GPU, 0, 2 << 20}},
+        {CALL, 0, ACCEL_MSG_RESERVE, 0, {RIG_QUOTA_BYTES, 0, ACCEL_SHM_POOL_HOST}},
+        {CALL, 0, ACCEL_MSG_QUARANTINE, 0, {FIRST_RECORD}},
+        {CALL, 0, ACCEL_MSG_QUARANTINE, 0, {2 * FIRST_RECORD}},
+        {LET_GO, 0, 0, 0, {0}},
+        {KILL, 0, 0, 0, {0}},
+        {REPLACE_DAEMON, 0, 0, 0, {0}},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(middles); i++) {
+        const struct step seed[] = {
+            {CALL, 0, ACCEL_MSG_JOIN, 0, {0}},
+            {CALL, 0, ACCEL_MSG_GPU, 0, {7}},
+            {CALL, 0, ACCEL_MSG_GROW, 0, {100, 0, GPU, 0, 8 << 20}},
+            {CALL, 0, ACCEL_MSG_GROW, 0, {100, 0, ACCEL_SHM_POOL_HOST}},
+            {ATTACH, 0, 0, 0, {0}},
+            {ATTACH, 0, 0, 0, {1}},
+            middles[i],
+            {CALL, 0, ACCEL_MSG_RESUME, 0, {1}},
+            {CALL, 0, ACCEL_MSG_FETCH, 0, {0}},
+            {CALL, 0, ACCEL_MSG_RESTORE, 0, {0}},
+            {TICK, 0, 0, 0, {0}},
+            {CALL, 0, ACCEL_MSG_RECALL, 0, {0, 0, GPU}},
+        };
+        save_seed(seed, sizeof seed);
+    }
 }
 
 /* Each seed has two members with a name open, one more step, and what must still work afterwards.
@@ -123,4 +188,5 @@ void make_seeds(void)
         };
         save_seed(seed, sizeof seed);
     }
+    make_gpu_seeds();
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -44,8 +45,9 @@ bool rig_replace_daemon(struct rig *rig)
 void rig_open(struct rig *rig)
 {
     descriptors_at_rest = count_descriptors();
-    *rig =
-        (struct rig){.service = {.home = &home, .has_had_member = true}, .memory = create_memory()};
+    *rig = (struct rig){.service = {.home = &home, .has_had_member = true},
+                        .memory = create_memory(),
+                        .gpu_segment = eventfd(0, EFD_CLOEXEC)};
     for (size_t i = 0; i < RIG_CLIENTS; i++)
         rig->clients[i].memory = -1;
     insist(rig_replace_daemon(rig));
@@ -61,6 +63,7 @@ void rig_close(struct rig *rig)
     for (size_t i = 0; i < RIG_CLIENTS; i++)
         close_fd(&rig->clients[i].memory);
     close_fd(&rig->memory);
+    close_fd(&rig->gpu_segment);
     insist(count_descriptors() == descriptors_at_rest);
 }
 
@@ -77,11 +80,11 @@ static void deliver(struct rig *rig, struct client *client)
     insist(wire_check_versions(&reply->preamble, "the reply", "the fuzzer") == ACCEL_OK);
     insist(reply->status <= ACCEL_INTERNAL && memchr(reply->text, 0, sizeof reply->text));
     insist(reply->status == ACCEL_OK || (reply->text[0] != '\0' && session->granted.count == 0));
-    if (session->granted.count > 0) {
+    if (session->granted.count > 0 && session->request.type == ACCEL_MSG_JOIN) {
         close_fd(&client->memory);
         client->memory = fcntl(session->granted.fd[0], F_DUPFD_CLOEXEC, 0);
-        wire_fds_close(&session->granted);
     }
+    wire_fds_close(&session->granted);
     if (session->is_over)
         rig_kill(rig, client);
 }
@@ -92,7 +95,8 @@ void rig_begin(struct rig *rig, struct client *client, struct accel_msg_request 
     struct session *session = &client->session;
     insist(session->segment == NO_SEGMENT);
     memcpy(&session->request, &request, min_u64(length, sizeof request));
-    session->attached = (struct wire_fds){1, {rig->memory}};
+    session->attached =
+        (struct wire_fds){1, {request.type == ACCEL_MSG_RESUME ? rig->memory : rig->gpu_segment}};
     service_answer(&rig->service, session, length);
     session->attached.count = 0;
     if (session->segment == NO_SEGMENT)

@@ -15,7 +15,8 @@ struct rig {
         struct session session;
         int memory; /* with its member's lock, or -1 */
     } clients[RIG_CLIENTS];
-    int memory; /* with no lock */
+    int memory;      /* with no lock */
+    int gpu_segment; /* stands in for one, which a daemon cannot tell from any other file */
 };
 
 #define RIG_HEAP_BYTES (32 * MIB)
@@ -27,8 +28,8 @@ void rig_close(struct rig *rig);
 
 struct accel_msg_request rig_request(enum accel_msg_type type);
 
-/* Delivers `length` bytes of a request, with the domain's memory attached. The answer may be left
- * waiting for a segment. */
+/* Delivers `length` bytes of a request, with the domain's memory attached if it resumes, and else a
+ * GPU segment. The answer may be left waiting for a segment. */
 void rig_begin(struct rig *rig, struct client *client, struct accel_msg_request request,
                size_t length);
 

@@ -95,17 +95,27 @@ static void add_member(struct scene *scene, struct client *client)
     add_target(scene, actor.intents, 4 * sizeof(uint32_t));
 }
 
+static void add_gpu_segment(struct scene *scene, struct client *client)
+{
+    struct accel_msg_request request = growing(ACCEL_SHM_POOL_GPU, BLOCK_BYTES);
+    request.memory.attached_bytes = ACCEL_SHM_HUGE_PAGE;
+    granted(scene, client, rig_request(ACCEL_MSG_GPU));
+    granted(scene, client, request);
+}
+
 static void add_table_targets(struct scene *scene)
 {
     const struct region *region = region_of(scene);
     const struct accel_shm_slab *slabs = region_table(region, ACCEL_SHM_SLABS);
     const struct name *channel = scene->rig.service.domain->names.by_index[0];
     add_target(scene, region->header, offsetof(struct accel_shm_header, daemon_intents) + 16);
-    add_target(scene, region->shelves, 4 * sizeof *region->shelves);
+    add_target(scene, region->shelves, 5 * sizeof *region->shelves);
     add_target(scene, &slabs[ACCEL_SHM_SHELF_SLABS], 3 * sizeof *slabs);
     add_target(scene, &slabs[2 * ACCEL_SHM_SHELF_SLABS], 3 * sizeof *slabs);
     add_target(scene, region_table(region, ACCEL_SHM_SEGMENTS),
-               3 * sizeof(struct accel_shm_segment));
+               4 * sizeof(struct accel_shm_segment));
+    add_target(scene, &slabs[3 * ACCEL_SHM_SHELF_SLABS], sizeof *slabs);
+    add_target(scene, &region->header->recalls, 2 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_PAGE_OWNERS), 8 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_ENDPOINTS),
                5 * sizeof(struct accel_shm_endpoint));
@@ -125,6 +135,7 @@ void scene_open(struct scene *scene)
     scene->target_count = 0;
     for (size_t i = 0; i < ONLOOKER; i++)
         add_member(scene, &scene->rig.clients[i]);
+    add_gpu_segment(scene, &scene->rig.clients[0]);
     add_table_targets(scene);
     struct client *onlooker = &scene->rig.clients[ONLOOKER];
     const struct accel_msg_check *found =

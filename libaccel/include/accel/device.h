@@ -64,7 +64,7 @@ size_t accel_device_threads(const accel_device *device);
 
 /* Adds `bytes` of memory on the device, faults it into this process, and keeps it while this
  * process is a member, so that tensors of any size fit without the pool growing. Members with the
- * same placement and pinning share it. Errors: as accel_tensor_new(). */
+ * same placement and pinning share it, and on a GPU all do. Errors: as accel_tensor_new(). */
 accel_status accel_device_reserve(const accel_device *device, size_t bytes);
 
 ACCEL_END_DECLS

@@ -1,0 +1,93 @@
+/* Shorthands for the tests of GPU memory, which run on the simulated driver alone. A process that
+ * has used a GPU cannot fork one that does, so each test starts its children first. */
+#ifndef TESTS_GPU_MEMORY_H
+#define TESTS_GPU_MEMORY_H
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "tests/sim/control.h"
+#include "tests/support/members.h"
+
+#define MEBIBYTES ((int64_t)1 << 20)
+
+static const struct cusim *simulator;
+
+/* Puts the driver in place, but leaves it to the library to initialise. */
+static inline void load_simulator(void)
+{
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    simulator = cusim_load(build_path("sim"));
+    if (!simulator)
+        skip_test("this build has no CUDA toolkit");
+}
+
+static inline const accel_device *gpu_named(const char *name)
+{
+    const accel_device *gpu = accel_device_find(context, name);
+    require(gpu);
+    return gpu;
+}
+
+static inline accel_tensor *bytes_on(const accel_device *where, int64_t bytes)
+{
+    return accel_tensor_new(where, ACCEL_UINT8, 1, &bytes);
+}
+
+/* As patterned(), on a GPU, and finished. */
+static inline accel_tensor *gpu_patterned(const accel_device *gpu, uint64_t seed, int64_t elements)
+{
+    accel_tensor *source = patterned(seed, elements);
+    accel_tensor *copy = accel_tensor_copy(source, gpu);
+    require(copy && accel_context_synchronize(context) == ACCEL_OK);
+    accel_tensor_release(source);
+    return copy;
+}
+
+static inline bool gpu_has_pattern(accel_tensor *tensor, uint64_t seed)
+{
+    accel_tensor *copy = accel_tensor_copy(tensor, cpu);
+    bool matches = copy && has_pattern(copy) && *(const uint64_t *)accel_tensor_data(copy) == seed;
+    accel_tensor_release(copy);
+    return matches;
+}
+
+/* A request that cannot be met has all that is idle given back, seconds sooner than otherwise. */
+static inline void exhaust(const accel_device *gpu)
+{
+    require(!bytes_on(gpu, (int64_t)1 << 39) && accel_last_status() == ACCEL_RESOURCE_EXHAUSTED);
+}
+
+static inline bool all_is_returned(const accel_device *gpu)
+{
+    exhaust(gpu);
+    return stats_of(context).gpu_bytes_reserved == 0 && simulator->device_bytes() == 0;
+}
+
+static inline int descriptors_of(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
+    return folder_entries(path);
+}
+
+static inline bool has_loaded_cuda(pid_t pid)
+{
+    char line[1024];
+    bool found = false;
+    snprintf(line, sizeof line, "/proc/%d/maps", (int)pid);
+    FILE *maps = fopen(line, "re");
+    require(maps);
+    while (fgets(line, sizeof line, maps))
+        found |= strstr(line, "libcuda") != NULL;
+    fclose(maps);
+    return found;
+}
+
+static inline void await_stage(const _Atomic int *stage, int wanted)
+{
+    while (*stage < wanted)
+        sleep_ms(1);
+}
+
+#endif
