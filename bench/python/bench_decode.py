@@ -126,7 +126,9 @@ def compare(models: Models, others: dict[str, harness.Block | None], threads: in
     assert reading
     model = "a tiny model" if harness.QUICK else "GPT-2"
     title = f"decode: a token of {model}, {threads} thread{'s' * (threads > 1)}"
-    harness.report(title, medians, dict.fromkeys(others, TARGET))
+    harness.report(title, medians, None if harness.QUICK else dict.fromkeys(others, TARGET))
+    if harness.QUICK:
+        return  # the tiny model fits in the caches
     print(
         f"  accel takes in {size / 1e6:.0f} MB of weights at {size / ours / 1e9:.1f} GB/s, which is"
         f" {reading / ours:.0%} of the {size / reading / 1e9:.1f} GB/s of only reading them"
