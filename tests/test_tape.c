@@ -145,6 +145,23 @@ START_TEST(later_writes_cannot_spoil_a_gradient)
 }
 END_TEST
 
+START_TEST(a_gradient_never_shares_an_aliased_seed)
+{
+    accel_tensor *x = real(1), *seed = accel_tensor_new_aliased(cpu, ACCEL_FLOAT64, 0, NULL);
+    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
+    accel_tensor *targets[] = {x, accel_add(x, real(2)), accel_reshape(x, 0, NULL)}, *result;
+    for (size_t i = 0; i < sizeof targets / sizeof(accel_tensor *); i++) {
+        *(double *)accel_tensor_mutable_data(seed) = 5;
+        assert_ok(accel_tape_gradients(tape, 1, &targets[i], &seed, 1, &x, 0, &result));
+        *(double *)accel_tensor_mutable_data(seed) = 6;
+        assert_value(result, 5);
+        *(double *)accel_tensor_mutable_data(result) = 7;
+        assert_value(seed, 6);
+    }
+    accel_tape_free(tape);
+}
+END_TEST
+
 /* Results. */
 
 START_TEST(intermediates_and_the_target_can_be_sources)
@@ -359,6 +376,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_new_tape_waits_to_be_resumed);
     tcase_add_test(tests, a_reset_forgets_history_and_watches_and_renews_a_used_tape);
     tcase_add_test(tests, later_writes_cannot_spoil_a_gradient);
+    tcase_add_test(tests, a_gradient_never_shares_an_aliased_seed);
     tcase_add_test(tests, intermediates_and_the_target_can_be_sources);
     tcase_add_test(tests, targets_add_and_each_contributes_its_seed);
     tcase_add_test(tests, a_seed_weighs_each_element_and_must_match_its_target);

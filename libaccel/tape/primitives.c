@@ -90,8 +90,8 @@ accel_tensor *recorded_share(accel_tensor *tensor)
 
 accel_tensor *recorded_dense(accel_tensor *tensor)
 {
-    return recorded_copy(tensor,
-                         tensor->contiguous ? tensor_share(tensor) : tensor_copy(tensor, NULL));
+    bool may_share = tensor->contiguous && !tensor_is_aliased(tensor);
+    return recorded_copy(tensor, may_share ? tensor_share(tensor) : tensor_copy(tensor, NULL));
 }
 
 accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)

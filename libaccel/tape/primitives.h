@@ -14,7 +14,7 @@ accel_status record_copy(const char *op, accel_tensor *original, accel_tensor *c
 
 accel_tensor *recorded_share(accel_tensor *tensor);
 
-/* The same value, row-major. */
+/* The same value, row-major, in storage that is not aliased. */
 accel_tensor *recorded_dense(accel_tensor *tensor);
 
 /* For dense tensors of one shape, and of one dtype that accumulate() supports. */
