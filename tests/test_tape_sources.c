@@ -174,6 +174,36 @@ START_TEST(a_variant_target_needs_a_seed_of_its_structure)
 }
 END_TEST
 
+START_TEST(a_gradient_with_other_keys_is_not_matched_by_position)
+{
+    const char *keys[] = {"a", "b"}, *swapped[] = {"b", "a"}, *other[] = {"a", "bb"};
+    accel_tensor *x = real(3), *y = real(4), *result;
+    accel_tensor *const *seeds = LIST(real(1), real(10));
+    accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
+    accel_tensor *dict = accel_variant_dict(context, 2, keys, LIST(x, y));
+    accel_tensor *list = accel_variant_list(context, 2, LIST(x, y));
+    accel_tensor *good = accel_variant_dict(context, 2, keys, seeds);
+    assert_ok(accel_tape_gradients(tape, 1, &dict, &good, 1, &x, 0, &result));
+    assert_value(result, 1);
+    const struct {
+        accel_tensor *target, *seed;
+        const char *words;
+    } wrong[] = {
+        {dict, accel_variant_dict(context, 2, swapped, seeds), "key \"b\" in place of \"a\""},
+        {dict, accel_variant_dict(context, 2, other, seeds), "key \"bb\" in place of \"b\""},
+        {dict, accel_variant_list(context, 2, seeds), "a dict got a list"},
+        {list, good, "a list got a dict"},
+        {accel_variant_list(context, 1, &list), accel_variant_list(context, 1, &good),
+         "a list got"},
+    };
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+        assert_fails(
+            accel_tape_gradients(tape, 1, &wrong[i].target, &wrong[i].seed, 1, &x, 0, &result),
+            ACCEL_INVALID_ARGUMENT, wrong[i].words);
+    accel_tape_free(tape);
+}
+END_TEST
+
 /* A gradient of the whole variant for each item would run into the suite's time limit. */
 START_TEST(every_item_of_a_long_list_gets_its_gradient)
 {
@@ -266,6 +296,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_gradient_of_a_model_has_its_structure);
     tcase_add_test(tests, gradients_flow_into_and_out_of_variants);
     tcase_add_test(tests, a_variant_target_needs_a_seed_of_its_structure);
+    tcase_add_test(tests, a_gradient_with_other_keys_is_not_matched_by_position);
     tcase_add_test(tests, every_item_of_a_long_list_gets_its_gradient);
     tcase_add_test(tests, a_missing_gradient_is_none_or_zeros_or_explained);
     tcase_add_test(tests, an_unconnected_source_is_refused_before_the_tape_is_used_up);

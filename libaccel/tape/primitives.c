@@ -1,5 +1,8 @@
 #include "tape/primitives.h"
 
+#include <string.h>
+
+#include "base/text.h"
 #include "kernels/accumulate.h"
 #include "tape/tape.h"
 
@@ -27,18 +30,37 @@ static accel_status add_backward(void *state, accel_tensor *const *output_gradie
     return copy_backward(state, output_gradients, needed + 1, input_gradients + 1);
 }
 
-/* Its state is the number of items. */
+/* What a variant's gradient must match. Keeping the variant itself would keep its items. */
+struct outline {
+    size_t count;
+    bool is_dict;
+    char keys[]; /* end to end */
+};
+
+static accel_status check_outline(const struct outline *outline, const accel_tensor *gradient)
+{
+    if (variant_count(gradient) != outline->count)
+        return fail(ACCEL_INVALID_ARGUMENT, "a variant of %zu items got a gradient of %zu",
+                    outline->count, variant_count(gradient));
+    if (variant_is_dict(gradient) != outline->is_dict)
+        return fail(ACCEL_INVALID_ARGUMENT, "%s as its gradient",
+                    outline->is_dict ? "a dict got a list" : "a list got a dict");
+    const char *key = outline->keys;
+    for (size_t i = 0; outline->is_dict && i < outline->count; i++, key += strlen(key) + 1)
+        if (strcmp(variant_key(gradient, i), key) != 0)
+            return fail(ACCEL_INVALID_ARGUMENT, "a dict's gradient has the key %s in place of %s",
+                        quoted(variant_key(gradient, i)).text, quoted(key).text);
+    return ACCEL_OK;
+}
+
 static accel_status variant_backward(void *state, accel_tensor *const *output_gradients,
                                      const bool *needed, accel_tensor **input_gradients)
 {
-    size_t count = *(const size_t *)state;
+    const struct outline *outline = state;
     accel_tensor *gradient = *output_gradients;
-    if (variant_count(gradient) != count) {
-        error_set(ACCEL_INVALID_ARGUMENT, "a variant of %zu items got a gradient of %zu", count,
-                  variant_count(gradient));
+    if (check_outline(outline, gradient) != ACCEL_OK)
         return fail_backward();
-    }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < outline->count; i++) {
         if (!needed[i])
             continue;
         accel_tensor *item = recorded_item(gradient, i);
@@ -52,17 +74,14 @@ static accel_status variant_backward(void *state, accel_tensor *const *output_gr
     return ACCEL_OK;
 }
 
-/* Records an op that saves nothing but the number of its inputs. */
+/* Records an op that saves nothing. */
 static accel_status record(const char *op, accel_backward_fn *backward, size_t count,
                            accel_tensor *const *inputs, accel_tensor *output)
 {
     if (!tape_any_is_recorded(count, inputs))
         return ACCEL_OK;
-    struct closure *closure = closure_new(op, count, inputs, 1, &output, backward, sizeof count);
-    if (!closure)
-        return error_status();
-    *(size_t *)closure->state = count;
-    return tape_record_new(closure, inputs, output);
+    struct closure *closure = closure_new(op, count, inputs, 1, &output, backward, 0);
+    return closure ? tape_record_new(closure, inputs, output) : error_status();
 }
 
 accel_status record_copy(const char *op, accel_tensor *original, accel_tensor *copy)
@@ -104,11 +123,30 @@ accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)
     return release_unless(record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK, sum);
 }
 
+static accel_status record_variant(accel_tensor *variant, accel_tensor *const *items)
+{
+    const size_t count = variant_count(variant);
+    if (!tape_any_is_recorded(count, items))
+        return ACCEL_OK;
+    const bool is_dict = variant_is_dict(variant);
+    size_t bytes = sizeof(struct outline);
+    for (size_t i = 0; is_dict && i < count; i++)
+        bytes += strlen(variant_key(variant, i)) + 1;
+    struct closure *closure =
+        closure_new("variant", count, items, 1, &variant, variant_backward, bytes);
+    if (!closure)
+        return error_status();
+    struct outline *outline = closure->state;
+    *outline = (struct outline){count, is_dict};
+    char *key = outline->keys;
+    for (size_t i = 0; is_dict && i < count; i++)
+        key = stpcpy(key, variant_key(variant, i)) + 1;
+    return tape_record_new(closure, items, variant);
+}
+
 accel_tensor *recorded_variant(accel_tensor *variant, accel_tensor *const *items)
 {
-    return release_unless(variant && record("variant", variant_backward, variant_count(variant),
-                                            items, variant) == ACCEL_OK,
-                          variant);
+    return release_unless(variant && record_variant(variant, items) == ACCEL_OK, variant);
 }
 
 static void release_place(void *state)

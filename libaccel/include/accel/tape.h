@@ -14,7 +14,7 @@
  * Reading a trainable variable watches it, and accel_variable_source() names it as a source.
  *
  * Making a variant and getting its items are recorded. Its gradient is a variant with the same
- * length and keys, in which an empty list stands for an item that has none. */
+ * length and keys, in the same order, in which an empty list stands for an item that has none. */
 #ifndef ACCEL_TAPE_H
 #define ACCEL_TAPE_H
 
