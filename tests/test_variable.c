@@ -289,6 +289,30 @@ START_TEST(a_cache_takes_one_position_at_a_time_in_place)
 }
 END_TEST
 
+START_TEST(a_half_scatter_rounds_once_and_needs_room_only_for_what_it_picks)
+{
+    enum { ROWS = 1 << 20 };
+    const accel_dtype dtype = _i ? ACCEL_BFLOAT16 : ACCEL_FLOAT16;
+    const double large = _i ? 256 : 2048; /* to which 1 adds nothing, but 2 does */
+    accel_variable *table = open_kind(PRIVATE);
+    hand_over(table, accel_fill(cpu, dtype, SHAPE(2, ROWS, 2), large));
+    accel_tensor *indices = accel_reshape(INTEGERS(ROWS - 1, 5, 0, 5, ROWS - 1, 5), SHAPE(2, 3));
+    accel_tensor *ones = accel_broadcast(accel_scalar(cpu, dtype, 1), SHAPE(2, 2, 3, 2));
+    const uint64_t reserved = stats_of(context).bytes_reserved;
+    assert_ok(accel_variable_scatter_add(table, indices, ones, 1));
+    assert_ok(accel_variable_scatter_sub(table, INTEGERS(1),
+                                         accel_fill(cpu, dtype, SHAPE(2, 1, 2), 8), 1));
+    ck_assert_uint_lt(stats_of(context).bytes_reserved, reserved + sizeof(float[2][ROWS][2]));
+    assert_writes(table, 1, 2, 0);
+    accel_tensor *rows =
+        accel_gather(accel_variable_read(table, NULL), INTEGERS(0, 1, 2, 5, ROWS - 1), 1);
+    const double changes[] = {0, -8, 0, 4, 2}; /* 1 and 3 are ties, which go to even */
+    for (int64_t i = 0; i < accel_tensor_elements(rows); i++)
+        ck_assert_double_eq(flat_at(rows, i), large + changes[i / 2 % 5]);
+    discard(table);
+}
+END_TEST
+
 START_TEST(a_refused_scatter_changes_nothing)
 {
     accel_variable *variable = open_kind(_i);
@@ -413,6 +437,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, an_update_spares_reads_the_assigned_tensor_and_siblings, 0,
                         2 * KINDS);
     tcase_add_test(tests, a_cache_takes_one_position_at_a_time_in_place);
+    tcase_add_loop_test(tests, a_half_scatter_rounds_once_and_needs_room_only_for_what_it_picks, 0,
+                        2);
     tcase_add_loop_test(tests, a_refused_scatter_changes_nothing, 0, KINDS);
     tcase_add_loop_test(tests, a_variant_is_adopted_or_copied_over_unshared_storage_or_into_new, 0,
                         KINDS);

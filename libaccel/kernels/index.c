@@ -10,16 +10,6 @@
 #include "kernels/tiles.h"
 #include "tensor/shape.h"
 
-static accel_status index_read(const void *element, accel_dtype dtype, const accel_tensor *indexed,
-                               int axis, int64_t *index)
-{
-    *index = dtype == ACCEL_INT32 ? *(const int32_t *)element : *(const int64_t *)element;
-    if (likely(*index >= 0 && *index < indexed->shape[axis]))
-        return ACCEL_OK;
-    return fail(ACCEL_INVALID_ARGUMENT, "index %" PRId64 " is out of range for axis %d of shape %s",
-                *index, axis, shape_text(indexed->ndim, indexed->shape).text);
-}
-
 accel_status index_list_read(struct index_list *list, const accel_tensor *indices,
                              const accel_tensor *indexed, int axis)
 {
@@ -29,10 +19,13 @@ accel_status index_list_read(struct index_list *list, const accel_tensor *indice
     if (!list->values)
         return fail_no_memory();
     convert_out(list->values, ACCEL_INT64, indices);
-    for (int64_t *index = list->values; index < list->values + count; index++) {
-        if (unlikely(index_read(index, ACCEL_INT64, indexed, axis, index) != ACCEL_OK)) {
+    for (size_t i = 0; i < count; i++) {
+        const int64_t index = list->values[i];
+        if (unlikely(index < 0 || index >= indexed->shape[axis])) {
             index_list_free(list);
-            return error_status();
+            return fail(ACCEL_INVALID_ARGUMENT,
+                        "index %" PRId64 " is out of range for axis %d of shape %s", index, axis,
+                        shape_text(indexed->ndim, indexed->shape).text);
         }
     }
     return ACCEL_OK;
@@ -115,18 +108,24 @@ static void gather_slabs(void *argument, int64_t begin, int64_t end)
     }
 }
 
+/* For an `out` that has elements. */
+static void gather_listed(accel_tensor *out, const accel_tensor *x, const struct index_list *list,
+                          int64_t index_count, int axis)
+{
+    struct picking picking;
+    picking_init(&picking, x, out, list, index_count, axis);
+    parallel_for(out->device, picking.sheet_count * picking.index_count,
+                 items_in_grain(GRAIN_CHEAP, picking.slab_length), gather_slabs, &picking);
+}
+
 accel_status index_gather(accel_tensor *out, const accel_tensor *x, const accel_tensor *indices,
                           int axis)
 {
     struct index_list list;
     if (index_list_read(&list, indices, x, axis) != ACCEL_OK)
         return error_status();
-    if (out->elements > 0) {
-        struct picking picking;
-        picking_init(&picking, x, out, &list, indices->elements, axis);
-        parallel_for(out->device, picking.sheet_count * picking.index_count,
-                     items_in_grain(GRAIN_CHEAP, picking.slab_length), gather_slabs, &picking);
-    }
+    if (out->elements > 0)
+        gather_listed(out, x, &list, indices->elements, axis);
     index_list_free(&list);
     return ACCEL_OK;
 }
@@ -175,15 +174,71 @@ static accel_status scatter_slabs(enum scatter how, accel_tensor *out,
     return status;
 }
 
+static int compare_indices(const void *left, const void *right)
+{
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Puts the distinct indices in `distinct`, and turns each of the list's into a position there.
+ * Returns how many there are. */
+static int64_t renumber(struct index_list *list, size_t count, int64_t *distinct)
+{
+    qsort(memcpy(distinct, list->values, count * sizeof *distinct), count, sizeof *distinct,
+          compare_indices);
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++)
+        if (distinct[i] != distinct[kept - 1])
+            distinct[kept++] = distinct[i];
+    for (int64_t *index = list->values; index < list->values + count; index++)
+        *index =
+            (int64_t *)bsearch(index, distinct, kept, sizeof *index, compare_indices) - distinct;
+    return (int64_t)kept;
+}
+
+/* As scatter_slabs(), by way of a table of the picked slabs, so that only they are widened. */
+static accel_status scatter_few_slabs(enum scatter how, accel_tensor *out, struct index_list *list,
+                                      int64_t index_count, const accel_tensor *updates, int axis)
+{
+    struct index_list distinct;
+    distinct.values = reallocarray(NULL, (size_t)index_count, sizeof(int64_t));
+    if (!distinct.values)
+        return fail_no_memory();
+    int64_t shape[ACCEL_MAX_RANK];
+    memcpy(shape, out->shape, out->ndim * sizeof *shape);
+    shape[axis] = renumber(list, (size_t)index_count, distinct.values);
+    accel_tensor *few = tensor_new(out->device, out->dtype, out->ndim, shape);
+    if (few)
+        gather_listed(few, out, &distinct, shape[axis], axis);
+    accel_status status =
+        few ? scatter_slabs(how, few, list, index_count, updates, axis) : error_status();
+    if (status == ACCEL_OK)
+        status = scatter_slabs(SCATTER_ASSIGN, out, &distinct, shape[axis], few, axis);
+    accel_tensor_release(few);
+    index_list_free(&distinct);
+    return status;
+}
+
+/* Sorting an index takes about as long as widening and narrowing this many elements. */
+enum { SORTING_COST = 256 };
+
+static bool widens_few(enum scatter how, const accel_tensor *out, int64_t index_count, int axis)
+{
+    return how != SCATTER_ASSIGN && dtype_in(out->dtype, DTYPES_HALF) &&
+           index_count < out->shape[axis] / 2 && index_count < out->elements / SORTING_COST;
+}
+
 accel_status index_scatter(enum scatter how, accel_tensor *out, const accel_tensor *indices,
                            const accel_tensor *updates, int axis)
 {
     struct index_list list;
     if (index_list_read(&list, indices, out, axis) != ACCEL_OK)
         return error_status();
-    const accel_status status =
-        updates->elements > 0 ? scatter_slabs(how, out, &list, indices->elements, updates, axis)
-                              : ACCEL_OK;
+    accel_status status = ACCEL_OK;
+    if (updates->elements > 0)
+        status = widens_few(how, out, indices->elements, axis)
+                     ? scatter_few_slabs(how, out, &list, indices->elements, updates, axis)
+                     : scatter_slabs(how, out, &list, indices->elements, updates, axis);
     index_list_free(&list);
     return status;
 }
