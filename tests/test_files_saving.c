@@ -103,6 +103,27 @@ START_TEST(save_respects_permissions_and_links)
 }
 END_TEST
 
+START_TEST(a_file_in_a_cache_of_hashes_is_not_replaced_through_a_link)
+{
+    const struct format *format = &formats[_i];
+    const char *blobs[] = {
+        "blobs/0123456789abcdef0123456789abcdef01234567",
+        "blobs/0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"};
+    ck_assert_int_eq(mkdir("blobs", 0700), 0);
+    for (int i = 0; i < 2; i++) {
+        assert_ok(format->save(blobs[i], number(cpu, 0)));
+        assert_ok(format->save(blobs[i], number(cpu, 1)));
+        ck_assert_int_eq(symlink(blobs[i], "model"), 0);
+        assert_fails(format->save("model", number(cpu, 2)), ACCEL_INVALID_ARGUMENT, "cache");
+        ck_assert_int_eq(number_in(format->load(cpu, "model")), 1);
+        ck_assert_int_eq(unlink("model"), 0);
+    }
+    assert_ok(format->save("blobs/0123", number(cpu, 1)));
+    ck_assert_int_eq(symlink("blobs/0123", "model"), 0);
+    assert_ok(format->save("model", number(cpu, 2)));
+}
+END_TEST
+
 /* Each of these fails to save over FILE_NAME, which holds the number 1. */
 
 static void save_past_the_size_limit(void *format)
@@ -201,6 +222,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, views_of_any_strides_are_saved_in_row_major_order, 0, FORMATS);
     tcase_add_loop_test(tests, transposed_view_is_saved_over_its_source, 0, FORMATS);
     tcase_add_loop_test(tests, save_respects_permissions_and_links, 0, FORMATS);
+    tcase_add_loop_test(tests, a_file_in_a_cache_of_hashes_is_not_replaced_through_a_link, 0,
+                        FORMATS);
     tcase_add_loop_test(tests, failed_save_leaves_the_old_file_and_nothing_else, 0, FORMATS);
     tcase_add_loop_test(tests, full_disk_leaves_the_old_file_and_nothing_else, 0, FORMATS);
     tcase_add_loop_test(tests, racing_and_killed_savers_never_show_a_part, 0, FORMATS);

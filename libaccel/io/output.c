@@ -96,6 +96,16 @@ accel_status output_write_tensor(struct output *output, const accel_tensor *tens
     return write_strided(output, tensor->data, size, tensor->ndim, tensor->shape, tensor->strides);
 }
 
+/* Hugging Face's cache names each file by a hash, and links to it from every revision that has it.
+ */
+static bool is_named_by_content(const char *absolute_path)
+{
+    enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
+    const char *name = strrchr(absolute_path, '/') + 1;
+    size_t digits = strspn(name, "0123456789abcdef");
+    return !name[digits] && (digits == SHA1_DIGITS || digits == SHA256_DIGITS);
+}
+
 /* Gives the file to replace, or a mode of 0 if there is none. */
 static accel_status find_target(struct output *output, const char *path, struct stat *old)
 {
@@ -106,6 +116,7 @@ static accel_status find_target(struct output *output, const char *path, struct 
         snprintf(output->path, sizeof output->path, "%s", path);
         return ACCEL_OK;
     }
+    bool is_link = S_ISLNK(old->st_mode);
     if (stat(path, old) != 0)
         return path_fail_errno("cannot follow the link");
     if (!S_ISREG(old->st_mode))
@@ -113,6 +124,9 @@ static accel_status find_target(struct output *output, const char *path, struct 
     /* Renaming would get past a file's write protection. */
     if (!realpath(path, output->path) || eaccess(output->path, W_OK) != 0)
         return path_fail_errno("cannot replace it");
+    if (is_link && is_named_by_content(output->path))
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "it links to a file that a cache names by its content; save somewhere else");
     return ACCEL_OK;
 }
 

@@ -9,7 +9,7 @@
  * path has the old file or the whole new one. It follows a symbolic link, and keeps the old file's
  * permissions. Errors: NOT_FOUND or PERMISSION_DENIED for the path; RESOURCE_EXHAUSTED if there is
  * no room; INVALID_ARGUMENT for a value that the format cannot hold, or if the path exists and is
- * no regular file.
+ * no regular file, or links into a cache whose files are named by their hashes.
  *
  * No tape records either. */
 #ifndef ACCEL_FILE_H
