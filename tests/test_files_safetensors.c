@@ -197,6 +197,30 @@ START_TEST(header_with_too_many_entries_is_refused_unparsed)
 }
 END_TEST
 
+START_TEST(header_that_is_denser_than_any_model_is_refused_unparsed)
+{
+    enum { COUNT = 20000 };
+    static struct {
+        uint64_t length;
+        char text[64 * COUNT];
+    } file;
+    char *next = stpcpy(file.text, "{\"a\":[");
+    for (int i = 0; i < COUNT; i++)
+        next = stpcpy(next, i % 2 ? "{}," : "[],");
+    file.length = (uint64_t)(stpcpy(next, "0]}") - file.text);
+    write_file(FILE_NAME, &file, sizeof file.length + file.length);
+    assert_refused(FILE_NAME, ACCEL_DATA_LOSS, "more objects and arrays");
+    /* Tensors cannot be described more tightly than this. */
+    next = file.text;
+    for (int i = 0; i < COUNT; i++)
+        next += sprintf(next, "%c\"%x\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0]}",
+                        i ? ',' : '{', i);
+    file.length = (uint64_t)(stpcpy(next, "}") - file.text);
+    write_file(FILE_NAME, &file, sizeof file.length + file.length);
+    ck_assert_uint_eq(accel_variant_count(accel_safetensors_load(cpu, FILE_NAME)), COUNT);
+}
+END_TEST
+
 START_TEST(other_kinds_of_file_are_named)
 {
     ck_assert(write_text(FILE_NAME, "version https://git-lfs.github.com/spec/v1\n"));
@@ -369,6 +393,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, truncation_at_any_byte_is_named);
     tcase_add_test(tests, bad_header_is_refused_by_name_before_any_allocation);
     tcase_add_test(tests, header_with_too_many_entries_is_refused_unparsed);
+    tcase_add_test(tests, header_that_is_denser_than_any_model_is_refused_unparsed);
     tcase_add_test(tests, other_kinds_of_file_are_named);
     tcase_add_test(tests, load_that_runs_out_of_room_keeps_nothing);
     tcase_add_test(tests, text_stays_text);

@@ -8,10 +8,11 @@
 #include "base/text.h"
 
 /* Jansson takes a hundred times the room of "{}" to hold it, so text that has more objects and
- * arrays than the largest header needs is refused unparsed. */
-static accel_status check_containers(const char *text, const char *part)
+ * arrays than a header of its length needs is refused unparsed. A tensor has three, in over 48
+ * bytes. */
+static accel_status check_containers(const char *text, size_t length, const char *part)
 {
-    enum { MOST = 3 * ACCEL_VARIANT_MAX_ITEMS + 2 };
+    enum { MOST = 3 * ACCEL_VARIANT_MAX_ITEMS + 2, BYTES_EACH = 16, SPARE = 4096 };
     size_t count = 0;
     for (bool in_string = false; *text && count <= MOST; text++) {
         if (*text == '\\' && text[1])
@@ -25,6 +26,10 @@ static accel_status check_containers(const char *text, const char *part)
         return fail(ACCEL_INVALID_ARGUMENT,
                     "%s is oversized: it has more entries than the limit of %d tensors needs", part,
                     ACCEL_VARIANT_MAX_ITEMS);
+    if (count > length / BYTES_EACH + SPARE)
+        return fail(ACCEL_DATA_LOSS,
+                    "%s has more objects and arrays (%zu) than any model's has in %zu bytes", part,
+                    count, length);
     return ACCEL_OK;
 }
 
@@ -61,7 +66,7 @@ json_t *read_json_object(const struct input *input, uint64_t offset, uint64_t by
         return NULL;
     }
     char *text = input_read_text(input, offset, bytes, part);
-    bool is_fit = text && check_containers(text, part) == ACCEL_OK;
+    bool is_fit = text && check_containers(text, bytes, part) == ACCEL_OK;
     json_t *object = is_fit ? parse_object(text, bytes, part) : NULL;
     free(text);
     return object;
