@@ -1,6 +1,7 @@
 """Timing round trips to a forked child, which sleeps while other contenders have their turn."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,6 +14,9 @@ Side = Callable[[], AbstractContextManager[Step]]
 """Sets up one process's end, and gives what it does for each round trip."""
 
 
+CORES = sorted(os.sched_getaffinity(0))
+
+
 def ready(step: Step) -> Side:
     """A side that needs no setting up."""
     return lambda: nullcontext(step)
@@ -20,11 +24,16 @@ def ready(step: Step) -> Side:
 
 @contextmanager
 def round_trips(near: Side, far: Side, count: int) -> Iterator[Block]:
-    """A block of `count` round trips, after one that is not timed since it wakes the child."""
+    """A block of `count` round trips, after one that is not timed since it wakes the child.
+
+    Each side keeps to a core of its own: one that polls would hold up the other on a shared core.
+    """
+    os.sched_setaffinity(0, CORES[:1])
     fork = multiprocessing.get_context("fork")
     ours, theirs = fork.Pipe()
 
     def answer() -> None:
+        os.sched_setaffinity(0, CORES[1:2] or CORES)
         with far() as step:
             theirs.send("ready")
             while theirs.recv():
