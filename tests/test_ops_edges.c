@@ -177,6 +177,36 @@ START_TEST(long_float32_sums_are_accurate_along_any_axis)
 }
 END_TEST
 
+START_TEST(softmax_is_the_same_along_any_axis)
+{
+    const accel_dtype dtype = (accel_dtype[]){ACCEL_FLOAT32, ACCEL_FLOAT64, ACCEL_FLOAT16}[_i];
+    const int swap[] = {0, 2, 1};
+    accel_tensor *x = accel_random_normal(cpu, dtype, SHAPE(3, 50, 141), 0, 3, 1);
+    accel_tensor *layouts[] = {x, accel_slice(x, 2, INT64_MAX, INT64_MIN, -2),
+                               accel_transpose(x, 3, swap),
+                               accel_broadcast(accel_slice(x, 2, 0, 1, 1), SHAPE(3, 50, 33))};
+    assert_ok(accel_device_set_threads(cpu, 3));
+    for (size_t i = 0; i < sizeof layouts / sizeof(accel_tensor *); i++) {
+        accel_tensor *input = layouts[i], *gradients[2];
+        accel_tensor *seed = accel_abs(input);
+        accel_tape *tape = accel_tape_begin(context, ACCEL_TAPE_PERSISTENT);
+        assert_ok(accel_tape_watch(tape, input));
+        accel_tensor *along_last = accel_softmax(accel_transpose(input, 3, swap), 2);
+        accel_tensor *results[] = {accel_softmax(input, 1), accel_transpose(along_last, 3, swap)};
+        assert_ok(accel_tape_end(tape));
+        for (int n = 0; n < 2; n++)
+            assert_ok(
+                accel_tape_gradients(tape, 1, &results[n], &seed, 1, &input, 0, &gradients[n]));
+        accel_tape_free(tape);
+        accel_tensor *errors[] = {accel_sub(results[0], results[1]),
+                                  accel_sub(gradients[0], gradients[1])};
+        for (int n = 0; n < 2; n++)
+            ck_assert_double_eq(value(accel_max(accel_abs(errors[n]), ACCEL_ALL_AXES, NULL, false)),
+                                0);
+    }
+}
+END_TEST
+
 START_TEST(the_highest_rank_works)
 {
     const int64_t shape[ACCEL_MAX_RANK] = {2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2};
@@ -215,6 +245,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, large_inputs_lose_no_precision);
     tcase_add_loop_test(tests, half_precision_accumulates_in_more, 0, 2);
     tcase_add_loop_test(tests, long_float32_sums_are_accurate_along_any_axis, 0, INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, softmax_is_the_same_along_any_axis, 0, 3);
     tcase_add_test(tests, the_highest_rank_works);
     tcase_add_test(tests, results_live_on_the_device_of_the_first_input);
     return suite;

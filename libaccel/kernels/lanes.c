@@ -8,9 +8,13 @@
 #include "kernels/tiles.h"
 #include "tensor/dtype.h"
 
-enum { LANE_OVERHEAD = 64 }; /* starting a lane costs about as much as this many elements */
+enum {
+    LANE_OVERHEAD = 64, /* starting a lane costs about as much as this many elements */
+    BUNDLE = 32         /* neighbouring lanes that are staged together */
+};
 
 struct lane_job {
+    const accel_device *device;
     lane_loop *loop;
     struct lane lane;
     const int64_t *labels;
@@ -58,6 +62,62 @@ static void run_lanes(void *argument, int64_t begin, int64_t end)
     free(buffers);
 }
 
+/* Copies `count` lanes of the job's i-th operand, from the walk's on, into the rows of the buffer,
+ * or the other way for the output. */
+static void move_bundle(const struct lane_job *job, const struct walk *walk, int i, char *buffer,
+                        int64_t count)
+{
+    const struct stage *stage = &job->stages[i];
+    const int64_t stored = (int64_t)dtype_size(stage->stored);
+    const int64_t computed = (int64_t)dtype_size(stage->computed);
+    const int64_t spacing = walk->axes[0].step_bytes[i] / stored;
+    const int64_t pitch = (int64_t)job->buffer_bytes / computed, length = job->lane.count;
+    char *data = walk->row.data[i];
+    const struct array inward[] = {
+        {buffer, computed, stage->computed, 2, {count, length}, {pitch, 1}},
+        {data, stored, stage->stored, 2, {count, length}, {spacing, stage->step}}};
+    const struct array outward[] = {
+        {data, stored, stage->stored, 2, {length, count}, {stage->step, spacing}},
+        {buffer, computed, stage->computed, 2, {length, count}, {1, pitch}}};
+    convert_arrays(job->device, i == 0 ? outward : inward);
+}
+
+/* Lanes that lie side by side share cache lines. Staged one at a time, they would fetch each line
+ * many times over. */
+static void run_bundles(void *argument, int64_t begin, int64_t end)
+{
+    struct lane_job *job = argument;
+    struct walk walk = job->walk;
+    struct lane lane = job->lane;
+    const size_t bundle_bytes = BUNDLE * job->buffer_bytes;
+    char *buffers = reallocarray(NULL, (size_t)walk.array_count, bundle_bytes);
+    if (!buffers) {
+        atomic_store_explicit(&job->starved, true, memory_order_relaxed);
+        return;
+    }
+    walk_seek(&walk, begin);
+    for (int64_t count; begin < end; begin += count) {
+        count = shorter(shorter(BUNDLE, end - begin), walk.axes[0].length - walk.axes[0].position);
+        for (int i = 1; i < walk.array_count; i++)
+            move_bundle(job, &walk, i, buffers + (size_t)i * bundle_bytes, count);
+        for (size_t n = 0; n < (size_t)count; n++) {
+            for (int i = 0; i < walk.array_count; i++)
+                lane.data[i] = buffers + (size_t)i * bundle_bytes + n * job->buffer_bytes;
+            job->loop(&lane);
+        }
+        move_bundle(job, &walk, 0, buffers, count);
+        for (int64_t n = 0; n < count; n++)
+            walk_next(&walk);
+    }
+    free(buffers);
+}
+
+/* Only a softmax can have a strided output, and its operands are all there and of one shape. */
+static bool suits_bundles(const struct lane_job *job)
+{
+    return job->stages[0].step >= BUNDLE;
+}
+
 static bool has_one_per_lane(enum lane_function function, int operand)
 {
     return (function == LANE_CROSS_ENTROPY && operand == 0) ||
@@ -91,7 +151,8 @@ static accel_status run_job(const struct lanes *lanes, const int64_t *labels)
     const accel_tensor *x = lanes->operands[1];
     if (x->elements == 0)
         return ACCEL_OK;
-    struct lane_job job = {.loop = lane_loop_for(lanes->function, x->dtype),
+    struct lane_job job = {.device = lanes->operands[0]->device,
+                           .loop = lane_loop_for(lanes->function, x->dtype),
                            .lane = {.count = x->shape[lanes->axis], .norm = lanes->norm},
                            .labels = labels};
     struct array arrays[WALK_MAX_ARRAYS];
@@ -103,8 +164,13 @@ static accel_status run_job(const struct lanes *lanes, const int64_t *labels)
         }
     }
     walk_elements(&job.walk, count, arrays);
-    parallel_for(lanes->operands[0]->device, x->elements / job.lane.count,
-                 items_in_grain(2 * GRAIN_COSTLY, job.lane.count + LANE_OVERHEAD), run_lanes, &job);
+    const int64_t lane_count = x->elements / job.lane.count;
+    const int64_t grain = items_in_grain(2 * GRAIN_COSTLY, job.lane.count + LANE_OVERHEAD);
+    if (suits_bundles(&job))
+        parallel_for(job.device, lane_count, (int64_t)align_up((uint64_t)grain, BUNDLE),
+                     run_bundles, &job);
+    else
+        parallel_for(job.device, lane_count, grain, run_lanes, &job);
     return atomic_load_explicit(&job.starved, memory_order_relaxed) ? fail_no_memory() : ACCEL_OK;
 }
 
