@@ -1,5 +1,5 @@
-/* Every op. Those without the accel_ prefix exist only for the gradients of others. Of
- * them, one with no gradient of its own either has none, or is used only while nothing records. */
+/* Every op. Those without the accel_ prefix exist only for the gradients of others. One of them
+ * that lists no gradient is either flat, or used only while nothing records. */
 #include "ops/op.h"
 
 /* clang-format off */

@@ -62,7 +62,8 @@ accel_tensor *accel_variable_source(accel_variable *variable);
  *
  * Errors: INVALID_ARGUMENT for such a change, or a tensor of another domain. */
 
-/* Makes the variable share the value's storage, without copying. */
+/* Makes the variable share the value's storage, without copying. If that is aliased, its holders'
+ * writes show in every read, and count as no version. */
 accel_status accel_variable_assign(accel_variable *variable, accel_tensor *value);
 
 /* The same if the version is `expected_version`; 0 matches any unassigned variable too. *assigned
