@@ -133,6 +133,22 @@ START_TEST(subnormals_count_as_zero_only_within_a_step)
 }
 END_TEST
 
+/* As in an additive mask. */
+START_TEST(an_infinite_element_stays_so_without_weight_decay)
+{
+    const accel_sgd_options options = {.size = sizeof options,
+                                       .momentum = _i > 0 ? 0.9 : 0,
+                                       .flags = _i == 2 ? ACCEL_SGD_NESTEROV : 0};
+    accel_optimizer *optimizer =
+        _i < 3 ? accel_optimizer_new_sgd(1, &options) : accel_optimizer_new_adam(1, NULL);
+    accel_tensor *mask = REALS(-INFINITY, INFINITY), *gradient = REALS(0, 1);
+    for (int step = 0; step < 2; step++)
+        assert_ok(accel_optimizer_step(optimizer, 1, &mask, &gradient));
+    ck_assert(flat_at(mask, 0) == -INFINITY && flat_at(mask, 1) == INFINITY);
+    accel_optimizer_free(optimizer);
+}
+END_TEST
+
 /* With a steady gradient, each step moves a parameter by the learning rate. */
 #define assert_moved(parameter, steps)                                                             \
     ck_assert_double_eq_tol(value(parameter), -1e-3 * (steps), 1e-9)
@@ -397,6 +413,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_half_parameter_steps_as_a_float32_one_that_is_rounded, 0, 4);
     tcase_add_test(tests, threads_do_not_change_the_result);
     tcase_add_test(tests, subnormals_count_as_zero_only_within_a_step);
+    tcase_add_loop_test(tests, an_infinite_element_stays_so_without_weight_decay, 0, 4);
     tcase_add_test(tests, an_option_can_be_zero);
     tcase_add_test(tests, a_step_writes_in_place_unless_the_parameter_is_shared);
     tcase_add_test(tests, an_aliased_parameter_changes_for_all_its_holders);

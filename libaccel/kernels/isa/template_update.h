@@ -10,6 +10,7 @@ static ALWAYS_INLINE void TYPED(follow)(enum update_rule rule, const struct upda
     const T decay = (T)constants->decay, retained = (T)(1 - constants->decay);
     const T gradient_rate = (T)constants->gradient_rate, mean_rate = (T)constants->mean_rate;
     const T epsilon = (T)constants->epsilon;
+    const bool decays = constants->decay > 0;
     STORED *to = pass->to;
     const STORED *from = pass->from, *gradients = pass->gradient;
     T *means = pass->moments[0], *squares = pass->moments[1];
@@ -17,7 +18,7 @@ static ALWAYS_INLINE void TYPED(follow)(enum update_rule rule, const struct upda
     simd_for (int64_t i = begin; i < end; i++) {
         T p = WIDEN(from[i]), g = WIDEN(gradients[i]), mean = 0;
         if (rule != UPDATE_ADAM)
-            g += decay * p;
+            g += decay * (decays ? p : 0); /* 0 times an infinite p would be NaN */
         if (rule != UPDATE_DESCENT)
             means[i] = mean = mean_kept * means[i] + mean_gain * g;
         if (rule == UPDATE_ADAM) {
