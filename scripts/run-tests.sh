@@ -29,6 +29,7 @@ export ASAN_OPTIONS="${ASAN_OPTIONS:-}:$log:handle_abort=1:allocator_may_return_
 export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:$log:abort_on_error=1:print_stacktrace=1"
 # The child of a fork starts the thread that watches the daemon, which TSan forbids by default.
 export TSAN_OPTIONS="${TSAN_OPTIONS:-}:$log:die_after_fork=0:allocator_may_return_null=1"
+TSAN_OPTIONS+=:atexit_sleep_ms=0 # or each test, which is a process, ends with a second of sleep
 
 fail() {
     echo "FAILED: $1: $2"
