@@ -1,4 +1,4 @@
-/* Shorthands for the tests of GPU memory, which run on the simulated driver alone. A process that
+/* Shorthands for the tests of GPU memory. A process that
  * has used a GPU cannot fork one that does, so each test starts its children first. */
 #ifndef TESTS_GPU_MEMORY_H
 #define TESTS_GPU_MEMORY_H
@@ -6,20 +6,20 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "tests/sim/control.h"
+#include "tests/support/devices.h"
 #include "tests/support/members.h"
 
 #define MEBIBYTES ((int64_t)1 << 20)
 
-static const struct cusim *simulator;
-
-/* Puts the driver in place, but leaves it to the library to initialise. */
-static inline void load_simulator(void)
+/* Only the simulated driver keeps these two counts. */
+static inline uint64_t driver_calls(void)
 {
-    unsetenv("CUDA_VISIBLE_DEVICES");
-    simulator = cusim_load(build_path("sim"));
-    if (!simulator)
-        skip_test("this build has no CUDA toolkit");
+    return sim ? sim->calls(NULL) : 0;
+}
+
+static inline int64_t device_bytes(void)
+{
+    return sim ? sim->device_bytes() : 0;
 }
 
 static inline const accel_device *gpu_named(const char *name)
@@ -61,7 +61,7 @@ static inline void exhaust(const accel_device *gpu)
 static inline bool all_is_returned(const accel_device *gpu)
 {
     exhaust(gpu);
-    return stats_of(context).gpu_bytes_reserved == 0 && simulator->device_bytes() == 0;
+    return stats_of(context).gpu_bytes_reserved == 0 && device_bytes() == 0;
 }
 
 static inline int descriptors_of(pid_t pid)

@@ -1,4 +1,5 @@
 /* GPU memory across processes: their deaths, their forks and their different views of the GPUs. */
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/gpu_memory.h"
@@ -44,13 +45,27 @@ static void check_and_return(accel_tensor *tensor)
 
 START_TEST(a_tensor_outlives_its_producer)
 {
-    load_simulator();
     bool is_killed = _i;
     pid_t producer = child_start(is_killed ? produce_and_stay : produce, NULL);
     accel_tensor *tensor = receive("c");
     (is_killed ? child_kill : child_join)(producer);
     assert_eventually(stats_of(context).members == 1);
-    ck_assert_uint_eq(simulator->calls(NULL), 0);
+    ck_assert_uint_eq(driver_calls(), 0);
+    check_and_return(tensor);
+}
+END_TEST
+
+START_TEST(a_process_with_no_descriptor_to_spare_is_told_so)
+{
+    child_join(child_start(produce, NULL));
+    accel_tensor *tensor = receive("c");
+    gpu_named("GPU:0");
+    struct rlimit usual;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1, usual.rlim_max}), 0);
+    const void *address = accel_tensor_data(tensor);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_null(address, ACCEL_RESOURCE_EXHAUSTED, "ulimit -n");
     check_and_return(tensor);
 }
 END_TEST
@@ -64,7 +79,7 @@ static void produce_on_both(void *unused)
 
 START_TEST(gpus_are_matched_by_uuid)
 {
-    load_simulator();
+    need_simulator();
     child_join(child_start(produce_on_both, NULL));
     setenv("CUDA_VISIBLE_DEVICES", "1,0", 1);
     accel_tensor *tensors[] = {receive("c"), receive("c")};
@@ -90,7 +105,7 @@ static void forward_unseen(void *argument)
     const accel_device *gpu = accel_tensor_device(tensor);
     accel_tensor *list = accel_variant_list(context, 1, &tensor);
     require(accel_channel_give(channel_named("d", ACCEL_SEND), list, PATIENCE) == ACCEL_OK);
-    require(accel_device_is_gpu(gpu) && simulator->calls(NULL) == 0);
+    require(accel_device_is_gpu(gpu) && driver_calls() == 0);
 
     require(!accel_tensor_data(tensor) && accel_last_status() == ACCEL_UNAVAILABLE);
     require(strstr(accel_last_error(), blindness->cause));
@@ -105,7 +120,7 @@ static void forward_unseen(void *argument)
 
 START_TEST(a_tensor_on_a_hidden_gpu_can_only_be_passed_on)
 {
-    load_simulator();
+    need_simulator();
     child_join(child_start(produce, NULL));
     assert_eventually(stats_of(context).tensors == 1);
     child_join(child_start(forward_unseen, (void *)&blindnesses[_i]));
@@ -118,7 +133,7 @@ END_TEST
 
 static void use_inherited(void *tensor)
 {
-    uint64_t calls = simulator->calls(NULL);
+    uint64_t calls = driver_calls();
     const accel_device *gpu = accel_tensor_device(tensor);
     require(strcmp(accel_device_name(gpu), "GPU:0") == 0);
     require(!accel_tensor_data(tensor) && accel_last_status() == ACCEL_UNAVAILABLE);
@@ -131,7 +146,7 @@ static void use_inherited(void *tensor)
     require(accel_channel_give(channel, tensor, PATIENCE) == ACCEL_OK);
     accel_channel_close(channel);
     accel_context_close(context);
-    require(simulator->calls(NULL) == calls);
+    require(driver_calls() == calls);
 }
 
 static void release_and_stay(void *tensor)
@@ -142,7 +157,6 @@ static void release_and_stay(void *tensor)
 
 START_TEST(a_forked_child_keeps_tensors_but_leaves_the_driver_alone)
 {
-    load_simulator();
     accel_tensor *tensor = gpu_patterned(gpu_named("GPU:0"), SEED, ELEMENTS);
     pid_t bystander = child_start(release_and_stay, tensor);
     child_join(child_start(use_inherited, tensor));
@@ -161,7 +175,6 @@ static void kill_daemon(void)
 
 START_TEST(a_survivor_brings_its_segments_to_the_next_daemon)
 {
-    load_simulator();
     pid_t producer = child_start(produce_and_stay, NULL);
     accel_tensor *tensor = receive("c");
     uint64_t reserved = stats_of(context).gpu_bytes_reserved;
@@ -182,21 +195,20 @@ static void resume_soon(void *pid)
 
 START_TEST(a_suspended_survivor_is_waited_for)
 {
-    load_simulator();
     pid_t producer = child_start(produce_and_stay, NULL);
     accel_tensor *tensor = receive("c");
     ck_assert_int_eq(kill(producer, SIGSTOP), 0);
     kill_daemon();
     pid_t waker = child_start(resume_soon, &producer);
-    check_and_return(tensor);
+    ck_assert_msg(gpu_has_pattern(tensor, SEED), "%s", accel_last_error());
     child_join(waker);
     child_kill(producer);
+    check_and_return(tensor);
 }
 END_TEST
 
 START_TEST(a_segment_that_only_the_daemon_held_is_lost_with_it)
 {
-    load_simulator();
     child_join(child_start(produce, NULL));
     accel_tensor *lost = receive("c");
     kill_daemon();
@@ -225,7 +237,6 @@ static void grow_for_ever(void *stage)
 
 START_TEST(a_death_during_growth_leaks_nothing)
 {
-    load_simulator();
     _Atomic int *stage = shared_bytes(sizeof *stage);
     uint64_t seed = 1;
     for (int round = 1; round <= 24; round++) {
@@ -243,7 +254,6 @@ END_TEST
 /* A new domain's first block has the first record of the second shelf. */
 START_TEST(a_quarantined_block_is_not_used_again)
 {
-    load_simulator();
     const accel_device *gpu = gpu_named("GPU:0");
     accel_tensor *tensor = bytes_on(gpu, 100);
     accel_tensor *neighbour = bytes_on(gpu, 100);
@@ -267,17 +277,20 @@ START_TEST(a_quarantined_block_is_not_used_again)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("GPU lifetime");
-    TCase *members = test_case(suite, "members");
+    TCase *members = test_case_gpu(suite, "members");
     tcase_add_loop_test(members, a_tensor_outlives_its_producer, 0, 2);
+    tcase_add_test(members, a_process_with_no_descriptor_to_spare_is_told_so);
     tcase_add_test(members, gpus_are_matched_by_uuid);
     tcase_add_loop_test(members, a_tensor_on_a_hidden_gpu_can_only_be_passed_on, 0, 2);
     tcase_add_test(members, a_forked_child_keeps_tensors_but_leaves_the_driver_alone);
     tcase_add_test(members, a_death_during_growth_leaks_nothing);
     tcase_add_test(members, a_quarantined_block_is_not_used_again);
-    TCase *daemon = test_case(suite, "daemon");
+    TCase *daemon = test_case_gpu(suite, "daemon");
     tcase_add_test(daemon, a_survivor_brings_its_segments_to_the_next_daemon);
     tcase_add_test(daemon, a_suspended_survivor_is_waited_for);
     tcase_add_test(daemon, a_segment_that_only_the_daemon_held_is_lost_with_it);

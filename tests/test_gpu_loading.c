@@ -48,7 +48,7 @@ static const struct {
 
 START_TEST(an_unusable_driver_is_unavailable_with_the_cause)
 {
-    load_simulator();
+    need_simulator();
     setenv(defects[_i].variable, defects[_i].value, 1);
     assert_unavailable(defects[_i].cause);
     assert_prints(0, defects[_i].cause, "doctor");
@@ -62,13 +62,13 @@ static const struct {
 
 START_TEST(each_driver_profile_keeps_a_tensor)
 {
-    load_simulator();
+    need_simulator();
     setenv("CUSIM_VERSION", profiles[_i].version, 1);
     setenv("CUSIM_GRANULARITY_KIB", profiles[_i].granularity_kib, 1);
     const accel_device *gpu = gpu_named("GPU:1");
     accel_tensor *tensor = gpu_patterned(gpu, 3, 1000);
     ck_assert(gpu_has_pattern(tensor, 3));
-    ck_assert_int_eq(stats_of(context).gpu_bytes_reserved, simulator->device_bytes());
+    ck_assert_int_eq(stats_of(context).gpu_bytes_reserved, sim->device_bytes());
     ck_assert_ptr_eq(accel_device_nearest(gpu), accel_device_at(context, 0));
     accel_tensor_release(tensor);
 }
@@ -76,26 +76,26 @@ END_TEST
 
 START_TEST(only_naming_a_gpu_loads_the_driver)
 {
-    load_simulator();
+    need_simulator();
     for (size_t i = 0; i < accel_device_count(context); i++) {
         const accel_device *node = accel_device_at(context, i);
         ck_assert(!accel_device_is_gpu(node) && accel_device_nearest(node) == node);
         ck_assert_str_eq(accel_device_uuid(node), "");
     }
     accel_tensor_release(patterned(1, 1 << 20));
-    ck_assert_uint_eq(simulator->calls(NULL), 0);
+    ck_assert_uint_eq(sim->calls(NULL), 0);
 
     ck_assert_uint_eq(accel_gpu_count(), 2);
-    ck_assert_int_eq(simulator->usage().contexts, 0);
+    ck_assert_int_eq(sim->usage().contexts, 0);
     accel_tensor_release(bytes_on(gpu_named("GPU:0"), 1));
-    ck_assert_int_eq(simulator->usage().contexts, 1);
+    ck_assert_int_eq(sim->usage().contexts, 1);
     ck_assert(!has_loaded_cuda((pid_t)stats_of(context).daemon_pid));
 }
 END_TEST
 
 START_TEST(a_gpu_is_a_device_with_a_name_and_a_uuid)
 {
-    load_simulator();
+    need_simulator();
     const accel_device *second = gpu_named("GPU:1");
     const accel_device *first = gpu_named("GPU:0");
     ck_assert(first != second && first == gpu_named("GPU:0") && accel_device_is_gpu(first));
@@ -133,26 +133,26 @@ static void use_memory_despite_a_failure(void *argument)
     enum { UNKNOWN_ERROR = 999 };
     struct trial *trial = argument;
     join_domain();
-    simulator->fail_call(NULL, trial->nth, UNKNOWN_ERROR);
+    sim->fail_call(NULL, trial->nth, UNKNOWN_ERROR);
     bool succeeded = use_memory();
-    trial->was_reached = simulator->calls(NULL) >= trial->nth;
+    trial->was_reached = sim->calls(NULL) >= trial->nth;
     trial->refusals += !succeeded;
-    simulator->fail_call(NULL, 0, 0);
+    sim->fail_call(NULL, 0, 0);
     if (succeeded)
         return;
     require(strstr(accel_last_error(), "cu"));
-    struct cusim_usage usage = simulator->usage();
+    struct cusim_usage usage = sim->usage();
     require(usage.handles == 0 && usage.reservations == usage.mappings);
-    bool is_initialised = simulator->calls("cuDeviceGetCount") > 0;
+    bool is_initialised = sim->calls("cuDeviceGetCount") > 0;
     require(is_initialised || accel_last_status() == ACCEL_UNAVAILABLE);
     require(use_memory() == is_initialised);
     accel_context_close(context);
-    require(simulator->usage().mappings == 0 && simulator->usage().reservations == 0);
+    require(sim->usage().mappings == 0 && sim->usage().reservations == 0);
 }
 
 START_TEST(each_driver_call_may_fail)
 {
-    load_simulator();
+    need_simulator();
     struct trial *trial = shared_bytes(sizeof *trial);
     do {
         trial->nth++;
@@ -163,22 +163,36 @@ START_TEST(each_driver_call_may_fail)
 }
 END_TEST
 
+START_TEST(a_reserve_that_cannot_be_mapped_is_not_kept)
+{
+    enum { OUT_OF_MEMORY = 2 };
+    need_simulator();
+    const accel_device *gpu = gpu_named("GPU:0");
+    sim->fail_call("cuMemSetAccess", 1, OUT_OF_MEMORY);
+    assert_fails(accel_device_reserve(gpu, 1), ACCEL_RESOURCE_EXHAUSTED, "cuMemSetAccess");
+    assert_eventually(all_is_returned(gpu));
+}
+END_TEST
+
 START_TEST(a_fault_is_blamed_on_earlier_work)
 {
     enum { ILLEGAL_ADDRESS = 700 };
-    load_simulator();
+    need_simulator();
     const accel_device *gpu = gpu_named("GPU:0");
-    simulator->fail_call("cuMemCreate", 0, ILLEGAL_ADDRESS);
+    sim->fail_call("cuMemCreate", 0, ILLEGAL_ADDRESS);
     assert_null(bytes_on(gpu, 1), ACCEL_UNAVAILABLE, "earlier work of this process");
     assert_error(ACCEL_UNAVAILABLE, "cuMemCreate gave CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("GPU loading");
-    TCase *tests = test_case(suite, "loading");
-    tcase_add_test(tests, without_a_driver_or_the_toolkit_the_error_says_so);
+    tcase_add_test(test_case_host(suite, "absent"),
+                   without_a_driver_or_the_toolkit_the_error_says_so);
+    TCase *tests = test_case_gpu(suite, "loading");
     tcase_add_loop_test(tests, an_unusable_driver_is_unavailable_with_the_cause, 0,
                         sizeof defects / sizeof *defects);
     tcase_add_loop_test(tests, each_driver_profile_keeps_a_tensor, 0,
@@ -186,6 +200,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, only_naming_a_gpu_loads_the_driver);
     tcase_add_test(tests, a_gpu_is_a_device_with_a_name_and_a_uuid);
     tcase_add_test(tests, each_driver_call_may_fail);
+    tcase_add_test(tests, a_reserve_that_cannot_be_mapped_is_not_kept);
     tcase_add_test(tests, a_fault_is_blamed_on_earlier_work);
     return suite;
 }

@@ -6,13 +6,13 @@
 
 START_TEST(gpu_bytes_are_counted_apart_from_the_hosts)
 {
-    load_simulator();
+    need_simulator();
     accel_domain_stats before = stats_of(context);
     accel_tensor *tensor = bytes_on(gpu_named("GPU:0"), 3 * MEBIBYTES);
     accel_domain_stats after = stats_of(context);
     ck_assert(after.tensors == 1 && after.gpu_bytes_used == 3 * MEBIBYTES);
     ck_assert(after.bytes_used == 0 && after.bytes_reserved == before.bytes_reserved);
-    ck_assert_int_eq(after.gpu_bytes_reserved, simulator->device_bytes());
+    ck_assert_int_eq(after.gpu_bytes_reserved, sim->device_bytes());
     ck_assert_uint_eq(accel_tensor_storage_flags(tensor), 0);
     assert_prints(0, "gpu_bytes_used     3 MiB", "stat", TEST_DOMAIN);
     assert_prints(0, "", "check", TEST_DOMAIN);
@@ -24,7 +24,7 @@ START_TEST(descriptors_do_not_grow_with_tensors)
 {
     enum { TENSORS = 4000 };
     static accel_tensor *tensors[TENSORS];
-    load_simulator();
+    need_simulator();
     const accel_device *gpu = gpu_named("GPU:0");
     pid_t daemon = (pid_t)stats_of(context).daemon_pid;
     accel_tensor_release(bytes_on(gpu, 1));
@@ -33,7 +33,7 @@ START_TEST(descriptors_do_not_grow_with_tensors)
     uint64_t seed = 1;
     for (size_t i = 0; i < TENSORS; i++)
         ck_assert_ptr_nonnull(tensors[i] = bytes_on(gpu, (int64_t)random_below(&seed, 32 << 10)));
-    int segments = simulator->usage().mappings;
+    int segments = sim->usage().mappings;
     ck_assert_int_le(segments, 12);
     ck_assert_int_le(descriptors_of(daemon), daemons + segments);
     ck_assert_int_le(descriptors_of(getpid()), mine + 3 * segments); /* the simulator has its own */
@@ -41,14 +41,13 @@ START_TEST(descriptors_do_not_grow_with_tensors)
     ck_assert_uint_le(stats.gpu_bytes_reserved, stats.gpu_bytes_used / 2 * 3);
     for (size_t i = 0; i < TENSORS; i++)
         accel_tensor_release(tensors[i]);
-    ck_assert(all_is_returned(gpu));
+    assert_eventually(all_is_returned(gpu));
     ck_assert_int_lt(descriptors_of(daemon), daemons);
 }
 END_TEST
 
 START_TEST(a_small_tensor_does_not_keep_a_large_ones_segment)
 {
-    load_simulator();
     const accel_device *gpu = gpu_named("GPU:0");
     accel_tensor_release(bytes_on(gpu, 520 * MEBIBYTES));
     ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, 520 * MEBIBYTES);
@@ -61,17 +60,17 @@ END_TEST
 
 START_TEST(a_reserve_serves_any_size_without_the_driver)
 {
-    load_simulator();
+    need_simulator();
     const accel_device *gpu = gpu_named("GPU:0");
     assert_ok(accel_device_reserve(gpu, 32 * MEBIBYTES));
     exhaust(gpu);
-    uint64_t calls = simulator->calls(NULL);
+    uint64_t calls = sim->calls(NULL);
     for (int64_t bytes = 1; bytes <= 32 * MEBIBYTES; bytes *= 2) {
         accel_tensor *tensor = bytes_on(gpu, bytes);
         ck_assert_ptr_nonnull(tensor);
         accel_tensor_release(tensor);
     }
-    ck_assert_uint_eq(simulator->calls(NULL), calls);
+    ck_assert_uint_eq(sim->calls(NULL), calls);
     ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, 32 * MEBIBYTES);
     assert_fails(accel_device_reserve(gpu, (size_t)1 << 38), ACCEL_RESOURCE_EXHAUSTED, "GPU:0");
     assert_fails(accel_device_reserve(gpu, SIZE_MAX), ACCEL_RESOURCE_EXHAUSTED, "more than a GPU");
@@ -84,12 +83,12 @@ static void leave_memory_idle(void *stage)
     accel_tensor_release(gpu_patterned(gpu_named("GPU:0"), 1, 5 * MEBIBYTES));
     ++*(_Atomic int *)stage;
     await_stage(stage, 2);
-    require(simulator->usage().mappings == 0);
+    require(sim->usage().mappings == 0);
 }
 
 START_TEST(a_full_gpu_takes_back_what_others_have_idle)
 {
-    load_simulator();
+    need_simulator();
     setenv("CUSIM_MEMORY_MIB", "64", 1);
     _Atomic int *stage = shared_bytes(sizeof *stage);
     pid_t other = child_start(leave_memory_idle, stage);
@@ -124,19 +123,19 @@ static void read_and_stay(void *unused)
 
 START_TEST(idle_memory_leaves_every_process_that_used_it)
 {
-    load_simulator();
+    need_simulator();
     pid_t reader = child_start(read_and_stay, NULL);
     accel_channel *channel = channel_named("c", ACCEL_SEND);
     accel_tensor *tensor = gpu_patterned(gpu_named("GPU:0"), 5, MEBIBYTES);
-    int64_t pinned = simulator->usage().pinned_bytes;
+    int64_t pinned = sim->usage().pinned_bytes;
     ck_assert_int_ge(pinned, 8 * MEBIBYTES);
     assert_ok(accel_channel_give(channel, tensor, PATIENCE));
     assert_eventually(stats_of(context).tensors == 0);
     accel_channel_close(channel);
 
-    assert_eventually(simulator->device_bytes() == 0 && stats_of(context).bytes_reserved == 0);
+    assert_eventually(sim->device_bytes() == 0 && stats_of(context).bytes_reserved == 0);
     ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, 0);
-    ck_assert_int_le(simulator->usage().pinned_bytes, pinned - 8 * MEBIBYTES);
+    ck_assert_int_le(sim->usage().pinned_bytes, pinned - 8 * MEBIBYTES);
     tensor = gpu_patterned(gpu_named("GPU:0"), 6, MEBIBYTES);
     ck_assert(gpu_has_pattern(tensor, 6));
     accel_tensor_release(tensor);
@@ -150,7 +149,7 @@ static void fill_batches(void *unused)
     accel_channel *channel = channel_with("batches", ACCEL_SEND, .capacity = 2);
     for (uint64_t seed = 0; seed < 40; seed++)
         require(accel_channel_give(channel, patterned(seed, 4096), PATIENCE) == ACCEL_OK);
-    require(simulator->calls(NULL) == 0);
+    require(sim->calls(NULL) == 0);
     accel_channel_close(channel);
 }
 
@@ -166,24 +165,24 @@ static uint64_t upload_batches(void)
         ck_assert_msg(gpu_has_pattern(uploaded, seed), "%s", accel_last_error());
         accel_tensor_release(uploaded);
         accel_tensor_release(batch);
-        at_first = seed == 0 ? simulator->calls("cuMemHostRegister") : at_first;
+        at_first = seed == 0 ? sim->calls("cuMemHostRegister") : at_first;
     }
     child_join(worker);
     accel_channel_close(channel);
-    return simulator->calls("cuMemHostRegister") - at_first;
+    return sim->calls("cuMemHostRegister") - at_first;
 }
 
 START_TEST(a_workers_memory_is_registered_once)
 {
-    load_simulator();
+    need_simulator();
     ck_assert_uint_eq(upload_batches(), 0);
-    ck_assert_int_ge(simulator->usage().pinned_bytes, 2 * MEBIBYTES);
+    ck_assert_int_ge(sim->usage().pinned_bytes, 2 * MEBIBYTES);
 }
 END_TEST
 
 START_TEST(a_refusal_to_register_is_remembered)
 {
-    load_simulator();
+    need_simulator();
     setenv("CUSIM_PIN_LIMIT_KIB", "1536", 1);
     ck_assert_uint_eq(upload_batches(), 0);
 }
@@ -199,11 +198,11 @@ static void join_with(accel_context_options options)
 
 START_TEST(memory_that_must_not_be_pinned_is_not_registered)
 {
-    load_simulator();
+    need_simulator();
     join_with((accel_context_options){.pinning = ACCEL_PINNING_OFF});
     accel_tensor *tensor = gpu_patterned(gpu_named("GPU:0"), 2, 4 * MEBIBYTES);
     ck_assert(gpu_has_pattern(tensor, 2));
-    ck_assert_int_lt(simulator->usage().pinned_bytes, 32 * MEBIBYTES);
+    ck_assert_int_lt(sim->usage().pinned_bytes, 32 * MEBIBYTES);
     accel_tensor_release(tensor);
     accel_context_close(context);
 }
@@ -211,13 +210,13 @@ END_TEST
 
 START_TEST(registered_memory_makes_way_under_a_quota)
 {
-    load_simulator();
+    need_simulator();
     join_with((accel_context_options){.quota_bytes = 32 * MEBIBYTES});
     for (int64_t mebibytes = 18; mebibytes <= 26; mebibytes += 4)
         accel_tensor_release(gpu_patterned(gpu_named("GPU:0"), 1, mebibytes * MEBIBYTES / 8));
     assert_null(bytes_on(cpu, 34 * MEBIBYTES), ACCEL_RESOURCE_EXHAUSTED, "quota");
     accel_context_close(context);
-    struct cusim_usage usage = simulator->usage();
+    struct cusim_usage usage = sim->usage();
     ck_assert(usage.registrations == 0 && usage.mappings == 0 && usage.reservations == 0);
 }
 END_TEST
@@ -232,7 +231,6 @@ static void send_from_a_reserve(void *unused)
 /* The simulator aborts a process whose registered pages have been punched out. */
 START_TEST(a_registered_segment_is_never_cut)
 {
-    load_simulator();
     accel_channel *channel = channel_named("c", ACCEL_RECV);
     child_join(child_start(send_from_a_reserve, NULL));
     accel_tensor *tensor = accel_channel_recv(channel, PATIENCE);
@@ -278,7 +276,7 @@ static void churn_in_threads(void *first_seed)
 
 START_TEST(segments_come_and_go_under_threads_and_processes)
 {
-    load_simulator();
+    need_simulator();
     pid_t other = child_start(churn_in_threads, &(uint64_t){10});
     churn_in_threads(&(uint64_t){21});
     child_join(other);
@@ -286,21 +284,25 @@ START_TEST(segments_come_and_go_under_threads_and_processes)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("GPU memory");
-    TCase *segments = test_case(suite, "segments");
+    TCase *segments = test_case_gpu(suite, "segments");
     tcase_add_test(segments, gpu_bytes_are_counted_apart_from_the_hosts);
     tcase_add_test(segments, descriptors_do_not_grow_with_tensors);
     tcase_add_test(segments, a_small_tensor_does_not_keep_a_large_ones_segment);
     tcase_add_test(segments, a_reserve_serves_any_size_without_the_driver);
     tcase_add_test(segments, a_full_gpu_takes_back_what_others_have_idle);
     tcase_add_test(segments, segments_come_and_go_under_threads_and_processes);
-    tcase_add_test(test_case(suite, "idle"), idle_memory_leaves_every_process_that_used_it);
-    TCase *host = test_case(suite, "host");
+    tcase_add_test(test_case_gpu(suite, "idle"), idle_memory_leaves_every_process_that_used_it);
+    TCase *host = test_case_gpu(suite, "host");
     tcase_add_test(host, a_workers_memory_is_registered_once);
     tcase_add_test(host, a_refusal_to_register_is_remembered);
     tcase_add_test(host, a_registered_segment_is_never_cut);
+    if (!on_gpu)
+        return suite;
     TCase *options = test_case_bare(suite, "options");
     tcase_add_test(options, memory_that_must_not_be_pinned_is_not_registered);
     tcase_add_test(options, registered_memory_makes_way_under_a_quota);

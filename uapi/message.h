@@ -38,6 +38,7 @@ enum accel_msg_type {
     ACCEL_MSG_FETCH,   /* window -> range, with that GPU segment attached */
     ACCEL_MSG_RESTORE, /* window, with the GPU segment attached: for a daemon that has taken over */
     ACCEL_MSG_RECALL,  /* memory.bucket: give back that GPU's idle segments */
+    ACCEL_MSG_UNRESERVE,  /* window: stop keeping that GPU segment */
     ACCEL_MSG_QUARANTINE, /* record: never use its block again */
     ACCEL_MSG_TIMELINE,   /* -> index: one for a stream, until the member ends */
     /* For anyone. */

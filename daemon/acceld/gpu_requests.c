@@ -124,6 +124,16 @@ accel_status gpu_recall(struct service *service, struct session *session)
     return ACCEL_OK;
 }
 
+accel_status gpu_unreserve(struct service *service, struct session *session)
+{
+    struct heap *heap = &service->domain->heap;
+    uint32_t window = session->request.window;
+    accel_status status = check_window(&heap->windows, window);
+    if (status == ACCEL_OK)
+        heap_unkeep(heap, heap->windows.segment[window], session->member);
+    return status;
+}
+
 accel_status gpu_quarantine_block(struct service *service, struct session *session)
 {
     if (!slabs_quarantine(&service->domain->slabs, session->request.record))

@@ -12,6 +12,7 @@ accel_status gpu_number(struct service *service, struct session *session);
 accel_status gpu_fetch(struct service *service, struct session *session);
 accel_status gpu_restore(struct service *service, struct session *session);
 accel_status gpu_recall(struct service *service, struct session *session);
+accel_status gpu_unreserve(struct service *service, struct session *session);
 accel_status gpu_quarantine_block(struct service *service, struct session *session);
 
 #endif

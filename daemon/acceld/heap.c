@@ -387,12 +387,14 @@ void heap_mark(struct heap *heap, uint32_t id, uint32_t fate)
     atomic_store(&shared_entry(heap, id)->flags, segment->flags);
 }
 
+void heap_unkeep(struct heap *heap, uint32_t id, uint32_t member)
+{
+    if (heap->segments[id].keeper == member)
+        shared_entry(heap, id)->keeper = heap->segments[id].keeper = 0;
+}
+
 void heap_forget_keeper(struct heap *heap, uint32_t member)
 {
-    FOR_EACH_ID (id, &heap->ids) {
-        if (heap->segments[id].keeper == member) {
-            heap->segments[id].keeper = 0;
-            shared_entry(heap, id)->keeper = 0;
-        }
-    }
+    FOR_EACH_ID (id, &heap->ids)
+        heap_unkeep(heap, id, member);
 }

@@ -109,6 +109,8 @@ bool heap_split(struct heap *heap, uint32_t id, size_t position, uint64_t offset
 /* Gives a segment one of the FATES. Nobody keeps it any more. */
 void heap_mark(struct heap *heap, uint32_t id, uint32_t fate);
 
+/* The member no longer keeps that segment, or any. */
+void heap_unkeep(struct heap *heap, uint32_t id, uint32_t member);
 void heap_forget_keeper(struct heap *heap, uint32_t member);
 
 /* The bytes in segments that have an ACCEL_SHM_SEGMENT_* flag. */

@@ -243,6 +243,7 @@ static const struct request_kind {
     [ACCEL_MSG_FETCH] = {gpu_fetch, MEMBER, false},
     [ACCEL_MSG_RESTORE] = {gpu_restore, MEMBER, false},
     [ACCEL_MSG_RECALL] = {gpu_recall, MEMBER, false},
+    [ACCEL_MSG_UNRESERVE] = {gpu_unreserve, MEMBER, false},
     [ACCEL_MSG_QUARANTINE] = {gpu_quarantine_block, MEMBER, false},
     [ACCEL_MSG_TIMELINE] = {add_timeline, MEMBER, false},
     [ACCEL_MSG_STATS] = {stats, ANYONE, false},

@@ -39,6 +39,7 @@
     X(MemHostRegister, 6050, void *, size_t, unsigned)                                             \
     X(MemHostUnregister, 4000, void *)                                                             \
     X(MemHostGetDevicePointer, 3020, CUdeviceptr *, void *, unsigned)                              \
+    X(ThreadExchangeStreamCaptureMode, 10010, CUstreamCaptureMode *)                               \
     X(StreamCreate, 2000, CUstream *, unsigned)                                                    \
     X(StreamDestroy, 4000, CUstream)                                                               \
     X(StreamSynchronize, 2000, CUstream)                                                           \
@@ -81,6 +82,14 @@ COLD void cuda_set_error(CUresult result, const char *function);
 
 /* Whether the result tells of a fault in earlier work, after which the context is of no use. */
 bool cuda_is_sticky(CUresult result);
+
+/* For the library's own threads, before their calls. By default those could break a graph that
+ * another thread of the program is capturing. */
+static inline void cuda_spare_captures(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuda.ThreadExchangeStreamCaptureMode(&mode);
+}
 
 static inline accel_status cuda_check(CUresult result, const char *function)
 {

@@ -48,6 +48,7 @@ static void forget_refusals(struct gpu_memory *memory)
 static void give_back(struct gpu_memory *memory, const struct attachment *attachment)
 {
     struct link *link = &memory->context->link;
+    cuda_spare_captures();
     take_from_driver(memory, attachment);
     if (attachment->kind == ATTACHED_WINDOW) {
         link_drop_window(link, (uint32_t)window_of(attachment->range.offset));

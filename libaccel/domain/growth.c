@@ -9,6 +9,7 @@
 #include "domain/gpu_memory.h"
 #include "memory/host.h"
 #include "shm/block.h"
+#include "shm/segment.h"
 
 static struct wire_call memory_call(enum accel_msg_type type, uint32_t pool, uint64_t bytes)
 {
@@ -84,6 +85,21 @@ accel_status context_grow(accel_context *context, uint32_t pool, uint64_t bytes)
     return call_for_gpu(device_of_bucket(context, pool), &call, block_class_of(pool, bytes).bytes);
 }
 
+/* One that cannot be mapped is given up, so that the failed call keeps nothing. */
+static accel_status map_reserve(const accel_device *device, uint64_t offset)
+{
+    if (gpu_address(device, device->context->region.heap + offset))
+        return ACCEL_OK;
+    struct error_trap cause;
+    struct wire_call call;
+    error_save(&cause);
+    wire_call_init(&call, ACCEL_MSG_UNRESERVE);
+    call.request.window = (uint32_t)window_of(offset);
+    context_call(device->context, &call);
+    error_restore(&cause);
+    return error_status();
+}
+
 accel_status device_reserve(const accel_device *device, uint64_t bytes)
 {
     struct wire_call call = memory_call(ACCEL_MSG_RESERVE, device->pool, bytes);
@@ -91,9 +107,8 @@ accel_status device_reserve(const accel_device *device, uint64_t bytes)
                                                 : context_call(device->context, &call);
     if (status != ACCEL_OK)
         return status;
-    const char *start = device->context->region.heap + call.reply.range.offset;
     if (device_is_gpu(device))
-        return gpu_address(device, start) ? ACCEL_OK : error_status();
-    host_prefault(start, call.reply.range.bytes);
+        return map_reserve(device, call.reply.range.offset);
+    host_prefault(device->context->region.heap + call.reply.range.offset, call.reply.range.bytes);
     return ACCEL_OK;
 }

@@ -208,6 +208,8 @@ void streams_probe(accel_context *context)
         bool has_stalled =
             completed == stream->probed && completed < atomic_load(&timeline->submitted);
         stream->probed = completed;
+        if (has_stalled)
+            cuda_spare_captures();
         if (has_stalled && has_faulted(stream))
             timeline_abandon(timeline, atomic_load(&timeline->owner));
     }

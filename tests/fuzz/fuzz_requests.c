@@ -123,6 +123,7 @@ static void make_gpu_seeds(void)
         {CALL, 0, ACCEL_MSG_RESERVE, 0, {RIG_QUOTA_BYTES, 0, ACCEL_SHM_POOL_HOST}},
         {CALL, 0, ACCEL_MSG_QUARANTINE, 0, {FIRST_RECORD}},
         {CALL, 0, ACCEL_MSG_QUARANTINE, 0, {2 * FIRST_RECORD}},
+        {CALL, 0, ACCEL_MSG_UNRESERVE, 0, {0}},
         {LET_GO, 0, 0, 0, {0}},
         {KILL, 0, 0, 0, {0}},
         {REPLACE_DAEMON, 0, 0, 0, {0}},

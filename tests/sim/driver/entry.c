@@ -77,7 +77,7 @@ static const struct entry {
     AT(cuStreamCreate, 2000), AT(cuStreamCreateWithPriority, 5050), AT(cuStreamDestroy, 4000),
     AT(cuStreamQuery, 2000), AT(cuStreamSynchronize, 2000), AT(cuStreamGetFlags, 5050),
     AT(cuStreamGetId, 12000), AT(cuStreamIsCapturing, 10000), AT(cuStreamGetCtx, 9020),
-    AS(cuStreamGetCtx, 12050, stream_get_contexts),
+    AS(cuStreamGetCtx, 12050, stream_get_contexts), AT(cuThreadExchangeStreamCaptureMode, 10010),
     AT(cuStreamWriteValue32, 11070), AT(cuStreamWaitValue32, 11070),
     AT(cuStreamWriteValue64, 11070), AT(cuStreamWaitValue64, 11070),
     AT(cuEventCreate, 2000), AT(cuEventDestroy, 4000), AT(cuEventRecord, 2000),
