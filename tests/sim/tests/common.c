@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-const struct cusim *sim;
 CUcontext primary;
 CUstream stream, other;
 

@@ -2,8 +2,8 @@
 #ifndef TESTS_SIM_TESTS_COMMON_H
 #define TESTS_SIM_TESTS_COMMON_H
 
-#include "tests/sim/control.h"
 #include "tests/sim/protocol.h"
+#include "tests/support/devices.h"
 #include "tests/support/members.h"
 
 #include <cuda.h>
@@ -19,7 +19,6 @@ enum { GRANULE = 2 << 20, PAGES = 64 << 10, INVALID = CUDA_ERROR_INVALID_VALUE }
 #define OK(call) require((call) == CUDA_SUCCESS)
 #define GIVES(call, error) require((int)(call) == (int)(error))
 
-extern const struct cusim *sim;
 extern CUcontext primary;
 extern CUstream stream, other;
 
