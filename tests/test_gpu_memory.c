@@ -280,7 +280,7 @@ START_TEST(segments_come_and_go_under_threads_and_processes)
     pid_t other = child_start(churn_in_threads, &(uint64_t){10});
     churn_in_threads(&(uint64_t){21});
     child_join(other);
-    assert_eventually(all_is_returned(gpu_named("GPU:0")) | all_is_returned(gpu_named("GPU:1")));
+    assert_eventually((exhaust(gpu_named("GPU:0")), all_is_returned(gpu_named("GPU:1"))));
 }
 END_TEST
 
