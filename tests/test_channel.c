@@ -6,6 +6,8 @@
 
 #include "tests/support/members.h"
 
+const bool suite_runs_on_gpu = true;
+
 enum { BOTH = ACCEL_SEND | ACCEL_RECV };
 
 START_TEST(random_traffic_matches_a_plain_queue)
@@ -20,10 +22,10 @@ START_TEST(random_traffic_matches_a_plain_queue)
     int64_t oldest = 0;
     int64_t next = 0;
     uint64_t dropped = 0;
-    for (int step = 0; step < 5000; step++) {
+    for (int step = 0; step < SCALED(5000, 1000); step++) {
         bool is_full = next - oldest == capacity;
         if (random_below(&seed, 10) < (step / 500 % 2 ? 3 : 7)) {
-            accel_tensor *tensor = number(cpu, next);
+            accel_tensor *tensor = number(test_device(), next);
             require(accel_channel_send(channel, tensor, 0) ==
                     (is_full && !drops ? ACCEL_TIMED_OUT : ACCEL_OK));
             accel_tensor_release(tensor);
@@ -39,7 +41,7 @@ START_TEST(random_traffic_matches_a_plain_queue)
     }
     ck_assert_uint_eq(accel_channel_capacity(channel), capacity);
     ck_assert_uint_eq(accel_channel_dropped(channel), dropped);
-    ck_assert_uint_eq(stats_of(context).tensors, next - oldest);
+    ck_assert_uint_eq(settled_stats().tensors, next - oldest);
     while (oldest < next)
         ck_assert_int_eq(receive_number(channel), oldest++);
     accel_channel_close(channel);
@@ -67,7 +69,7 @@ START_TEST(a_given_tensor_has_one_holder_and_a_sent_one_two)
     ck_assert_ptr_eq(accel_tensor_mutable_data(tensor), storage);
 
     assert_ok(accel_channel_send(channel, tensor, 0));
-    *(uint64_t *)accel_tensor_mutable_data(tensor) = 0;
+    set_elements(tensor, &(int64_t){0}, sizeof(int64_t));
     accel_tensor *received = accel_channel_recv(channel, 0);
     ck_assert_ptr_eq(accel_tensor_data(received), storage);
     ck_assert(has_pattern(received));
@@ -87,10 +89,10 @@ START_TEST(a_failed_give_leaves_the_tensor_with_the_caller)
     give_number(channel, 1);
     accel_tensor *tensor = parcel(_i);
     const void *storage = accel_tensor_data(tensor);
-    uint64_t used = stats_of(context).bytes_used;
+    uint64_t used = device_bytes_used();
     assert_fails(accel_channel_give(channel, tensor, MILLISECONDS), ACCEL_TIMED_OUT, "still full");
     assert_fails(accel_channel_send(channel, tensor, 0), ACCEL_TIMED_OUT, "\"c\"");
-    ck_assert_uint_eq(stats_of(context).bytes_used, used);
+    ck_assert_uint_eq(device_bytes_used(), used);
     ck_assert_ptr_eq(accel_tensor_mutable_data(tensor), storage);
     ck_assert(has_pattern(tensor));
     accel_tensor_release(tensor);
@@ -126,7 +128,7 @@ END_TEST
 
 START_TEST(a_backlog_counts_as_a_sender_but_an_earlier_receiver_is_forgotten)
 {
-    accel_tensor *tensor = number(cpu, 1);
+    accel_tensor *tensor = number(test_device(), 1);
     accel_channel *sender = channel_with("c", ACCEL_SEND, .capacity = 1);
     accel_channel_close(channel_named("c", ACCEL_RECV));
     assert_ok(accel_channel_send(sender, tensor, 0));
@@ -159,7 +161,7 @@ START_TEST(a_waiter_learns_that_its_peer_died)
     pid_t peer = child_start(open_and_die, &peer_role);
     if (role == ACCEL_SEND) {
         give_number(channel, 1);
-        accel_tensor *tensor = number(cpu, 2);
+        accel_tensor *tensor = number(test_device(), 2);
         assert_fails(accel_channel_give(channel, tensor, PATIENCE), ACCEL_PEER_DIED, "receiver");
         accel_tensor_release(tensor);
         ck_assert_int_eq(run_program("accelctl", "rm", TEST_DOMAIN, "c", NULL), 0);
@@ -224,7 +226,7 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
 {
     accel_channel *receiver = channel_with("c", ACCEL_RECV, .capacity = 1);
     accel_channel *sender = channel_named("c", ACCEL_SEND);
-    accel_tensor *tensor = number(cpu, 1);
+    accel_tensor *tensor = number(test_device(), 1);
     int can_receive = accel_channel_fd(receiver, ACCEL_RECV);
     int can_send = accel_channel_fd(sender, ACCEL_SEND);
     ck_assert_int_eq(accel_channel_fd(receiver, ACCEL_RECV), can_receive);
@@ -266,7 +268,7 @@ START_TEST(a_poller_that_keeps_open_takes_no_ring_from_others)
 }
 END_TEST
 
-enum { POLLED_MESSAGES = 20000 };
+#define POLLED_MESSAGES SCALED(20000, 500)
 
 static void send_in_bursts(void *unused)
 {
@@ -278,6 +280,7 @@ static void send_in_bursts(void *unused)
         if (random_below(&seed, 8) == 0)
             usleep(1);
     }
+    finish_streams();
 }
 
 /* Unlike a sleep, poll has no timeout to cover for a lost wake-up. */
@@ -342,7 +345,7 @@ START_TEST(bad_options_and_calls_are_refused_by_name)
     assert_refused(ACCEL_FAILED_PRECONDITION, "it blocks", .size = size,
                    .overflow = ACCEL_OVERFLOW_DROP_OLDEST);
     assert_null(accel_variable_open(context, "c"), ACCEL_FAILED_PRECONDITION, "taken by a channel");
-    accel_tensor *tensor = number(cpu, 1);
+    accel_tensor *tensor = number(test_device(), 1);
     assert_fails(accel_channel_give(receiver, tensor, 0), ACCEL_FAILED_PRECONDITION, "ACCEL_SEND");
     assert_fails(accel_channel_send(receiver, NULL, 0), bad, "tensor is NULL");
     assert_fails(accel_channel_give(NULL, tensor, 0), bad, "channel is NULL");

@@ -12,7 +12,10 @@
 #include "tests/crash/stale_reader.h"
 #include "tests/crash/trial.h"
 
-enum { SAMPLE_STEPS = 6, MOST_ATTEMPTS = 3 };
+const bool suite_runs_on_gpu = true;
+
+enum { MOST_ATTEMPTS = 3 };
+#define SAMPLE_STEPS SCALED(6, 2)
 
 /* The trials run in a child, so that the test itself can say where they failed or hung. */
 struct report {
@@ -158,13 +161,13 @@ Suite *test_suite(void)
     int shards = (int)setting("SHARDS", 1);
     require(shards > 0);
     for (int i = (int)setting("SHARD", 0); i < scenario_count; i += shards) {
-        if (wanted && !strstr(scenarios[i].name, wanted))
+        if ((wanted && !strstr(scenarios[i].name, wanted)) || (on_gpu && !scenarios[i].runs_on_gpu))
             continue;
         tcase_add_loop_test(steps, any_step_leaves_the_domain_sound, i, i + 1);
-        if (scenarios[i].needs_repair)
+        if (scenarios[i].needs_repair && !on_gpu)
             tcase_add_loop_test(unrepaired, without_repair_some_step_leaks, i, i + 1);
     }
-    if (!wanted && setting("SHARD", 0) == 0)
+    if (!wanted && !on_gpu && setting("SHARD", 0) == 0)
         tcase_add_test(test_case_bare(suite, "stale"),
                        a_stale_reader_tears_down_a_variant_that_it_never_saw);
     return suite;

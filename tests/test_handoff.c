@@ -13,12 +13,15 @@
 
 #include "tests/support/members.h"
 
+const bool suite_runs_on_gpu = true;
+
 static void send_and_exit(void *unused)
 {
     (void)unused;
     join_domain();
     require(accel_channel_give(channel_named("a", ACCEL_SEND), patterned(42, 100000), 0) ==
             ACCEL_OK);
+    finish_streams();
 }
 
 static void forward_and_exit(void *unused)
@@ -39,9 +42,9 @@ START_TEST(a_tensor_outlives_its_senders)
     ck_assert(has_pattern(tensor) && number_in(tensor) == 42);
     ck_assert_int_eq(accel_tensor_elements(tensor), 100000);
     assert_eventually(stats_of(context).members == 1);
-    ck_assert_uint_eq(stats_of(context).tensors, 1);
+    ck_assert_uint_eq(settled_stats().tensors, 1);
     accel_tensor_release(tensor);
-    ck_assert_uint_eq(stats_of(context).bytes_used, 0);
+    ck_assert_uint_eq(device_bytes_used(), 0);
     accel_channel_close(channel);
     accel_context_close(context);
 }
@@ -64,9 +67,9 @@ START_TEST(unread_and_held_tensors_are_freed_while_the_sender_runs_on)
     pid_t receiver = child_start(hold_half, NULL);
     assert_eventually(accel_channel_length(sender) == 50);
     child_kill(receiver);
-    assert_eventually(stats_of(context).tensors == 50);
+    assert_eventually(settled_stats().tensors == 50);
     ck_assert_int_eq(run_program("accelctl", "rm", TEST_DOMAIN, "c", NULL), 0);
-    ck_assert_uint_eq(stats_of(context).bytes_used, 0);
+    ck_assert_uint_eq(device_bytes_used(), 0);
     accel_channel_close(sender);
 }
 END_TEST
@@ -79,7 +82,8 @@ static void send_then_reuse_memory(void *unused)
     require(accel_channel_send(channel, tensor, 0) == ACCEL_OK);
     accel_tensor_release(tensor);
     for (int i = 0; i < 20; i++)
-        accel_tensor_release(accel_tensor_zeros(cpu, ACCEL_UINT64, SHAPE(1 << 18)));
+        accel_tensor_release(accel_tensor_zeros(test_device(), ACCEL_UINT64, SHAPE(1 << 18)));
+    finish_streams();
     accel_channel_close(channel);
 }
 
@@ -98,7 +102,8 @@ START_TEST(a_sender_may_release_and_leave_while_the_receiver_reads)
 }
 END_TEST
 
-enum { SENDERS = 3, RECEIVERS = 3, EACH = 30000 };
+enum { SENDERS = 3, RECEIVERS = 3 };
+#define EACH SCALED(30000, 300)
 
 struct crowd {
     int sender;
@@ -113,6 +118,7 @@ static void send_share(void *argument)
         accel_tensor *tensor = patterned((uint64_t)crowd->sender * EACH + (uint64_t)i, 1 + i % 40);
         require(accel_channel_give(channel, tensor, PATIENCE) == ACCEL_OK);
     }
+    finish_streams();
 }
 
 static void receive_share(void *argument)
@@ -152,7 +158,8 @@ START_TEST(many_senders_and_receivers_deliver_each_tensor_once_and_in_order)
 }
 END_TEST
 
-enum { GAPPED_MESSAGES = 1000000, SPIN_NS = 2000 };
+enum { SPIN_NS = 2000 };
+#define GAPPED_MESSAGES SCALED(1000000, 1000)
 
 static void dawdle(uint64_t *seed)
 {
@@ -175,6 +182,7 @@ static void send_with_gaps(void *unused)
         require(accel_channel_give(channel, patterned(i, 9), PATIENCE) == ACCEL_OK);
         dawdle(&seed);
     }
+    finish_streams();
 }
 
 static void ignore_signal(int number)
@@ -275,7 +283,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_sender_may_release_and_leave_while_the_receiver_reads);
     tcase_add_test(tests, many_senders_and_receivers_deliver_each_tensor_once_and_in_order);
     tcase_add_test(tests, gaps_near_the_sleep_threshold_and_signals_lose_nothing);
-    tcase_add_test(tests, an_idle_receiver_sleeps);
-    tcase_add_test(tests, the_data_path_makes_no_system_call);
+    TCase *kernel = test_case_host(suite, "kernel");
+    tcase_add_test(kernel, an_idle_receiver_sleeps);
+    tcase_add_test(kernel, the_data_path_makes_no_system_call);
     return suite;
 }

@@ -1,14 +1,16 @@
 /* Variants: lists and dicts of tensors. Most tests leave their temporaries to a scope. */
 #include <stdio.h>
 
-#include "tests/support/support.h"
+#include "tests/support/devices.h"
+
+const bool suite_runs_on_gpu = true;
 
 #define ITEMS(...) ((accel_tensor *[]){__VA_ARGS__})
 #define KEYS(...) ((const char *[]){__VA_ARGS__})
 
 START_TEST(a_list_shares_its_items_and_keeps_them_alive)
 {
-    accel_tensor *item = number(cpu, 5);
+    accel_tensor *item = number(test_device(), 5);
     const void *storage = accel_tensor_data(item);
     accel_tensor *list = accel_variant_list(context, 2, ITEMS(item, item));
     accel_tensor_release(item);
@@ -20,8 +22,10 @@ START_TEST(a_list_shares_its_items_and_keeps_them_alive)
 
     item = accel_variant_at(list, 1);
     ck_assert_ptr_eq(accel_tensor_data(item), storage);
-    *(int64_t *)accel_tensor_mutable_data(item) = 6;
-    ck_assert_int_eq(*(const int64_t *)storage, 5);
+    set_elements(item, &(int64_t){6}, sizeof(int64_t));
+    int64_t original;
+    peek(test_device(), &original, storage, sizeof original);
+    ck_assert_int_eq(original, 5);
     accel_tensor_release(item);
     accel_tensor_release(list);
 }
@@ -33,7 +37,7 @@ START_TEST(a_dict_keeps_its_order_and_any_key)
     accel_scope *scope = accel_scope_begin();
     accel_tensor *dict = accel_variant_dict(
         context, 5, keys,
-        ITEMS(number(cpu, 0), number(cpu, 1), number(cpu, 2), number(cpu, 3), number(cpu, 4)));
+        ITEMS(number(test_device(), 0), number(test_device(), 1), number(test_device(), 2), number(test_device(), 3), number(test_device(), 4)));
     ck_assert(accel_variant_is_dict(dict));
     for (size_t i = 0; i < 5; i++) {
         ck_assert_str_eq(accel_variant_key(dict, i), keys[i]);
@@ -49,14 +53,14 @@ END_TEST
 START_TEST(setting_an_item_copies_no_payload_and_changes_no_other_holder)
 {
     accel_scope *scope = accel_scope_begin();
-    accel_tensor *big = accel_tensor_zeros(cpu, ACCEL_UINT8, SHAPE(1 << 20));
-    accel_tensor *old = accel_variant_dict(context, 2, KEYS("w", "b"), ITEMS(big, number(cpu, 1)));
+    accel_tensor *big = accel_tensor_zeros(test_device(), ACCEL_UINT8, SHAPE(1 << 20));
+    accel_tensor *old = accel_variant_dict(context, 2, KEYS("w", "b"), ITEMS(big, number(test_device(), 1)));
     accel_tensor *new = accel_tensor_share(old);
-    uint64_t before = stats_of(context).bytes_used;
-    assert_ok(accel_variant_set(new, "b", number(cpu, 2)));
+    uint64_t before = device_bytes_used();
+    assert_ok(accel_variant_set(new, "b", number(test_device(), 2)));
     assert_ok(accel_variant_set(new, "self", new));
-    assert_ok(accel_variant_set_at(new, 1, number(cpu, 3)));
-    ck_assert_uint_le(stats_of(context).bytes_used - before, 1024);
+    assert_ok(accel_variant_set_at(new, 1, number(test_device(), 3)));
+    ck_assert_uint_le(device_bytes_used() - before, 1024);
 
     ck_assert_uint_eq(accel_variant_count(old), 2);
     ck_assert_int_eq(number_in(accel_variant_get(old, "b")), 1);
@@ -71,7 +75,7 @@ START_TEST(a_view_stays_a_view_inside_a_variant)
 {
     accel_scope *scope = accel_scope_begin();
     accel_tensor *base =
-        accel_tensor_from_data(cpu, ACCEL_INT64, SHAPE(4), (int64_t[]){5, 6, 7, 8});
+        accel_tensor_from_data(test_device(), ACCEL_INT64, SHAPE(4), (int64_t[]){5, 6, 7, 8});
     accel_tensor *view = accel_tensor_view(base, SHAPE(2), (int64_t[]){-2}, 3);
     accel_tensor *list = accel_variant_list(context, 1, &view);
     accel_tensor_release(view);
@@ -79,14 +83,14 @@ START_TEST(a_view_stays_a_view_inside_a_variant)
     view = accel_variant_at(list, 0);
     accel_tensor_release(list);
     ck_assert_int_eq(accel_tensor_strides(view)[0], -2);
-    ck_assert_mem_eq(accel_tensor_data(accel_tensor_copy(view, NULL)), ((int64_t[]){8, 6}), 16);
+    ck_assert_mem_eq(elements_of(accel_tensor_copy(view, NULL)), ((int64_t[]){8, 6}), 16);
     assert_ok(accel_scope_end(scope));
 }
 END_TEST
 
 START_TEST(taking_leaves_the_sole_holder_with_the_only_reference)
 {
-    accel_tensor *item = number(cpu, 5);
+    accel_tensor *item = number(test_device(), 5);
     const void *storage = accel_tensor_data(item);
     accel_tensor *dict = accel_variant_dict(context, 1, KEYS("x"), &item);
     accel_tensor *other = accel_tensor_share(dict);
@@ -108,11 +112,11 @@ END_TEST
 START_TEST(an_item_that_repeats_at_every_level_is_visited_once)
 {
     accel_scope *scope = accel_scope_begin();
-    accel_tensor *nest = number(cpu, 1);
+    accel_tensor *nest = number(test_device(), 1);
     for (int level = 0; level < ACCEL_VARIANT_MAX_DEPTH; level++)
         nest = accel_variant_list(context, 3, ITEMS(nest, nest, nest));
     assert_ok(accel_tensor_prefault(nest));
-    ck_assert_uint_eq(stats_of(context).tensors, ACCEL_VARIANT_MAX_DEPTH + 1);
+    ck_assert_uint_eq(settled_stats().tensors, ACCEL_VARIANT_MAX_DEPTH + 1);
     assert_ok(accel_scope_end(scope));
 }
 END_TEST
@@ -130,12 +134,12 @@ START_TEST(random_edits_match_a_plain_array)
         accel_tensor *item = accel_variant_get(dict, key);
         ck_assert_int_eq(item ? number_in(item) : 0, expected[name]);
         accel_tensor_release(item);
-        item = number(cpu, expected[name] = step);
+        item = number(test_device(), expected[name] = step);
         assert_ok(accel_variant_set(dict, key, item));
         accel_tensor_release(item);
     }
     ck_assert_uint_eq(accel_variant_count(dict), NAMES);
-    ck_assert_uint_eq(stats_of(context).tensors, NAMES + 1);
+    ck_assert_uint_eq(settled_stats().tensors, NAMES + 1);
     accel_tensor_release(dict);
 }
 END_TEST
@@ -143,7 +147,7 @@ END_TEST
 START_TEST(bad_input_is_refused_by_name)
 {
     const accel_status bad = ACCEL_INVALID_ARGUMENT;
-    accel_tensor *x = number(cpu, 1);
+    accel_tensor *x = number(test_device(), 1);
     accel_tensor *list = accel_variant_list(context, 1, &x);
     accel_tensor *dict = accel_variant_dict(context, 1, KEYS("x"), &x);
     assert_null(accel_variant_list(NULL, 1, &x), bad, "context is NULL");
@@ -166,7 +170,7 @@ START_TEST(bad_input_is_refused_by_name)
     assert_null(accel_tensor_data(list), bad, "is a variant");
     assert_null(accel_tensor_mutable_data(list), bad, "is a variant");
     assert_null(accel_tensor_view(list, 0, NULL, NULL, 0), bad, "is a variant");
-    ck_assert_uint_eq(stats_of(context).tensors, 3);
+    ck_assert_uint_eq(settled_stats().tensors, 3);
     accel_tensor_release(dict);
     accel_tensor_release(list);
     accel_tensor_release(x);

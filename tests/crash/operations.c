@@ -215,7 +215,7 @@ static void use_up_quota(void)
 
 static void allocate(void)
 {
-    result = accel_tensor_new(cpu, ACCEL_UINT64, SHAPE(SMALL_WORDS));
+    result = accel_tensor_new(test_device(), ACCEL_UINT64, SHAPE(SMALL_WORDS));
 }
 
 static void allocate_segment(void)
@@ -254,6 +254,13 @@ static void give(void)
     status = accel_channel_give(stage.queue, operand.tensor, 0);
     if (status == ACCEL_OK)
         operand.tensor = NULL;
+}
+
+/* On a GPU, the copy is still running when it is given, and still reads what is released. */
+static void give_copy(void)
+{
+    require(accel_channel_give(stage.queue, accel_tensor_copy(operand.tensor, NULL), 0) == ACCEL_OK);
+    release();
 }
 
 static void send_latest(void)
@@ -471,36 +478,37 @@ void operation_run(void *operation)
 #define GROWING OPERATION(use_up_quota, allocate_segment, fill_result)
 
 const struct scenario scenarios[] = {
-    {"allocate", OPERATION(hold_payload, allocate, fill_result), .needs_repair = true},
+    {"allocate", OPERATION(hold_payload, allocate, fill_result), .needs_repair = true, .runs_on_gpu = true},
     {"view", OPERATION(hold_value, view, expect_same), .needs_repair = false},
     {"share", OPERATION(hold_value, share, expect_same), .needs_repair = false},
-    {"copy on write", OPERATION(hold_value, copy_on_write), .needs_repair = true},
-    {"release, last holder", OPERATION(hold_payload, release), .needs_repair = true},
-    {"release, shared", OPERATION(hold_value, release), .needs_repair = true},
-    {"send", SENDING(hold_message, send, ), .needs_repair = true},
+    {"copy on write", OPERATION(hold_value, copy_on_write), .needs_repair = true, .runs_on_gpu = true},
+    {"release, last holder", OPERATION(hold_payload, release), .needs_repair = true, .runs_on_gpu = true},
+    {"release, shared", OPERATION(hold_value, release), .needs_repair = true, .runs_on_gpu = true},
+    {"send", SENDING(hold_message, send, ), .needs_repair = true, .runs_on_gpu = true},
     {"send, overtaken", SENDING(hold_message, send, .is_overtaken = true), .needs_repair = true},
-    {"give", SENDING(hold_message, give, ), .needs_repair = true},
+    {"give", SENDING(hold_message, give, ), .needs_repair = true, .runs_on_gpu = true},
     {"give, overtaken", SENDING(hold_message, give, .is_overtaken = true), .needs_repair = true},
-    {"give a view", SENDING(hold_view_message, give, ), .needs_repair = true},
+    {"give a view", SENDING(hold_view_message, give, ), .needs_repair = true, .runs_on_gpu = true},
     {"give a view, overtaken", SENDING(hold_view_message, give, .is_overtaken = true),
      .needs_repair = true},
+    {"give a copy", OPERATION(hold_message, give_copy, .may_lose = 1), .needs_repair = true, .runs_on_gpu = true},
     {"send, dropping the oldest", OPERATION(fill_latest, send_latest, .may_lose = 2),
-     .needs_repair = true},
+     .needs_repair = true, .runs_on_gpu = true},
     {"send to a sleeper", WAKING(LISTENER_SLEEPS), .needs_repair = true},
     {"send to a poller", WAKING(LISTENER_POLLS), .needs_repair = true, .most_visits = 1},
     {"receive", OPERATION(queue_payload, receive, claim_message, .may_lose = 1),
-     .needs_repair = true},
+     .needs_repair = true, .runs_on_gpu = true},
     {"receive a view", OPERATION(queue_view, receive, claim_message, .may_lose = 1),
-     .needs_repair = true},
+     .needs_repair = true, .runs_on_gpu = true},
     {"build a nested variant", OPERATION(hold_value, build_variant, expect_nest),
      .needs_repair = true},
     {"change a variant", OPERATION(hold_variant, change_variant, expect_new_head),
-     .needs_repair = true},
+     .needs_repair = true, .runs_on_gpu = true},
     {"take a variant's items", OPERATION(hold_variant, take_items, expect_tail),
      .needs_repair = true},
-    {"tear a variant down", OPERATION(hold_variant, release), .needs_repair = true},
-    {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true},
-    {"assign", OPERATION(hold_next_value, assign), .needs_repair = true},
+    {"tear a variant down", OPERATION(hold_variant, release), .needs_repair = true, .runs_on_gpu = true},
+    {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true, .runs_on_gpu = true},
+    {"assign", OPERATION(hold_next_value, assign), .needs_repair = true, .runs_on_gpu = true},
     {"assign over a variant", REPLACING, .needs_repair = true},
     {"update a variable", OPERATION(hold_ones, update), .needs_repair = true},
     {"scatter into a variable", OPERATION(hold_ones_and_positions, scatter), .needs_repair = true},

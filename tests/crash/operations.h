@@ -25,6 +25,7 @@ struct scenario {
     const char *name;
     const struct operation *operation;
     bool needs_repair; /* some death in it leaves a count too high */
+    bool runs_on_gpu;  /* as well, with its payloads there */
     /* Long paths are mostly loops over tables, and the C library. In these, a full run stops at
      * each instruction only that many times, or at that many steps in all. 0 is no limit. */
     unsigned most_visits;

@@ -14,21 +14,41 @@ static struct ledger {
     _Atomic uint64_t entries[LEDGER_ENTRIES];    /* a digest above a kind, or 0 */
 } * ledger;
 
-void payload_fill(accel_tensor *vector, uint64_t id)
+static void write_words(uint64_t *data, uint64_t id, int64_t words)
 {
-    uint64_t *data = accel_tensor_mutable_data(vector);
-    int64_t words = accel_tensor_elements(vector);
-    require(data && accel_tensor_is_contiguous(vector));
+    require(data);
     for (int64_t i = 0; i < words; i++)
         data[i] = (id << POSITION_BITS) + (uint64_t)i;
+}
+
+void payload_fill(accel_tensor *vector, uint64_t id)
+{
+    int64_t words = accel_tensor_elements(vector);
+    uint64_t *data = on_gpu ? calloc((size_t)words, sizeof *data) : accel_tensor_mutable_data(vector);
+    write_words(data, id, words);
+    if (on_gpu) {
+        set_elements(vector, data, (size_t)words * sizeof *data);
+        free(data);
+    }
+    require(accel_tensor_is_contiguous(vector));
 }
 
 accel_tensor *payload_new(uint64_t id, int64_t words)
 {
     accel_tensor *vector = accel_tensor_new(cpu, ACCEL_UINT64, 1, &words);
-    require(vector);
-    payload_fill(vector, id);
-    return vector;
+    write_words(accel_tensor_mutable_data(vector), id, words);
+    if (!on_gpu)
+        return vector;
+    accel_tensor *uploaded = accel_tensor_copy(vector, test_device());
+    require(uploaded);
+    accel_tensor_release(vector);
+    return uploaded;
+}
+
+/* With a GPU's words in a row, and the host's at their own stride. */
+static const uint64_t *words_of(const accel_tensor *vector)
+{
+    return on_gpu ? elements_of(vector) : accel_tensor_data(vector);
 }
 
 accel_tensor *payload_view(accel_tensor *vector, int64_t first, int64_t stride)
@@ -50,13 +70,14 @@ static uint64_t mix(uint64_t digest, uint64_t word)
 static uint64_t vector_digest(const accel_tensor *vector)
 {
     require(accel_tensor_dtype(vector) == ACCEL_UINT64 && accel_tensor_ndim(vector) == 1);
-    const uint64_t *data = accel_tensor_data(vector);
+    const uint64_t *data = words_of(vector);
     int64_t words = accel_tensor_elements(vector);
     int64_t stride = accel_tensor_strides(vector)[0];
     require(data && data[0] >> POSITION_BITS != 0);
     uint64_t wrong_bits = 0;
-    for (int64_t i = 0; i < words * stride; i += stride)
-        wrong_bits |= data[i] ^ (data[0] + (uint64_t)i);
+    int64_t step = on_gpu ? 1 : stride;
+    for (int64_t i = 0; i < words; i++)
+        wrong_bits |= data[i * step] ^ (data[0] + (uint64_t)(i * stride));
     require(wrong_bits == 0);
     return mix(mix(0, data[0]), (uint64_t)words);
 }
@@ -152,7 +173,7 @@ uint64_t ledger_other_id(uint64_t random)
 static _Atomic uint64_t *entry_of(accel_tensor *tensor)
 {
     if (accel_tensor_dtype(tensor) != ACCEL_VARIANT) {
-        uint64_t ticket = *(const uint64_t *)accel_tensor_data(tensor) >> POSITION_BITS;
+        uint64_t ticket = *words_of(tensor) >> POSITION_BITS;
         require(ticket <= ledger_last_ticket());
         return &ledger->entries[ticket % LEDGER_ENTRIES];
     }

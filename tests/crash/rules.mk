@@ -25,7 +25,7 @@ test-crash:
 	seq 0 $$(($(SHARDS) - 1)) | \
 		xargs -P 0 -I % env EVERY_STEP=1 SHARDS=$(SHARDS) SHARD=% $(BUILD)/tests/test_crash
 
-$(BUILD)/tests/test_crash: $(call crash_objects,listener marks operations oversight payload stage \
+$(BUILD)/tests/test_crash: $(call crash_objects,listener marks nursery operations oversight payload stage \
 	stale_reader tracer trial) | $(CRASH_DAEMONS)
 
 $(SOAK): $(call crash_objects,oversight payload soak worker) $(TEST_SUPPORT) $(SHARED_LIBRARY) \

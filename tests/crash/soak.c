@@ -16,9 +16,10 @@
 #include "tests/crash/oversight.h"
 #include "tests/crash/worker.h"
 
+const bool suite_runs_on_gpu = true;
+
 enum {
     WORKERS = 8,
-    SHORT_SOAK_KILLS = 300,
     DAEMONS_SHARE = 10, /* one kill in so many */
     LONGEST_PAUSE_NS = 8000000,
     KILLS_PER_ROLL_CALL = 16,
@@ -96,10 +97,10 @@ static bool has_members(uint64_t members)
 
 static void require_nothing_left(void)
 {
-    await(domain_usage().tensors == 0 && domain_usage().bytes_used == 0);
+    await(domain_usage().tensors == 0 && domain_usage().bytes_used + domain_usage().gpu_bytes_used == 0);
     require(domain_usage().channels == 0 && domain_usage().variables == 0);
     require(domain_check_counts() == 0);
-    await(domain_usage().bytes_reserved == 0);
+    await(domain_usage().bytes_reserved + domain_usage().gpu_bytes_reserved == 0);
 }
 
 static void print_figures(const struct soak *soak, uint64_t lost, int64_t duration)
@@ -122,7 +123,7 @@ START_TEST(random_work_survives_random_kills)
 {
     struct soak soak = {setting("SEED", 1),
                         .workers = shared_bytes(sizeof(struct worker[WORKERS]))};
-    uint64_t kills = setting("KILLS", SHORT_SOAK_KILLS);
+    uint64_t kills = setting("KILLS", SCALED(300, 32));
     int64_t began = monotonic_ns();
     adopt_orphans();
     ledger_create();
@@ -229,6 +230,7 @@ Suite *test_suite(void)
     TCase *soak = test_case_bare(suite, "soak");
     tcase_set_timeout(soak, 0); /* each wait has a limit of its own */
     tcase_add_test(soak, random_work_survives_random_kills);
-    tcase_add_test(test_case_bare(suite, "leaks"), killed_clients_leave_no_memory);
+    if (!on_gpu)
+        tcase_add_test(test_case_bare(suite, "leaks"), killed_clients_leave_no_memory);
     return suite;
 }

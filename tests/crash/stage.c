@@ -1,10 +1,12 @@
 #include "tests/crash/stage.h"
 
+#include "tests/crash/nursery.h"
 #include "tests/crash/oversight.h"
 
 enum {
     SLAB = ACCEL_SHM_SLAB_RECORDS,
     RECYCLED = SLAB + SLAB / 2, /* all that is free in one slab, wherever the search begins */
+    RECYCLED_ON_GPU = 8,
 };
 
 struct stage stage;
@@ -31,10 +33,12 @@ void stage_build(void)
      * had only by retiring another, and a segment that leaks makes the next trial fail. */
     accel_context_options options = {.size = sizeof options,
                                      .quota_bytes = 3 * (uint64_t)ACCEL_SHM_HUGE_PAGE};
-    context = accel_context_open(TEST_DOMAIN, &options);
+    ledger_create();
+    if (on_gpu)
+        nursery_open();
+    context = accel_context_open(TEST_DOMAIN, on_gpu ? NULL : &options);
     require(context);
     cpu = accel_device_current(context);
-    ledger_create();
     anchor_two_slabs();
 }
 
@@ -59,7 +63,11 @@ void stage_fill(accel_channel *channel, size_t messages)
 void stage_drain(accel_channel *channel)
 {
     for (accel_tensor *message; (message = accel_channel_recv(channel, 0));) {
-        ledger_claim(message, kind_of(channel));
+        /* One that died with its writer counts as missing. */
+        if (accel_tensor_wait(message, PATIENCE) == ACCEL_OK)
+            ledger_claim(message, kind_of(channel));
+        else
+            require(accel_last_status() == ACCEL_DATA_LOSS);
         accel_tensor_release(message);
     }
     require(accel_last_status() == ACCEL_TIMED_OUT);
@@ -88,7 +96,7 @@ static void replace_weight(void)
     stage_assign_weight();
 }
 
-void stage_open(void)
+void stage_attach(void)
 {
     stage.queue = channel_with("queue", ACCEL_SEND | ACCEL_RECV, .capacity = QUEUE_CAPACITY);
     stage.latest = channel_with("latest", ACCEL_SEND | ACCEL_RECV, .capacity = QUEUE_CAPACITY,
@@ -96,6 +104,11 @@ void stage_open(void)
     stage.value = accel_variable_open(context, "value");
     stage.counter = accel_variable_open(context, "counter");
     stage.weight = accel_variable_open(context, "weight");
+}
+
+void stage_open(void)
+{
+    stage_attach();
     counter_start(stage.counter);
 }
 
@@ -167,6 +180,6 @@ void peer_work(bool keeps_value, size_t leaves_queued)
     lap(stage.latest);
     replace_variables(keeps_value);
     stage_fill(stage.queue, leaves_queued);
-    for (size_t i = 0; i < RECYCLED; i++)
+    for (size_t i = 0; i < SCALED(RECYCLED, RECYCLED_ON_GPU); i++)
         recycled[i] = holding_of(payload_new(ledger_ticket(), SMALL_WORDS));
 }

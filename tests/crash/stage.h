@@ -27,6 +27,9 @@ void stage_build(void);
 void stage_open(void);
 void stage_close(void);
 
+/* Opens the same names in a victim that has not inherited them. */
+void stage_attach(void);
+
 /* A small payload that has been entered in the ledger. */
 accel_tensor *stage_parcel(enum parcel kind);
 

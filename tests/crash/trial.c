@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "tests/crash/nursery.h"
 #include "tests/crash/oversight.h"
 
 enum { LONGEST_REPRIEVE = 96 }; /* instructions, for FATE_KILLED_LATER */
@@ -28,12 +29,22 @@ static void kill_member(struct trial *trial)
     trial->member = 0;
 }
 
+static void run_unrelated(void *operation)
+{
+    join_domain();
+    stage_attach();
+    operation_run(operation);
+    finish_streams();
+}
+
 static void start_member(struct trial *trial, struct series *series)
 {
+    finish_streams();
     *trial = (struct trial){series, domain_usage(), ledger_last_ticket(), .member = 0};
     stage_open();
     mark_arm(MARK_OPERATION);
-    trial->member = child_start(operation_run, (void *)series->scenario->operation);
+    void *operation = (void *)series->scenario->operation;
+    trial->member = on_gpu ? nursery_start(run_unrelated, operation) : child_start(operation_run, operation);
     tracee_catch(&trial->victim);
     if (series->scenario->operation->listener)
         listener_start(series->scenario->operation->listener);
@@ -83,9 +94,10 @@ static void await_departures(struct trial *trial)
 
 static bool is_at_baseline(const struct trial *trial)
 {
+    finish_streams();
     struct accel_msg_stats now = domain_usage();
     return now.tensors == trial->baseline.tensors && now.bytes_used == trial->baseline.bytes_used &&
-           now.channels + now.variables == 0;
+           now.gpu_bytes_used == trial->baseline.gpu_bytes_used && now.channels + now.variables == 0;
 }
 
 static void check_deliveries(const struct trial *trial, uint64_t dropped)

@@ -296,8 +296,8 @@ static void work_beside_thread(struct hand *hand)
     require(pthread_create(&thread, NULL, run_errand, &other) == 0);
     /* The sanitizers' allocators do not survive a fork while another thread is inside them. And
      * where a block goes from one thread to the other by way of another process, ThreadSanitizer
-     * cannot see what orders them. */
-    if (!IS_SANITIZED && roll(hand, 4) == 0)
+     * cannot see what orders them. CUDA does not survive a fork at all. */
+    if (!IS_SANITIZED && !on_gpu && roll(hand, 4) == 0)
         fork_errand(hand);
     else if (!HAS_THREAD_SANITIZER)
         operate(hand, ERRAND_OPERATIONS);

@@ -1,5 +1,7 @@
 #include "tests/support/devices.h"
 
+#include <pthread.h>
+
 __attribute__((weak)) extern const bool suite_runs_on_gpu;
 bool on_gpu;
 const struct cusim *sim;
@@ -38,6 +40,27 @@ const accel_device *device_in(accel_context *member)
     return found;
 }
 
+const accel_device *test_device(void)
+{
+    return on_gpu ? device_in(context) : cpu;
+}
+
+void finish_streams(void)
+{
+    require(accel_context_synchronize(context) == ACCEL_OK);
+}
+
+accel_domain_stats settled_stats(void)
+{
+    finish_streams();
+    return stats_of(context);
+}
+
+uint64_t device_bytes_used(void)
+{
+    return on_gpu ? settled_stats().gpu_bytes_used : settled_stats().bytes_used;
+}
+
 /* For the other run, the case goes to a suite that is never run. */
 static TCase *case_if(bool is_wanted, Suite *suite, const char *name)
 {
@@ -63,15 +86,30 @@ void need_simulator(void)
         skip_test("needs the simulated driver");
 }
 
+enum { KEPT_COPIES = 8 };
+
+static pthread_key_t copies_key;
+
+static void free_copies(void *copies)
+{
+    for (size_t i = 0; i < KEPT_COPIES; i++)
+        free(((void **)copies)[i]);
+}
+
+__attribute__((constructor)) static void create_copies_key(void)
+{
+    require(pthread_key_create(&copies_key, free_copies) == 0);
+}
+
 const void *elements_of(const accel_tensor *tensor)
 {
-    enum { KEPT = 8 };
-    static _Thread_local void *copies[KEPT];
+    static _Thread_local void *copies[KEPT_COPIES];
     static _Thread_local unsigned next;
+    require(pthread_setspecific(copies_key, copies) == 0);
     require(tensor);
     size_t bytes =
         (size_t)accel_tensor_elements(tensor) * accel_dtype_size(accel_tensor_dtype(tensor));
-    void **copy = &copies[next++ % KEPT];
+    void **copy = &copies[next++ % KEPT_COPIES];
     free(*copy);
     *copy = malloc(bytes + 1);
     require(*copy && accel_tensor_to_data(tensor, *copy, bytes) == ACCEL_OK);

@@ -22,12 +22,24 @@ extern bool on_gpu;
 extern const struct cusim *sim;
 
 /* The run's device, in `context` or in another. */
-#define test_device() device_in(context)
+const accel_device *test_device(void);
 const accel_device *device_in(accel_context *member);
 
 /* As test_case(), for tests that belong to one run only. */
 TCase *test_case_host(Suite *suite, const char *name);
 TCase *test_case_gpu(Suite *suite, const char *name);
+
+/* The first count on the host, and the second on a GPU, where each step is far slower. */
+#define SCALED(on_host, on_a_gpu) (on_gpu ? (on_a_gpu) : (on_host))
+
+/* Waits for `context`'s streams, as a child must before its _exit() if its results are to last. */
+void finish_streams(void);
+
+/* The domain's usage once this process's streams are done, and hold no staging blocks. */
+accel_domain_stats settled_stats(void);
+
+/* The blocks in use on the run's device, by the same. */
+uint64_t device_bytes_used(void);
 
 /* Skips the test unless the driver is the simulated one. */
 void need_simulator(void);

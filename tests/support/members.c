@@ -16,7 +16,7 @@ accel_channel *channel_opened(const char *name, unsigned roles,
 
 void give_number(accel_channel *channel, int64_t value)
 {
-    require(accel_channel_give(channel, number(cpu, value), PATIENCE) == ACCEL_OK);
+    require(accel_channel_give(channel, number(test_device(), value), PATIENCE) == ACCEL_OK);
 }
 
 static int64_t unwrap(accel_tensor *tensor)
@@ -34,7 +34,7 @@ int64_t receive_number(accel_channel *channel)
 
 void assign_number(accel_variable *variable, int64_t value)
 {
-    accel_tensor *tensor = number(cpu, value);
+    accel_tensor *tensor = number(test_device(), value);
     require(accel_variable_assign(variable, tensor) == ACCEL_OK);
     accel_tensor_release(tensor);
 }
@@ -51,19 +51,32 @@ void join_domain(void)
     cpu = accel_device_current(context);
 }
 
-accel_tensor *patterned(uint64_t seed, int64_t elements)
+accel_tensor *patterned_on(const accel_device *device, uint64_t seed, int64_t elements)
 {
-    accel_tensor *tensor = accel_tensor_new(cpu, ACCEL_UINT64, 1, &elements);
+    bool is_staged = accel_device_is_gpu(device);
+    accel_tensor *tensor = accel_tensor_new(is_staged ? cpu : device, ACCEL_UINT64, 1, &elements);
     require(tensor);
     uint64_t *data = accel_tensor_mutable_data(tensor);
     for (int64_t i = 0; i < elements; i++)
         data[i] = seed + (uint64_t)i * (2 * seed + 1);
-    return tensor;
+    if (!is_staged)
+        return tensor;
+    accel_tensor *uploaded = accel_tensor_copy(tensor, device);
+    require(uploaded);
+    accel_tensor_release(tensor);
+    return uploaded;
+}
+
+accel_tensor *patterned(uint64_t seed, int64_t elements)
+{
+    return patterned_on(test_device(), seed, elements);
 }
 
 bool has_pattern(const accel_tensor *tensor)
 {
     const uint64_t *data = accel_tensor_data(tensor);
+    if (data && accel_device_is_gpu(accel_tensor_device(tensor)))
+        data = elements_of(tensor);
     int64_t elements = accel_tensor_elements(tensor);
     for (int64_t i = 0; data && i < elements; i++)
         if (data[i] != data[0] + (uint64_t)i * (2 * data[0] + 1))

@@ -3,7 +3,7 @@
 #ifndef TESTS_SUPPORT_MEMBERS_H
 #define TESTS_SUPPORT_MEMBERS_H
 
-#include "tests/support/support.h"
+#include "tests/support/devices.h"
 
 /* Long enough for any healthy wait on a loaded machine. */
 #define PATIENCE (60 * SECONDS)
@@ -26,6 +26,7 @@ void join_domain(void);
 
 /* A uint64 vector whose elements all follow from the first, which is `seed`. */
 accel_tensor *patterned(uint64_t seed, int64_t elements);
+accel_tensor *patterned_on(const accel_device *device, uint64_t seed, int64_t elements);
 bool has_pattern(const accel_tensor *tensor);
 
 /* Zeroed memory that a test shares with its children. */

@@ -1,0 +1,333 @@
+/* Writers that end, or fault, with work in flight on a GPU. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "tests/support/queued.h"
+
+const bool suite_runs_on_gpu = true;
+
+enum { BYTES = 4096, FINISHED = 1, UNFINISHED = 2 };
+
+static void give(accel_channel *channel, accel_tensor *tensor)
+{
+    require(accel_channel_give(channel, tensor, PATIENCE) == ACCEL_OK);
+}
+
+static accel_tensor *receive(accel_channel *channel)
+{
+    accel_tensor *tensor = accel_channel_recv(channel, PATIENCE);
+    require(tensor);
+    return tensor;
+}
+
+static bool is_lost(const accel_tensor *tensor)
+{
+    return accel_tensor_wait(tensor, PATIENCE) == ACCEL_DATA_LOSS;
+}
+
+/* The simulator runs the held work some time after the kill, as a GPU may. */
+static void write_and_hang(void *name)
+{
+    accel_channel *channel = channel_named(name, ACCEL_SEND);
+    give(channel, bytes_filled(current_stream(), BYTES, FINISHED));
+    finish_streams();
+    sim->hold(NULL);
+    give(channel, bytes_filled(current_stream(), BYTES, UNFINISHED));
+    sleep_until_killed();
+}
+
+/* It has no CUDA. */
+static void expect_loss(void *unused)
+{
+    (void)unused;
+    accel_tensor *tensor = receive(channel_named("onward", ACCEL_RECV));
+    require(is_lost(tensor) && sim->calls(NULL) == 0);
+}
+
+struct killing {
+    pid_t writer;
+    pid_t daemon; /* or 0 */
+};
+
+static void kill_soon(void *argument)
+{
+    const struct killing *killing = argument;
+    sleep_ms(20);
+    require(!killing->daemon || kill(killing->daemon, SIGKILL) == 0);
+    require(kill(killing->writer, SIGKILL) == 0);
+}
+
+static void join_without_starting_daemons(void)
+{
+    accel_context_options options = {sizeof options, .flags = ACCEL_CONTEXT_NO_AUTOSTART};
+    assert_eventually((context = accel_context_open(TEST_DOMAIN, &options)));
+    cpu = accel_device_current(context);
+}
+
+START_TEST(a_killed_writers_unfinished_tensors_are_lost_and_so_is_what_comes_of_them)
+{
+    need_simulator();
+    bool waits_in_stream = _i % 2, kills_daemon = _i / 2;
+    pid_t daemon = start_daemon_by_hand();
+    join_without_starting_daemons();
+    pid_t writer = child_start(write_and_hang, "c");
+    pid_t third = child_start(expect_loss, NULL);
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    accel_channel *onward = channel_named("onward", ACCEL_SEND);
+    accel_scope *scope = accel_scope_begin();
+    accel_tensor *finished = receive(channel), *unfinished = receive(channel);
+    accel_tensor *unrelated = accel_tensor_copy(finished, NULL);
+    accel_tensor *result = accel_tensor_share(unfinished);
+    if (waits_in_stream) {
+        assert_ok(accel_stream_set_waiting(current_stream(), ACCEL_WAIT_IN_STREAM));
+        result = accel_tensor_copy(accel_tensor_copy(unfinished, NULL), NULL);
+        unrelated = accel_tensor_copy(finished, NULL); /* behind the wait */
+    }
+    assert_ok(accel_channel_send(onward, result, 0));
+    assert_eventually(accel_channel_length(onward) == 0);
+
+    pid_t killer = child_start(kill_soon, &(struct killing){writer, kills_daemon ? daemon : 0});
+    ck_assert(!waits_in_stream || bytes_are(unrelated, FINISHED));
+    assert_null(accel_tensor_copy(result, NULL), ACCEL_DATA_LOSS, "died");
+    assert_null(accel_tensor_data(result), ACCEL_DATA_LOSS, "never finished");
+    child_join(killer);
+    child_join(third);
+    child_kill(writer);
+
+    sleep_ms(150); /* past the late writes */
+    assert_null(accel_tensor_mutable_data(unfinished), ACCEL_DATA_LOSS, "died");
+    ck_assert(is_lost(result) && bytes_are(finished, FINISHED) && bytes_are(unrelated, FINISHED));
+    ck_assert_int_eq(accel_scope_end(scope), ACCEL_DATA_LOSS);
+    if (kills_daemon) {
+        child_kill(daemon);
+        start_daemon_by_hand();
+    }
+    accel_channel_close(onward);
+    accel_channel_close(channel);
+    assert_eventually(run_program("accelctl", "check", TEST_DOMAIN, NULL) == 0);
+    assert_eventually(stats_of(context).tensors == 0);
+    accel_context_close(context);
+}
+END_TEST
+
+/* A record has room for one source, so the second is waited for on the host. */
+START_TEST(a_result_of_two_unfinished_writers_is_lost_with_either)
+{
+    need_simulator();
+    static char *const names[] = {"a", "b"};
+    pid_t writers[2];
+    accel_use uses[3];
+    for (int i = 0; i < 2; i++)
+        writers[i] = child_start(write_and_hang, names[i]);
+    for (int i = 0; i < 2; i++) {
+        accel_channel *channel = channel_named(names[i], ACCEL_RECV);
+        accel_tensor_release(receive(channel));
+        uses[i] = (accel_use){.tensor = receive(channel)};
+        accel_channel_close(channel);
+    }
+    uses[2] = (accel_use){bytes_filled(current_stream(), BYTES, 9), .writes = true};
+    assert_ok(accel_stream_set_waiting(current_stream(), ACCEL_WAIT_IN_STREAM));
+    pid_t killer = child_start(kill_soon, &(struct killing){writers[1], 0});
+    assert_fails(accel_stream_begin(current_stream(), 3, uses), ACCEL_DATA_LOSS, "died");
+    child_join(killer);
+    child_kill(writers[0]);
+    child_kill(writers[1]);
+    ck_assert(bytes_are(uses[2].tensor, 9));
+    for (int i = 0; i < 3; i++)
+        accel_tensor_release(uses[i].tensor);
+}
+END_TEST
+
+enum { RELEASED, HELD, DOWNLOADED, PLACES };
+
+static void die_writing(void *place)
+{
+    accel_channel *channel = channel_named("c", ACCEL_SEND);
+    accel_tensor *source = bytes_filled(current_stream(), BYTES, UNFINISHED);
+    accel_tensor_release(accel_tensor_copy(source, cpu));
+    sim->hold(NULL);
+    if (*(int *)place == RELEASED)
+        accel_tensor_release(accel_tensor_copy(source, NULL));
+    else if (*(int *)place == HELD)
+        require(accel_tensor_copy(source, NULL));
+    give(channel, source);
+    if (*(int *)place == DOWNLOADED) {
+        accel_channel_close(channel);
+        accel_tensor_copy(bytes_new(test_device(), BYTES), cpu); /* never returns */
+    }
+    sleep_until_killed();
+}
+
+START_TEST(late_writes_reach_no_later_tensor)
+{
+    need_simulator();
+    pid_t writer = child_start(die_writing, &_i);
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    accel_tensor *neighbour = receive(channel);
+    accel_tensor *zeros = accel_tensor_zeros(cpu, ACCEL_UINT8, SHAPE(2 * BYTES));
+    accel_tensor *cleared = accel_tensor_view(zeros, SHAPE(BYTES), NULL, 0);
+    const accel_device *place = _i == DOWNLOADED ? cpu : test_device();
+    sleep_ms(20); /* for the download to be queued */
+    child_kill(writer);
+    assert_eventually(stats_of(context).members == 1);
+
+    accel_tensor *later[40];
+    for (size_t i = 0; i < 40; i++)
+        later[i] = accel_tensor_copy(cleared, place);
+    sleep_ms(150);
+    for (size_t i = 0; i < 40; i++) {
+        ck_assert(bytes_are(later[i], 0));
+        accel_tensor_release(later[i]);
+    }
+    ck_assert(bytes_are(neighbour, UNFINISHED));
+    accel_tensor_release(neighbour);
+    accel_tensor_release(cleared);
+    accel_tensor_release(zeros);
+    accel_channel_close(channel);
+    if (_i == HELD) /* the quarantine ends with the segment */
+        assert_eventually(sim->device_bytes() == 0);
+}
+END_TEST
+
+static void end_cleanly(void *closes)
+{
+    setenv("CUSIM_LINGER_MS", "0", 1);
+    join_domain();
+    accel_channel *channel = channel_named("c", ACCEL_SEND);
+    if (sim)
+        sim->delay(30000, 30000);
+    give(channel, patterned(5, 1000));
+    if (!*(int *)closes)
+        exit(0);
+    accel_channel_close(channel);
+    accel_context_close(context);
+}
+
+START_TEST(a_clean_end_loses_nothing)
+{
+    fflush(stdout);
+    child_join(child_start(end_cleanly, &_i));
+    join_domain();
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    accel_tensor *tensor = receive(channel);
+    ck_assert(has_pattern(tensor) && number_in(tensor) == 5);
+    accel_channel_close(channel);
+    accel_context_close(context);
+    accel_tensor_release(accel_tensor_copy(tensor, NULL)); /* a closed context still works */
+    accel_tensor_release(tensor);
+    ck_assert(!sim || sim->usage().streams + sim->usage().events + sim->usage().registrations == 0);
+}
+END_TEST
+
+static void fault_and_stay(void *unused)
+{
+    (void)unused;
+    accel_channel *channel = channel_named("c", ACCEL_SEND);
+    accel_stream *stream = current_stream();
+    accel_tensor *tensor = bytes_new(test_device(), BYTES);
+    sim->hold(NULL);
+    sim->fault(accel_stream_handle(stream));
+    bytes_fill(stream, tensor, UNFINISHED);
+    sim->release(NULL);
+    require(accel_stream_synchronize(stream) == ACCEL_DATA_LOSS);
+    require(accel_stream_begin(stream, 0, NULL) == ACCEL_UNAVAILABLE);
+    give(channel, tensor);
+    sleep_until_killed();
+}
+
+START_TEST(a_fault_in_a_living_writer_hangs_nobody)
+{
+    need_simulator();
+    pid_t writer = child_start(fault_and_stay, NULL);
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    accel_tensor *tensor = receive(channel);
+    assert_null(accel_tensor_data(tensor), ACCEL_DATA_LOSS, "fault");
+    accel_tensor_release(tensor);
+    accel_tensor *fresh = bytes_filled(current_stream(), BYTES, 3);
+    ck_assert(bytes_are(fresh, 3));
+    accel_tensor_release(fresh);
+    child_kill(writer);
+    accel_channel_close(channel);
+}
+END_TEST
+
+enum { WRITERS = 12 };
+
+/* A tensor's length says what it holds. */
+static void write_for_ever(void *name)
+{
+    accel_channel *channel = channel_with(name, ACCEL_SEND, .capacity = 8);
+    accel_tensor *ballast = bytes_new(test_device(), sim ? BYTES : 256 << 20);
+    if (sim)
+        sim->delay(0, 3000);
+    for (unsigned char byte = 0;; byte++) {
+        bytes_fill(current_stream(), ballast, 0);
+        give(channel, bytes_filled(current_stream(), BYTES - byte, byte));
+    }
+}
+
+static void write_on_cue(void *name)
+{
+    accel_channel *cue = channel_with("cue", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
+    accel_channel *answer = channel_named("pid", ACCEL_SEND);
+    accel_tensor_release(receive(cue));
+    give(answer, number(cpu, getpid()));
+    write_for_ever(name);
+}
+
+START_TEST(under_random_kills_each_result_is_right_or_lost)
+{
+    accel_channel *cue = channel_named("cue", ACCEL_SEND);
+    accel_channel *pids = channel_with("pid", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
+    for (int i = 0; i < WRITERS; i++)
+        child_start(write_on_cue, "c");
+    accel_channel *channel =
+        channel_with("c", ACCEL_RECV, .capacity = 8, .flags = ACCEL_CHANNEL_KEEP_OPEN);
+    assert_ok(accel_stream_set_waiting(current_stream(), (accel_waiting)_i));
+    uint64_t seed = 1;
+    int right = 0, lost = 0;
+    for (int i = 0; i < WRITERS; i++) {
+        give(cue, number(cpu, 0));
+        pid_t writer = (pid_t)receive_number(pids);
+        accel_tensor *results[32];
+        size_t count = 0, before_kill = 1 + random_below(&seed, 20);
+        for (accel_tensor *message;
+             (message = accel_channel_recv(channel, count < before_kill ? PATIENCE : 0));) {
+            results[count] = accel_tensor_copy(message, NULL);
+            ck_assert(results[count] || accel_last_status() == ACCEL_DATA_LOSS);
+            accel_tensor_release(message);
+            if (++count == before_kill)
+                child_kill(writer);
+        }
+        while (count-- > 0) {
+            bool is_gone = !results[count] || is_lost(results[count]);
+            lost += is_gone;
+            right += !is_gone;
+            ck_assert(is_gone || bytes_are(results[count],
+                                           (unsigned char)(BYTES - accel_tensor_elements(results[count]))));
+            accel_tensor_release(results[count]);
+        }
+    }
+    ck_assert_msg(right > 0 && (lost > 0 || !sim), "%d right, %d lost", right, lost);
+    accel_channel_close(channel);
+    accel_channel_close(pids);
+    accel_channel_close(cue);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("gpu loss");
+    if (!on_gpu)
+        return suite;
+    TCase *bare = test_case_bare(suite, "own domain");
+    tcase_add_loop_test(
+        bare, a_killed_writers_unfinished_tensors_are_lost_and_so_is_what_comes_of_them, 0, 4);
+    tcase_add_loop_test(bare, a_clean_end_loses_nothing, 0, 2);
+    TCase *tests = test_case(suite, "loss");
+    tcase_add_test(tests, a_result_of_two_unfinished_writers_is_lost_with_either);
+    tcase_add_loop_test(tests, late_writes_reach_no_later_tensor, 0, PLACES);
+    tcase_add_test(tests, a_fault_in_a_living_writer_hangs_nobody);
+    tcase_add_loop_test(tests, under_random_kills_each_result_is_right_or_lost, 0, 2);
+    return suite;
+}
