@@ -22,6 +22,11 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TEST_SUPPORT) $(SHARED_LIBR
 	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(LINK_LIBACCEL) \
 		$(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
 
+# The library's own objects, with two calls diverted.
+$(BUILD)/tests/test_gpu_mutants: $(LIBRARY_OBJECTS)
+$(BUILD)/tests/test_gpu_mutants: private LINK_LIBACCEL = $(LIBRARY_LIBS) \
+	-Wl,--wrap=order_after,--wrap=hold_shed_read
+
 include tests/crash/rules.mk
 include tests/sim/rules.mk
 

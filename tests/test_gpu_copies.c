@@ -171,7 +171,7 @@ START_TEST(a_failure_of_any_driver_call_leaves_the_gpu_usable)
     sim->delay(500, 500);
     int failures = 0;
     for (size_t trial = 0; trial < 4 * sizeof calls / sizeof *calls; trial++) {
-        sim->fail(calls[trial / 4], 1 + trial % 4, INVALID_VALUE);
+        (sim->fail)(calls[trial / 4], 1 + trial % 4, INVALID_VALUE);
         accel_stream *side = accel_stream_open(test_device(), NULL);
         accel_stream_select(side);
         accel_tensor *tensor = number(test_device(), (int64_t)trial);
@@ -181,7 +181,7 @@ START_TEST(a_failure_of_any_driver_call_leaves_the_gpu_usable)
         bool has_failed = accel_tensor_to_data(copy, &value, sizeof value) != ACCEL_OK;
         ck_assert_int_eq(value, has_failed ? -1 : (int64_t)trial);
         failures += has_failed;
-        sim->fail(calls[trial / 4], 0, 0);
+        (sim->fail)(calls[trial / 4], 0, 0);
         accel_tensor_release(copy);
         accel_tensor_release(tensor);
         accel_stream_close(side);

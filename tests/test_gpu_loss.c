@@ -70,7 +70,7 @@ START_TEST(a_killed_writers_unfinished_tensors_are_lost_and_so_is_what_comes_of_
     bool waits_in_stream = _i % 2, kills_daemon = _i / 2;
     pid_t daemon = start_daemon_by_hand();
     join_without_starting_daemons();
-    pid_t writer = child_start(write_and_hang, "c");
+    pid_t writer = child_start(write_and_hang, (char[]){"c"});
     pid_t third = child_start(expect_loss, NULL);
     accel_channel *channel = channel_named("c", ACCEL_RECV);
     accel_channel *onward = channel_named("onward", ACCEL_SEND);
@@ -114,7 +114,7 @@ END_TEST
 START_TEST(a_result_of_two_unfinished_writers_is_lost_with_either)
 {
     need_simulator();
-    static char *const names[] = {"a", "b"};
+    static char names[][2] = {"a", "b"};
     pid_t writers[2];
     accel_use uses[3];
     for (int i = 0; i < 2; i++)
@@ -280,7 +280,7 @@ START_TEST(under_random_kills_each_result_is_right_or_lost)
     accel_channel *cue = channel_named("cue", ACCEL_SEND);
     accel_channel *pids = channel_with("pid", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
     for (int i = 0; i < WRITERS; i++)
-        child_start(write_on_cue, "c");
+        child_start(write_on_cue, (char[]){"c"});
     accel_channel *channel =
         channel_with("c", ACCEL_RECV, .capacity = 8, .flags = ACCEL_CHANNEL_KEEP_OPEN);
     assert_ok(accel_stream_set_waiting(current_stream(), (accel_waiting)_i));

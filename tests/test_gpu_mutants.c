@@ -39,11 +39,13 @@ static void send_unfinished(void *unused)
     (void)unused;
     accel_channel *channel = channel_named("c", ACCEL_SEND);
     accel_channel *cue = channel_named("cue", ACCEL_RECV);
+    sim->tolerate_races();
     sim->hold(NULL);
     require(accel_channel_give(channel, bytes_filled(current_stream(), BYTES, 1), 0) == ACCEL_OK);
     receive_number(cue);
     sim->release(NULL);
     finish_streams();
+    require((sim->races() > 0) == (mutation == NO_WAIT));
 }
 
 START_TEST(a_removed_wait_is_caught)
@@ -77,6 +79,7 @@ START_TEST(an_early_reuse_is_caught)
     sim->hold(accel_stream_handle(slow));
     bytes_copy(slow, copy, source);
     accel_tensor_release(source);
+    accel_tensor *other = bytes_new(test_device(), 1); /* takes over what still knows of the read */
     accel_tensor *next = bytes_new(test_device(), BYTES);
     mutation = NONE;
     bytes_fill(current_stream(), next, 2);
@@ -85,6 +88,7 @@ START_TEST(an_early_reuse_is_caught)
     ck_assert_int_eq(bytes_are(copy, 1), !_i);
     ck_assert_int_eq(sim->races() > 0, _i);
     accel_tensor_release(next);
+    accel_tensor_release(other);
     accel_tensor_release(copy);
     accel_stream_close(slow);
 }

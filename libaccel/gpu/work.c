@@ -19,17 +19,17 @@ static struct accel_shm_timeline *timeline_of(const accel_stream *stream)
     return timeline_at(&stream->device->context->region, stream->timeline);
 }
 
-accel_status gpu_fail_nested(void)
+accel_status gpu_check_not_working(void)
 {
-    return fail(ACCEL_FAILED_PRECONDITION,
-                "this thread is between accel_stream_begin and accel_stream_end");
+    if (unlikely(is_working))
+        return fail(ACCEL_FAILED_PRECONDITION,
+                    "this thread is between accel_stream_begin and accel_stream_end");
+    return ACCEL_OK;
 }
 
 accel_status gpu_begin_on(struct gpu_work *work, accel_stream *stream)
 {
-    if (unlikely(is_working))
-        return gpu_fail_nested();
-    if (gpu_enter(stream->gpu) != ACCEL_OK)
+    if (gpu_check_not_working() != ACCEL_OK || gpu_enter(stream->gpu) != ACCEL_OK)
         return error_status();
     deferred_throttle(stream->device->context);
     struct accel_shm_timeline *timeline = timeline_of(stream);

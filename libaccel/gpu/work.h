@@ -32,8 +32,8 @@ struct gpu_work {
 accel_status gpu_begin(struct gpu_work *work, const accel_device *device);
 accel_status gpu_begin_on(struct gpu_work *work, accel_stream *stream);
 
-/* FAILED_PRECONDITION, for what cannot be done while the thread has begun work. */
-COLD accel_status gpu_fail_nested(void);
+/* FAILED_PRECONDITION if this thread has begun work, which a wait might then be for. */
+accel_status gpu_check_not_working(void);
 
 /* A block that work uses, which is on the work's GPU, though perhaps in another context. */
 struct gpu_operand {

@@ -20,18 +20,20 @@ void *tensor_gpu_address(const accel_tensor *tensor)
     return as_pointer(gpu_address(tensor->device, tensor->data));
 }
 
+accel_status tensor_gpu_wait(const accel_tensor *tensor, int64_t deadline)
+{
+    if (gpu_check_not_working() != ACCEL_OK)
+        return error_status();
+    return record_wait(tensor_context(tensor), tensor->hold->record, deadline);
+}
+
 void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing)
 {
-    accel_context *context = tensor_context(tensor);
-    if (unlikely(callers_work)) { /* the wait might be for the very work that is open */
-        (void)gpu_fail_nested();
-        return NULL;
-    }
     void *address = tensor_gpu_address(tensor);
-    if (!address || record_wait(context, tensor->hold->record, NEVER) != ACCEL_OK)
+    if (!address || tensor_gpu_wait(tensor, NEVER) != ACCEL_OK)
         return NULL;
     if (for_writing)
-        hold_await_read(context, tensor->hold);
+        hold_await_read(tensor_context(tensor), tensor->hold);
     return address;
 }
 
@@ -90,8 +92,8 @@ accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_use *u
 {
     if (REPORT_IF_NULL(stream) || (count > 0 && REPORT_IF_NULL(uses)))
         return error_status();
-    if (callers_work)
-        return report(__func__, gpu_fail_nested());
+    if (report(__func__, gpu_check_not_working()) != ACCEL_OK)
+        return error_status();
     struct gpu_work *work = malloc(sizeof *work);
     accel_status status = work ? begin(work, stream, count, uses) : fail_no_memory();
     if (status == ACCEL_OK)

@@ -29,6 +29,9 @@ static inline CUdeviceptr gpu_write(struct gpu_work *work, const accel_tensor *t
 /* The same for a use that the caller orders itself. NULL on failure. */
 void *tensor_gpu_address(const accel_tensor *tensor);
 
+/* Waits on the host until the elements are ready. */
+accel_status tensor_gpu_wait(const accel_tensor *tensor, int64_t deadline);
+
 /* The first element's device pointer, once the elements are ready and, for writing, no stream of
  * this process reads them any more. NULL on failure. */
 void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing);

@@ -1,7 +1,7 @@
 /* What a caller can ask about a tensor and its memory. */
 #include <search.h>
 
-#include "domain/point.h"
+#include "base/clock.h"
 #include "memory/host.h"
 #include "shm/bell.h"
 #include "shm/segment.h"
@@ -79,9 +79,7 @@ static accel_status prefault_elements(const accel_tensor *tensor, int64_t deadli
 
 static accel_status wait_for_elements(const accel_tensor *tensor, int64_t deadline)
 {
-    if (!tensor_is_on_gpu(tensor))
-        return ACCEL_OK;
-    return record_wait(tensor_context(tensor), tensor->hold->record, deadline);
+    return tensor_is_on_gpu(tensor) ? tensor_gpu_wait(tensor, deadline) : ACCEL_OK;
 }
 
 static int compare_addresses(const void *a, const void *b)
