@@ -39,7 +39,7 @@ static inline accel_tensor *gpu_patterned(const accel_device *gpu, uint64_t seed
 {
     accel_tensor *source = patterned(seed, elements);
     accel_tensor *copy = accel_tensor_copy(source, gpu);
-    require(copy && accel_context_synchronize(context) == ACCEL_OK);
+    require(copy && accel_context_synchronize(context, ACCEL_FOREVER) == ACCEL_OK);
     accel_tensor_release(source);
     return copy;
 }

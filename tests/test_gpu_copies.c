@@ -54,8 +54,8 @@ END_TEST
 START_TEST(a_host_tensor_is_rewritten_in_place_only_after_its_upload)
 {
     need_simulator();
-    accel_tensor *buffer = _i ? accel_tensor_new_aliased(cpu, ACCEL_UINT8, SHAPE(BYTES))
-                              : bytes_new(cpu, BYTES);
+    accel_tensor *buffer =
+        _i ? accel_tensor_new_aliased(cpu, ACCEL_UINT8, SHAPE(BYTES)) : bytes_new(cpu, BYTES);
     void *address = memset(accel_tensor_mutable_data(buffer), 1, BYTES);
     accel_tensor_release(accel_tensor_copy(buffer, test_device()));
     sim->hold(NULL);
@@ -103,14 +103,15 @@ START_TEST(an_allocation_without_room_first_finishes_deferred_releases)
         accel_tensor_release(uploaded);
         accel_tensor_release(host);
     }
-    assert_null(accel_tensor_new(gpu, ACCEL_UINT8, SHAPE(32 << 20)), ACCEL_RESOURCE_EXHAUSTED, "GPU");
+    assert_null(accel_tensor_new(gpu, ACCEL_UINT8, SHAPE(32 << 20)), ACCEL_RESOURCE_EXHAUSTED,
+                "GPU");
     accel_context_close(small);
 }
 END_TEST
 
 static const char *const limitations[][2] = {
     {"CUSIM_SEED", "1"},
-    {"CUSIM_ATTRIBUTES", "99=0"},    /* no registration, and so no timeline that a GPU can write */
+    {"CUSIM_PIN_LIMIT_KIB", "4"},    /* no registration, and so no timeline that a GPU can write */
     {"CUSIM_PIN_LIMIT_KIB", "2048"}, /* room for the timelines alone */
     {"CUSIM_DRAINING", "1"},
 };
@@ -148,7 +149,8 @@ START_TEST(plain_memory_is_free_again_on_return)
     void *data = accel_tensor_mutable_data(plain);
     if (sim)
         sim->hold(NULL);
-    accel_tensor *uploaded = accel_tensor_from_data(test_device(), ACCEL_UINT64, SHAPE(WORDS), data);
+    accel_tensor *uploaded =
+        accel_tensor_from_data(test_device(), ACCEL_UINT64, SHAPE(WORDS), data);
     memset(data, 0, sizeof(uint64_t[WORDS]));
     if (sim)
         sim->release(NULL);
@@ -171,7 +173,7 @@ START_TEST(a_failure_of_any_driver_call_leaves_the_gpu_usable)
     sim->delay(500, 500);
     int failures = 0;
     for (size_t trial = 0; trial < 4 * sizeof calls / sizeof *calls; trial++) {
-        (sim->fail)(calls[trial / 4], 1 + trial % 4, INVALID_VALUE);
+        sim->fail_call(calls[trial / 4], 1 + trial % 4, INVALID_VALUE);
         accel_stream *side = accel_stream_open(test_device(), NULL);
         accel_stream_select(side);
         accel_tensor *tensor = number(test_device(), (int64_t)trial);
@@ -181,7 +183,7 @@ START_TEST(a_failure_of_any_driver_call_leaves_the_gpu_usable)
         bool has_failed = accel_tensor_to_data(copy, &value, sizeof value) != ACCEL_OK;
         ck_assert_int_eq(value, has_failed ? -1 : (int64_t)trial);
         failures += has_failed;
-        (sim->fail)(calls[trial / 4], 0, 0);
+        sim->fail_call(calls[trial / 4], 0, 0);
         accel_tensor_release(copy);
         accel_tensor_release(tensor);
         accel_stream_close(side);

@@ -229,7 +229,7 @@ static void fault_and_stay(void *unused)
     sim->fault(accel_stream_handle(stream));
     bytes_fill(stream, tensor, UNFINISHED);
     sim->release(NULL);
-    require(accel_stream_synchronize(stream) == ACCEL_DATA_LOSS);
+    require(accel_stream_synchronize(stream, ACCEL_FOREVER) == ACCEL_DATA_LOSS);
     require(accel_stream_begin(stream, 0, NULL) == ACCEL_UNAVAILABLE);
     give(channel, tensor);
     sleep_until_killed();
@@ -303,8 +303,9 @@ START_TEST(under_random_kills_each_result_is_right_or_lost)
             bool is_gone = !results[count] || is_lost(results[count]);
             lost += is_gone;
             right += !is_gone;
-            ck_assert(is_gone || bytes_are(results[count],
-                                           (unsigned char)(BYTES - accel_tensor_elements(results[count]))));
+            ck_assert(is_gone ||
+                      bytes_are(results[count],
+                                (unsigned char)(BYTES - accel_tensor_elements(results[count]))));
             accel_tensor_release(results[count]);
         }
     }

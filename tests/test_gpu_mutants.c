@@ -83,7 +83,7 @@ START_TEST(an_early_reuse_is_caught)
     accel_tensor *next = bytes_new(test_device(), BYTES);
     mutation = NONE;
     bytes_fill(current_stream(), next, 2);
-    assert_ok(accel_stream_synchronize(current_stream()));
+    assert_ok(accel_stream_synchronize(current_stream(), ACCEL_FOREVER));
     sim->release(NULL);
     ck_assert_int_eq(bytes_are(copy, 1), !_i);
     ck_assert_int_eq(sim->races() > 0, _i);

@@ -72,7 +72,8 @@ static void send_unfinished(void *unused)
 /* Each message is released while its copy is queued, and the copies are looked at only later. */
 START_TEST(a_tensor_sent_before_it_is_finished_arrives_with_its_final_values)
 {
-    static const char *const modes[] = {"CUSIM_SEED", "CUSIM_SEED", "CUSIM_SERIAL", "CUSIM_DRAINING"};
+    static const char *const modes[] = {"CUSIM_SEED", "CUSIM_SEED", "CUSIM_SERIAL",
+                                        "CUSIM_DRAINING"};
     setenv(modes[_i], "1", 1);
     pid_t sender = child_start(send_unfinished, NULL);
     accel_channel *channel = channel_with("c", ACCEL_RECV, .capacity = CAPACITY);
@@ -107,6 +108,8 @@ START_TEST(an_unfinished_tensor_can_be_given_and_is_then_written_in_place)
     const void *address = address_on(stream, tensor);
     bytes_fill(stream, tensor, 2);
     assert_fails(accel_tensor_wait(tensor, MILLISECONDS), ACCEL_TIMED_OUT, "not yet finished");
+    assert_fails(accel_stream_synchronize(stream, 0), ACCEL_TIMED_OUT, "not yet finished");
+    assert_fails(accel_context_synchronize(context, 0), ACCEL_TIMED_OUT, "not yet finished");
     accel_tensor *list = accel_variant_list(context, 1, &tensor);
     assert_fails(accel_tensor_wait(list, 0), ACCEL_TIMED_OUT, "not yet finished");
     accel_tensor_release(list);
@@ -260,7 +263,7 @@ static void hold_only_what_was_inherited(void *tensor)
     require(!accel_tensor_copy(tensor, cpu) && accel_last_status() == ACCEL_UNAVAILABLE);
     require(accel_tensor_wait(tensor, PATIENCE) == ACCEL_OK);
     accel_tensor_release(tensor);
-    require(accel_context_synchronize(context) == ACCEL_OK);
+    require(accel_context_synchronize(context, ACCEL_FOREVER) == ACCEL_OK);
     sleep_until_killed();
 }
 
@@ -291,7 +294,8 @@ START_TEST(bad_calls_are_refused_by_name)
     assert_fails(accel_stream_set_waiting(stream, (accel_waiting)7), bad, "unknown waiting 7");
     assert_fails(accel_stream_begin(stream, 1, NULL), bad, "uses is NULL");
     assert_fails(accel_stream_begin(stream, 1, &(accel_use){0}), bad, "tensor is NULL");
-    assert_fails(accel_stream_begin(stream, 1, &(accel_use){.tensor = on_host}), bad, "is on GPU:0");
+    assert_fails(accel_stream_begin(stream, 1, &(accel_use){.tensor = on_host}), bad,
+                 "is on GPU:0");
     assert_fails(accel_stream_end(stream), early, "has not called");
     assert_fails(accel_tensor_wait(tensor, -2), bad, "timeout is -2");
     assert_fails(accel_tensor_to_data(tensor, &(int32_t){0}, 4), bad, "8 bytes, not 4");

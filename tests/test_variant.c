@@ -37,7 +37,8 @@ START_TEST(a_dict_keeps_its_order_and_any_key)
     accel_scope *scope = accel_scope_begin();
     accel_tensor *dict = accel_variant_dict(
         context, 5, keys,
-        ITEMS(number(test_device(), 0), number(test_device(), 1), number(test_device(), 2), number(test_device(), 3), number(test_device(), 4)));
+        ITEMS(number(test_device(), 0), number(test_device(), 1), number(test_device(), 2),
+              number(test_device(), 3), number(test_device(), 4)));
     ck_assert(accel_variant_is_dict(dict));
     for (size_t i = 0; i < 5; i++) {
         ck_assert_str_eq(accel_variant_key(dict, i), keys[i]);
@@ -54,7 +55,8 @@ START_TEST(setting_an_item_copies_no_payload_and_changes_no_other_holder)
 {
     accel_scope *scope = accel_scope_begin();
     accel_tensor *big = accel_tensor_zeros(test_device(), ACCEL_UINT8, SHAPE(1 << 20));
-    accel_tensor *old = accel_variant_dict(context, 2, KEYS("w", "b"), ITEMS(big, number(test_device(), 1)));
+    accel_tensor *old =
+        accel_variant_dict(context, 2, KEYS("w", "b"), ITEMS(big, number(test_device(), 1)));
     accel_tensor *new = accel_tensor_share(old);
     uint64_t before = device_bytes_used();
     assert_ok(accel_variant_set(new, "b", number(test_device(), 2)));

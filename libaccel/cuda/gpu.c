@@ -110,7 +110,7 @@ accel_status gpu_open_first(struct gpu *gpu)
     return status;
 }
 
-accel_status gpu_nearest_node(const struct gpu *gpu, size_t *position)
+static accel_status find_nearest_node(const struct gpu *gpu, size_t *position)
 {
     char bus_id[32] = "";
     if (cuda_is_inherited)
@@ -126,4 +126,15 @@ accel_status gpu_nearest_node(const struct gpu *gpu, size_t *position)
         if ((int)topology_node_number(i) == node)
             *position = i;
     return ACCEL_OK;
+}
+
+/* Finding it reads the whole PCI tree, and each staged copy asks. */
+accel_status gpu_nearest_node(struct gpu *gpu, size_t *position)
+{
+    size_t known = atomic_load_explicit(&gpu->nearest_plus_one, memory_order_relaxed);
+    *position = known - 1;
+    accel_status status = known ? ACCEL_OK : find_nearest_node(gpu, position);
+    if (status == ACCEL_OK && !known)
+        atomic_store_explicit(&gpu->nearest_plus_one, *position + 1, memory_order_relaxed);
+    return status;
 }

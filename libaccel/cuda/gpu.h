@@ -12,6 +12,7 @@ struct gpu {
     int ordinal;
     CUdevice device;
     struct accel_shm_uuid uuid;
+    _Atomic size_t nearest_plus_one; /* 0 until it is known; all find the same, so relaxed */
     /* Stored with release once the fields below are set; pairs with the load in gpu_open(). */
     atomic_bool is_open;
     CUcontext context;
@@ -48,7 +49,7 @@ static inline void gpu_leave(void)
 }
 
 /* The position of the NUMA node that is nearest to the GPU. */
-accel_status gpu_nearest_node(const struct gpu *gpu, size_t *position);
+accel_status gpu_nearest_node(struct gpu *gpu, size_t *position);
 
 /* What accel asks of cuMemCreate. */
 static inline CUmemAllocationProp gpu_memory_kind(const struct gpu *gpu)

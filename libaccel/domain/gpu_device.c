@@ -133,7 +133,7 @@ const accel_device *device_nearest(const accel_device *device)
 {
     if (!device_is_gpu(device))
         return device;
-    const struct gpu *gpu = device_gpu(device);
+    struct gpu *gpu = device_gpu(device);
     size_t position = 0;
     if (!gpu || gpu_nearest_node(gpu, &position) != ACCEL_OK)
         return NULL;

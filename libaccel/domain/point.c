@@ -59,7 +59,7 @@ accel_status point_wait(accel_context *context, uint64_t point, int64_t deadline
     if (likely(state == POINT_PASSED))
         return ACCEL_OK;
     if (state == POINT_PENDING)
-        return fail(ACCEL_TIMED_OUT, "the GPU has not yet finished the tensor");
+        return fail(ACCEL_TIMED_OUT, "the GPU has not yet finished the work");
     uint64_t owner = atomic_load(&timeline_at(&context->region, point_timeline(point))->owner);
     return fail(ACCEL_DATA_LOSS,
                 "GPU work that the elements depend on never finished: the process that queued it "

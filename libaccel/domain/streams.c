@@ -12,34 +12,34 @@ THREAD_LOCAL accel_stream *stream_selected;
 static pthread_mutex_t making_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The acquire load pairs with the store in add_stream(). */
-#define FOR_EACH_STREAM(stream, context)                                                           \
-    for (accel_stream *stream = atomic_load_explicit(&(context)->streams, memory_order_acquire);   \
-         (stream); (stream) = (stream)->next)
-
-uint64_t streams_await(accel_context *context)
+static accel_stream *first_stream(const accel_context *context)
 {
-    uint64_t lost = 0;
-    if (cuda_is_inherited)
-        return 0;
-    FOR_EACH_STREAM(stream, context)
-    {
-        uint64_t end = timeline_end(&context->region, stream->timeline);
-        if (point_await(context, end, NEVER) == POINT_LOST)
-            lost = end;
-    }
-    return lost;
+    return atomic_load_explicit(&context->streams, memory_order_acquire);
 }
 
-static void await_context(accel_context *context)
+uint64_t streams_await_until(accel_context *context, int64_t deadline)
 {
-    streams_await(context);
+    uint64_t unfinished = 0;
+    if (cuda_is_inherited)
+        return 0;
+    for (accel_stream *stream = first_stream(context); stream; stream = stream->next) {
+        uint64_t end = timeline_end(&context->region, stream->timeline);
+        if (point_await(context, end, deadline) != POINT_PASSED)
+            unfinished = end;
+    }
+    return unfinished;
+}
+
+void streams_await(accel_context *context)
+{
+    streams_await_until(context, NEVER);
 }
 
 /* Registered after the driver has been loaded, and so run before it shuts down. */
 static void await_at_exit(void)
 {
     if (!cuda_is_inherited)
-        fork_visit_contexts(await_context);
+        fork_visit_contexts(streams_await);
 }
 
 static accel_status prepare_for_streams(accel_context *context)
@@ -90,8 +90,7 @@ static accel_stream *add_stream(const accel_device *device, const struct gpu *gp
 static accel_stream *find_spare(const accel_device *device)
 {
     const struct region *region = &device->context->region;
-    FOR_EACH_STREAM(stream, device->context)
-    {
+    for (accel_stream *stream = first_stream(device->context); stream; stream = stream->next) {
         pthread_mutex_lock(&stream->handle_lock);
         bool is_closed = !stream->handle;
         pthread_mutex_unlock(&stream->handle_lock);
@@ -171,9 +170,9 @@ void stream_close(accel_stream *stream)
 
 accel_stream *streams_find(const accel_context *context, uint32_t timeline)
 {
-    FOR_EACH_STREAM(stream, context)
-    if (stream->timeline == timeline)
-        return stream;
+    for (accel_stream *stream = first_stream(context); stream; stream = stream->next)
+        if (stream->timeline == timeline)
+            return stream;
     return NULL;
 }
 
@@ -201,8 +200,7 @@ static bool has_faulted(const accel_stream *stream)
 
 void streams_probe(accel_context *context)
 {
-    FOR_EACH_STREAM(stream, context)
-    {
+    for (accel_stream *stream = first_stream(context); stream; stream = stream->next) {
         struct accel_shm_timeline *timeline = timeline_at(&context->region, stream->timeline);
         uint64_t completed = atomic_load(&timeline->completed);
         bool has_stalled =

@@ -64,8 +64,10 @@ accel_stream *streams_find(const accel_context *context, uint32_t timeline);
 /* With the GPU's context current: makes `waiter` wait for all that is queued on `stream`. */
 accel_status stream_order_before(accel_stream *stream, CUstream waiter);
 
-/* Waits for all that the context's streams have queued. Returns a point that was lost, or 0. */
-uint64_t streams_await(accel_context *context);
+/* Waits for all that the context's streams have queued. The second returns a point that has not
+ * passed, or 0. */
+void streams_await(accel_context *context);
+uint64_t streams_await_until(accel_context *context, int64_t deadline);
 
 /* Fails the timelines that have stopped because of a fault. */
 void streams_probe(accel_context *context);

@@ -1,6 +1,7 @@
 /* The public face of streams. */
 #include "domain/point.h"
 #include "domain/streams.h"
+#include "shm/bell.h"
 
 static accel_status check_gpu(const accel_device *device)
 {
@@ -74,24 +75,25 @@ accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waitin
     return ACCEL_OK;
 }
 
-accel_status accel_stream_synchronize(accel_stream *stream)
+accel_status accel_stream_synchronize(accel_stream *stream, int64_t timeout_ns)
 {
-    if (REPORT_IF_NULL(stream))
+    if (REPORT_IF_NULL(stream) || report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
         return error_status();
     if (cuda_is_inherited)
         return report(__func__, cuda_fail_inherited());
     accel_context *context = stream->device->context;
-    accel_status status =
-        point_wait(context, timeline_end(&context->region, stream->timeline), NEVER);
+    accel_status status = point_wait(context, timeline_end(&context->region, stream->timeline),
+                                     clock_after(clock_now(), timeout_ns));
     deferred_collect(context);
     return report(__func__, status);
 }
 
-accel_status accel_context_synchronize(accel_context *context)
+accel_status accel_context_synchronize(accel_context *context, int64_t timeout_ns)
 {
-    if (REPORT_IF_NULL(context))
+    if (REPORT_IF_NULL(context) || report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
         return error_status();
-    uint64_t lost = streams_await(context);
+    int64_t deadline = clock_after(clock_now(), timeout_ns);
+    accel_status status = point_wait(context, streams_await_until(context, deadline), deadline);
     deferred_collect(context);
-    return report(__func__, point_wait(context, lost, NEVER));
+    return report(__func__, status);
 }

@@ -259,7 +259,8 @@ static void give(void)
 /* On a GPU, the copy is still running when it is given, and still reads what is released. */
 static void give_copy(void)
 {
-    require(accel_channel_give(stage.queue, accel_tensor_copy(operand.tensor, NULL), 0) == ACCEL_OK);
+    require(accel_channel_give(stage.queue, accel_tensor_copy(operand.tensor, NULL), 0) ==
+            ACCEL_OK);
     release();
 }
 
@@ -478,11 +479,14 @@ void operation_run(void *operation)
 #define GROWING OPERATION(use_up_quota, allocate_segment, fill_result)
 
 const struct scenario scenarios[] = {
-    {"allocate", OPERATION(hold_payload, allocate, fill_result), .needs_repair = true, .runs_on_gpu = true},
+    {"allocate", OPERATION(hold_payload, allocate, fill_result), .needs_repair = true,
+     .runs_on_gpu = true},
     {"view", OPERATION(hold_value, view, expect_same), .needs_repair = false},
     {"share", OPERATION(hold_value, share, expect_same), .needs_repair = false},
-    {"copy on write", OPERATION(hold_value, copy_on_write), .needs_repair = true, .runs_on_gpu = true},
-    {"release, last holder", OPERATION(hold_payload, release), .needs_repair = true, .runs_on_gpu = true},
+    {"copy on write", OPERATION(hold_value, copy_on_write), .needs_repair = true,
+     .runs_on_gpu = true},
+    {"release, last holder", OPERATION(hold_payload, release), .needs_repair = true,
+     .runs_on_gpu = true},
     {"release, shared", OPERATION(hold_value, release), .needs_repair = true, .runs_on_gpu = true},
     {"send", SENDING(hold_message, send, ), .needs_repair = true, .runs_on_gpu = true},
     {"send, overtaken", SENDING(hold_message, send, .is_overtaken = true), .needs_repair = true},
@@ -491,7 +495,8 @@ const struct scenario scenarios[] = {
     {"give a view", SENDING(hold_view_message, give, ), .needs_repair = true, .runs_on_gpu = true},
     {"give a view, overtaken", SENDING(hold_view_message, give, .is_overtaken = true),
      .needs_repair = true},
-    {"give a copy", OPERATION(hold_message, give_copy, .may_lose = 1), .needs_repair = true, .runs_on_gpu = true},
+    {"give a copy", OPERATION(hold_message, give_copy, .may_lose = 1), .needs_repair = true,
+     .runs_on_gpu = true},
     {"send, dropping the oldest", OPERATION(fill_latest, send_latest, .may_lose = 2),
      .needs_repair = true, .runs_on_gpu = true},
     {"send to a sleeper", WAKING(LISTENER_SLEEPS), .needs_repair = true},
@@ -506,8 +511,10 @@ const struct scenario scenarios[] = {
      .needs_repair = true, .runs_on_gpu = true},
     {"take a variant's items", OPERATION(hold_variant, take_items, expect_tail),
      .needs_repair = true},
-    {"tear a variant down", OPERATION(hold_variant, release), .needs_repair = true, .runs_on_gpu = true},
-    {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true, .runs_on_gpu = true},
+    {"tear a variant down", OPERATION(hold_variant, release), .needs_repair = true,
+     .runs_on_gpu = true},
+    {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true,
+     .runs_on_gpu = true},
     {"assign", OPERATION(hold_next_value, assign), .needs_repair = true, .runs_on_gpu = true},
     {"assign over a variant", REPLACING, .needs_repair = true},
     {"update a variable", OPERATION(hold_ones, update), .needs_repair = true},

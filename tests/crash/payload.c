@@ -24,7 +24,8 @@ static void write_words(uint64_t *data, uint64_t id, int64_t words)
 void payload_fill(accel_tensor *vector, uint64_t id)
 {
     int64_t words = accel_tensor_elements(vector);
-    uint64_t *data = on_gpu ? calloc((size_t)words, sizeof *data) : accel_tensor_mutable_data(vector);
+    uint64_t *data =
+        on_gpu ? calloc((size_t)words, sizeof *data) : accel_tensor_mutable_data(vector);
     write_words(data, id, words);
     if (on_gpu) {
         set_elements(vector, data, (size_t)words * sizeof *data);

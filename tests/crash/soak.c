@@ -97,7 +97,8 @@ static bool has_members(uint64_t members)
 
 static void require_nothing_left(void)
 {
-    await(domain_usage().tensors == 0 && domain_usage().bytes_used + domain_usage().gpu_bytes_used == 0);
+    await(domain_usage().tensors == 0 &&
+          domain_usage().bytes_used + domain_usage().gpu_bytes_used == 0);
     require(domain_usage().channels == 0 && domain_usage().variables == 0);
     require(domain_check_counts() == 0);
     await(domain_usage().bytes_reserved + domain_usage().gpu_bytes_reserved == 0);

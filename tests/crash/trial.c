@@ -44,7 +44,8 @@ static void start_member(struct trial *trial, struct series *series)
     stage_open();
     mark_arm(MARK_OPERATION);
     void *operation = (void *)series->scenario->operation;
-    trial->member = on_gpu ? nursery_start(run_unrelated, operation) : child_start(operation_run, operation);
+    trial->member =
+        on_gpu ? nursery_start(run_unrelated, operation) : child_start(operation_run, operation);
     tracee_catch(&trial->victim);
     if (series->scenario->operation->listener)
         listener_start(series->scenario->operation->listener);
@@ -97,7 +98,8 @@ static bool is_at_baseline(const struct trial *trial)
     finish_streams();
     struct accel_msg_stats now = domain_usage();
     return now.tensors == trial->baseline.tensors && now.bytes_used == trial->baseline.bytes_used &&
-           now.gpu_bytes_used == trial->baseline.gpu_bytes_used && now.channels + now.variables == 0;
+           now.gpu_bytes_used == trial->baseline.gpu_bytes_used &&
+           now.channels + now.variables == 0;
 }
 
 static void check_deliveries(const struct trial *trial, uint64_t dropped)

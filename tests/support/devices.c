@@ -47,7 +47,7 @@ const accel_device *test_device(void)
 
 void finish_streams(void)
 {
-    require(accel_context_synchronize(context) == ACCEL_OK);
+    require(accel_context_synchronize(context, ACCEL_FOREVER) == ACCEL_OK);
 }
 
 accel_domain_stats settled_stats(void)
@@ -148,7 +148,8 @@ static accel_stream *enter(const accel_device *gpu)
 
 static void leave_and_wait(accel_stream *stream)
 {
-    require(accel_stream_end(stream) == ACCEL_OK && accel_stream_synchronize(stream) == ACCEL_OK);
+    require(accel_stream_end(stream) == ACCEL_OK &&
+            accel_stream_synchronize(stream, ACCEL_FOREVER) == ACCEL_OK);
 }
 
 void peek(const accel_device *place, void *to, const void *address, size_t bytes)

@@ -35,13 +35,15 @@ accel_tensor *bytes_filled(accel_stream *stream, int64_t count, unsigned char by
 bool bytes_are(const accel_tensor *vector, unsigned char byte)
 {
     const unsigned char *data = elements_of(vector);
-    return data[0] == byte && memcmp(data, data + 1, (size_t)accel_tensor_elements(vector) - 1) == 0;
+    return data[0] == byte &&
+           memcmp(data, data + 1, (size_t)accel_tensor_elements(vector) - 1) == 0;
 }
 
 const void *address_on(accel_stream *stream, accel_tensor *tensor)
 {
     accel_use use = {tensor, .writes = false};
-    require(accel_stream_begin(stream, 1, &use) == ACCEL_OK && accel_stream_end(stream) == ACCEL_OK);
+    require(accel_stream_begin(stream, 1, &use) == ACCEL_OK &&
+            accel_stream_end(stream) == ACCEL_OK);
     return use.data;
 }
 

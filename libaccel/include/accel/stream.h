@@ -45,12 +45,13 @@ typedef enum accel_waiting {
 
 accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waiting);
 
-/* Waits for all that accel has queued, or been told of, on the stream. DATA_LOSS after a fault. */
-accel_status accel_stream_synchronize(accel_stream *stream);
+/* Waits for all that accel has queued, or been told of, on the stream. Errors: TIMED_OUT;
+ * DATA_LOSS after a fault. */
+accel_status accel_stream_synchronize(accel_stream *stream, int64_t timeout_ns);
 
 /* The same for all the context's streams. exit() and accel_context_close() do it themselves, but a
  * process that ends by _exit() or exec must call it, or its unfinished tensors are lost. */
-accel_status accel_context_synchronize(accel_context *context);
+accel_status accel_context_synchronize(accel_context *context, int64_t timeout_ns);
 
 /* One tensor that the caller's own kernels or copies use. */
 typedef struct accel_use {
