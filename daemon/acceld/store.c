@@ -136,7 +136,9 @@ accel_status store_add_entry(struct store *store, enum accel_shm_table table, ui
         if (store->is_starved)
             return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's tables cannot grow: %s is used up",
                         headroom.limit);
-        store->unchecked_bytes = 0;
+        /* Members' handles take several times what their records do, so near a limit it looks
+         * again sooner. */
+        store->unchecked_bytes = MIB - min_u64(headroom.bytes / 16, MIB);
     }
     store->unchecked_bytes += entry_bytes;
     accel_status status =

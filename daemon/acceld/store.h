@@ -16,7 +16,7 @@ struct store {
     uint64_t id;
     uint64_t quota_bytes;
     uint64_t extent[ACCEL_SHM_TABLES];
-    uint64_t unchecked_bytes; /* of tables, allocated since headroom was last checked */
+    uint64_t unchecked_bytes; /* grows with the tables; at 1 MiB, headroom is checked again */
     bool is_starved;          /* the latest check found none */
 };
 
