@@ -3,6 +3,8 @@
 #ifndef TESTS_SIM_PROTOCOL_H
 #define TESTS_SIM_PROTOCOL_H
 
+#include "tests/sim/parameters.h"
+
 #include <library_types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,7 +22,6 @@ enum {
     MAX_GPUS = 4,
     MAX_STREAMS = 2048,
     ALL_STREAMS = MAX_STREAMS,
-    MAX_PARAMETERS = 64,
     MAX_PAYLOAD = 4096,
     MAX_BLOCK_THREADS = 1024,
     MAX_SHARED_BYTES = 48 << 10,
@@ -117,13 +118,6 @@ struct message {
         struct launch launch;
         struct gemm gemm;
     };
-};
-
-struct parameters {
-    uint32_t count;
-    struct {
-        uint16_t offset, bytes;
-    } each[MAX_PARAMETERS];
 };
 
 struct answer {

@@ -2,7 +2,10 @@
 #ifndef TESTS_SIM_EXECUTOR_GRID_H
 #define TESTS_SIM_EXECUTOR_GRID_H
 
-#include "tests/sim/protocol.h"
+#include "tests/sim/parameters.h"
+
+#include <stdbool.h>
+#include <stddef.h>
 
 /* Every kernel has one of these in the section cusim_kernels. */
 struct cusim_kernel {

@@ -52,7 +52,7 @@ START_TEST(lanes_meet_by_mask_and_without_those_that_left)
         OK(cuMemcpyDtoHAsync(results, memory, sizeof results, stream));
         for (uint32_t lane = 0; lane < 20; lane++) {
             uint32_t expected[] = {0xaaaaa, lane ^ 1, lane % 4 ? lane - 1 : lane, 7, 19 - lane};
-            ck_assert_mem_eq(results[lane], expected, sizeof expected);
+            require(memcmp(results[lane], expected, sizeof expected) == 0);
         }
     }
 }
