@@ -48,7 +48,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 # The kernels' inner loops are compiled once for each instruction set; see libaccel/rules.mk.
 ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.o,%.$(isa).o,$(call objects,libaccel/kernels/isa/*.c)))
-LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c)) $(ISA_OBJECTS)
+LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c) libaccel/kernels/cuda/*.c) \
+	$(ISA_OBJECTS)
 DAEMON_OBJECTS := $(call objects,daemon/acceld/*.c $(DAEMON_LAYERS:%=libaccel/%/*.c))
 # accelctl has the library built in, since it uses its internals, and must run wherever it is copied.
 CONTROL_OBJECTS := $(call objects,daemon/accelctl/*.c) $(LIBRARY_OBJECTS)

@@ -17,7 +17,8 @@ struct accel_device {
     _Atomic(struct gpu *) gpu;
     /* NULL until it is needed. Its release store pairs with stream_find_current(). */
     _Atomic(struct accel_stream *) default_stream;
-    char name[44]; /* see device_name() */
+    _Atomic(struct accel_stream *) side_stream; /* likewise, with stream_on_the_side() */
+    char name[44];                              /* see device_name() */
     char uuid[44];
 };
 

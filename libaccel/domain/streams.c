@@ -151,6 +151,18 @@ accel_stream *stream_open(const accel_device *device, CUstream handle)
     return open_stream(device, false, handle);
 }
 
+accel_stream *stream_on_the_side(const accel_device *device)
+{
+    _Atomic(accel_stream *) *place = &((accel_device *)device)->side_stream;
+    accel_stream *side = atomic_load(place);
+    accel_stream *fresh = side ? NULL : stream_open(device, NULL);
+    if (fresh && atomic_compare_exchange_strong(place, &side, fresh))
+        return fresh;
+    if (fresh)
+        stream_close(fresh);
+    return side;
+}
+
 void stream_close(accel_stream *stream)
 {
     accel_context *context = stream->device->context;

@@ -58,6 +58,10 @@ accel_stream *stream_current(const accel_device *device);
 accel_stream *stream_open(const accel_device *device, CUstream handle);
 void stream_close(accel_stream *stream);
 
+/* A stream that the context's threads share for short reads of finished tensors. NULL on failure.
+ */
+accel_stream *stream_on_the_side(const accel_device *device);
+
 /* The context's stream that has that timeline, or NULL. */
 accel_stream *streams_find(const accel_context *context, uint32_t timeline);
 

@@ -102,6 +102,14 @@ void convert(accel_tensor *out, const accel_tensor *x)
     convert_arrays(out->device, arrays);
 }
 
+void convert_part(accel_tensor *out, const struct array *part, const accel_tensor *x)
+{
+    struct array arrays[2];
+    arrays[0] = *part;
+    array_init(&arrays[1], x);
+    convert_arrays(out->device, arrays);
+}
+
 accel_tensor *convert_dense(const accel_tensor *x, accel_dtype dtype)
 {
     if (x->contiguous && x->dtype == dtype)

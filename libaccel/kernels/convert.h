@@ -16,8 +16,12 @@ struct run {
 /* On the calling thread, which may be a pool's. */
 void convert_run(struct run out, struct run x, int64_t count);
 
-/* Both have any strides, and `x` broadcasts to the shape of `out`. */
+/* Both have any strides, and `x` broadcasts to the shape of `out`. A dense `out` may instead
+ * have any shape with as many elements. */
 void convert(accel_tensor *out, const accel_tensor *x);
+
+/* The same into a part of `out`, which has the shape of `x`. */
+void convert_part(accel_tensor *out, const struct array *part, const accel_tensor *x);
 
 /* The same from arrays[1] to arrays[0]. */
 void convert_arrays(const accel_device *device, const struct array *arrays);

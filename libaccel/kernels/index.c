@@ -8,7 +8,22 @@
 #include "kernels/map.h"
 #include "kernels/parallel.h"
 #include "kernels/tiles.h"
+#include "tensor/copy.h"
+#include "tensor/gpu.h"
 #include "tensor/shape.h"
+
+static NOINLINE accel_status fetch(int64_t *values, const accel_tensor *indices)
+{
+    if (tensor_store_early(indices, values) != ACCEL_OK)
+        return error_status();
+    /* From the end, so that widening overwrites none that has yet to be read. */
+    for (int64_t i = indices->elements - 1; indices->dtype == ACCEL_INT32 && i >= 0; i--) {
+        int32_t narrow;
+        memcpy(&narrow, (const char *)values + i * (int64_t)sizeof narrow, sizeof narrow);
+        values[i] = narrow;
+    }
+    return ACCEL_OK;
+}
 
 accel_status index_list_read(struct index_list *list, const accel_tensor *indices,
                              const accel_tensor *indexed, int axis)
@@ -18,7 +33,12 @@ accel_status index_list_read(struct index_list *list, const accel_tensor *indice
         count <= ARRAY_LENGTH(list->few) ? list->few : reallocarray(NULL, count, sizeof(int64_t));
     if (!list->values)
         return fail_no_memory();
-    convert_out(list->values, ACCEL_INT64, indices);
+    if (likely(!tensor_is_on_gpu(indices))) {
+        convert_out(list->values, ACCEL_INT64, indices);
+    } else if (fetch(list->values, indices) != ACCEL_OK) {
+        index_list_free(list);
+        return error_status();
+    }
     for (size_t i = 0; i < count; i++) {
         const int64_t index = list->values[i];
         if (unlikely(index < 0 || index >= indexed->shape[axis])) {

@@ -118,12 +118,6 @@ static bool suits_bundles(const struct lane_job *job)
     return job->stages[0].step >= BUNDLE;
 }
 
-static bool has_one_per_lane(enum lane_function function, int operand)
-{
-    return (function == LANE_CROSS_ENTROPY && operand == 0) ||
-           (function == LANE_CROSS_ENTROPY_GRADIENT && operand == 2);
-}
-
 /* Makes the operand the job's i-th, and `array` the first elements of its lanes. */
 static void add_operand(struct lane_job *job, int i, struct array *array, const struct lanes *lanes,
                         int operand)
@@ -135,7 +129,7 @@ static void add_operand(struct lane_job *job, int i, struct array *array, const 
     array_init(array, tensor);
     job->operand[i] = operand;
     job->length[i] = 1;
-    if (!has_one_per_lane(lanes->function, operand)) {
+    if (!lane_has_one_element(lanes->function, operand)) {
         const int axis = lanes->axis - (lanes->operands[1]->ndim - tensor->ndim);
         job->length[i] = job->lane.count;
         stage->step = job->lane.count > 1 ? array->strides[axis] : 1;

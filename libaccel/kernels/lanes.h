@@ -3,26 +3,9 @@
 #define ACCEL_KERNELS_LANES_H
 
 #include "kernels/dtypes.h"
+#include "kernels/functions.h"
 #include "kernels/isa.h"
 #include "kernels/walk.h"
-
-/* The operands follow each name, with the output first. g is the gradient of the function's output
- * y. A weight or bias may be NULL. Those in brackets have one element for each lane. */
-enum lane_function {
-    LANE_SOFTMAX,                /* y, x, which may be the same */
-    LANE_LOG_SOFTMAX,            /* y, x */
-    LANE_SOFTMAX_GRADIENT,       /* dx, g, y */
-    LANE_CROSS_ENTROPY,          /* (y), x */
-    LANE_CROSS_ENTROPY_GRADIENT, /* dx, x, (g) */
-    LANE_NORM,                   /* y, x, weight, bias */
-    LANE_NORM_GRADIENT,          /* dx, x, g, weight */
-    LANE_LIMIT
-};
-
-struct norm {
-    double epsilon;
-    bool centres; /* layer norm does, and RMS norm does not */
-};
 
 struct lanes {
     enum lane_function function;
@@ -32,6 +15,12 @@ struct lanes {
     struct norm norm;
     const accel_tensor *labels; /* for cross-entropy */
 };
+
+static inline bool lane_has_one_element(enum lane_function function, int operand)
+{
+    return (function == LANE_CROSS_ENTROPY && operand == 0) ||
+           (function == LANE_CROSS_ENTROPY_GRADIENT && operand == 2);
+}
 
 /* INVALID_ARGUMENT for a label out of range; otherwise fails only for want of memory. */
 accel_status lanes_run(const struct lanes *lanes);

@@ -121,4 +121,28 @@ static ALWAYS_INLINE float round_to_odd(double value)
     return float_from_bits(truncated | ((double)nearest != value));
 }
 
+/* Clears the 11 bits that float64 might not hold, and sets the next if any of them was set. */
+static ALWAYS_INLINE uint64_t make_odd(uint64_t x)
+{
+    const uint64_t low = 0x7ff;
+    return (x | ((x & low) + low)) & ~low;
+}
+
+#define EXACT_BELOW ((int64_t)1 << 53)
+
+/* As round_to_odd(), for integers on their way through float64. */
+static ALWAYS_INLINE double signed_to_odd(int64_t x)
+{
+    return (double)(x > -EXACT_BELOW && x < EXACT_BELOW ? x : (int64_t)make_odd((uint64_t)x));
+}
+
+static ALWAYS_INLINE double unsigned_to_odd(uint64_t x)
+{
+    return (double)(x < EXACT_BELOW ? x : make_odd(x));
+}
+
+/* C leaves a conversion undefined unless the value fits. */
+#define SATURATE(Type, x, low, high)                                                               \
+    (isnan(x) ? 0 : (x) <= (double)(low) ? (low) : (x) >= (double)(high) ? (high) : (Type)(x))
+
 #endif

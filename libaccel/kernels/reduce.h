@@ -3,17 +3,8 @@
 #define ACCEL_KERNELS_REDUCE_H
 
 #include "kernels/dtypes.h"
+#include "kernels/functions.h"
 #include "kernels/isa.h"
-
-enum fold { FOLD_SUM, FOLD_LARGEST, FOLD_SMALLEST, FOLD_LIMIT };
-
-/* What is wanted of a fold. A mean is of FOLD_SUM for reals, and a position of the others. */
-enum yield { YIELD_VALUE, YIELD_MEAN, YIELD_POSITION };
-
-struct reduction {
-    enum fold fold;
-    enum yield yield;
-};
 
 /* Reduces numbers with any strides over the axes whose bits are set. `out` is dense. It may have
  * the reduced axes, with length 1, or lack them: the elements lie the same either way. */

@@ -5,14 +5,16 @@
 
 #include <accel/tensor.h>
 
-/* For DTYPES_CONVERTIBLE. */
-void sequence_steps(accel_tensor *out, double start, double step);
+#include "kernels/draws.h"
 
-/* For DTYPES_REAL. Uniform values lie in [low, high), once both are rounded to the dtype. */
-void sequence_uniform(accel_tensor *out, double low, double high, uint64_t seed);
-void sequence_normal(accel_tensor *out, double mean, double deviation, uint64_t seed);
+/* Steps are for DTYPES_CONVERTIBLE, and random values for DTYPES_REAL. */
+void sequence_fill(accel_tensor *out, struct series series);
 
-/* For int64, on one thread. */
+/* The series whose values lie in [low, high), once both are rounded to the dtype. */
+struct series sequence_uniform(accel_dtype dtype, double low, double high, uint64_t seed);
+
+/* For int64, on one thread: into a tensor, or into plain memory. */
 void sequence_permutation(accel_tensor *out, uint64_t seed);
+void sequence_shuffle(int64_t *order, int64_t count, uint64_t seed);
 
 #endif

@@ -1,6 +1,7 @@
 #include "kernels/update.h"
 
 #include "kernels/parallel.h"
+#include "tensor/tensor.h"
 
 /* A moment whose gradient stays zero decays into the subnormals and sticks there, and a tiny
  * gradient's square starts there. Many processors take a hundred times as long over those, so the
@@ -44,8 +45,16 @@ static void run_piece(void *argument, int64_t begin, int64_t end)
     set_float_mode(mode);
 }
 
-void update_run(const accel_device *device, struct update_pass *pass, int64_t count)
+void update_run(const struct update_step *step)
 {
     enum { GRAIN = 1 << 14 };
-    parallel_for(device, count, GRAIN, run_piece, pass);
+    struct update_pass pass = {.rule = step->rule,
+                               .dtype = step->to->dtype,
+                               .to = step->to->data,
+                               .from = step->from->data,
+                               .gradient = step->gradient->data,
+                               .constants = step->constants};
+    for (int i = 0; i < (int)step->rule; i++)
+        pass.moments[i] = step->moments[i]->data;
+    parallel_for(step->to->device, step->to->elements, GRAIN, run_piece, &pass);
 }

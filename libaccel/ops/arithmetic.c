@@ -1,5 +1,4 @@
 /* Arithmetic and casts, element by element. */
-#include "kernels/convert.h"
 #include "ops/common.h"
 
 accel_status unary_shape(const struct op_call *call, struct op_result *result)
@@ -24,14 +23,12 @@ accel_status binary_shape(const struct op_call *call, struct op_result *result)
 
 accel_status unary_kernel(const struct op_call *call, accel_tensor *out)
 {
-    map_unary(call->op->map, out, call->inputs[0]);
-    return ACCEL_OK;
+    return dispatch_map_unary(call->op->map, out, call->inputs[0]);
 }
 
 accel_status binary_kernel(const struct op_call *call, accel_tensor *out)
 {
-    map_binary(call->op->map, out, call->inputs[0], call->inputs[1]);
-    return ACCEL_OK;
+    return dispatch_map_binary(call->op->map, out, call->inputs[0], call->inputs[1]);
 }
 
 accel_tensor *accel_add(accel_tensor *a, accel_tensor *b)
@@ -163,8 +160,7 @@ accel_status cast_shape(const struct op_call *call, struct op_result *result)
 
 accel_status cast_kernel(const struct op_call *call, accel_tensor *out)
 {
-    convert(out, call->inputs[0]);
-    return ACCEL_OK;
+    return dispatch_convert(out, call->inputs[0]);
 }
 
 accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype)

@@ -1,5 +1,4 @@
 /* Causal attention. Its gradient computes the weights again, so that a tape need not keep them. */
-#include "kernels/attention.h"
 #include "ops/product.h"
 
 enum { Q, K, V, INPUTS };
@@ -42,7 +41,7 @@ accel_status attention_shape(const struct op_call *call, struct op_result *resul
 
 accel_status attention_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return attention(out, call->inputs[Q], call->inputs[K], call->inputs[V]);
+    return dispatch_attention(out, call->inputs[Q], call->inputs[K], call->inputs[V]);
 }
 
 accel_tensor *accel_causal_attention(accel_tensor *q, accel_tensor *k, accel_tensor *v)
@@ -52,8 +51,7 @@ accel_tensor *accel_causal_attention(accel_tensor *q, accel_tensor *k, accel_ten
 
 accel_status causal_softmax_kernel(const struct op_call *call, accel_tensor *out)
 {
-    attention_weights(out, call->inputs[0]);
-    return ACCEL_OK;
+    return dispatch_attention_weights(out, call->inputs[0]);
 }
 
 void attention_gradients(const struct op_backward *op, accel_tensor *g, const bool *needed,

@@ -9,8 +9,7 @@ accel_status comparison_shape(const struct op_call *call, struct op_result *resu
 
 accel_status swapped_kernel(const struct op_call *call, accel_tensor *out)
 {
-    map_binary(call->op->map, out, call->inputs[1], call->inputs[0]);
-    return ACCEL_OK;
+    return dispatch_map_binary(call->op->map, out, call->inputs[1], call->inputs[0]);
 }
 
 accel_tensor *accel_equal(accel_tensor *a, accel_tensor *b)
@@ -61,8 +60,7 @@ accel_status where_shape(const struct op_call *call, struct op_result *result)
 
 accel_status where_kernel(const struct op_call *call, accel_tensor *out)
 {
-    map_where(out, call->inputs[0], call->inputs[1], call->inputs[2]);
-    return ACCEL_OK;
+    return dispatch_map_where(out, call->inputs[0], call->inputs[1], call->inputs[2]);
 }
 
 accel_tensor *accel_where(accel_tensor *condition, accel_tensor *a, accel_tensor *b)

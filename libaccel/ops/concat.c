@@ -1,5 +1,4 @@
 /* Joining tensors along an axis. */
-#include "kernels/convert.h"
 #include "ops/common.h"
 
 static bool agree_off_axis(const accel_tensor *a, const accel_tensor *b, int axis)
@@ -35,13 +34,13 @@ accel_status concat_shape(const struct op_call *call, struct op_result *result)
 accel_status concat_kernel(const struct op_call *call, accel_tensor *out)
 {
     const int axis = call->with->axis;
-    struct array arrays[2], *place = &arrays[0];
-    array_init(place, out);
+    struct array place;
+    array_init(&place, out);
     for (size_t i = 0; i < call->input_count; i++) {
-        array_init(&arrays[1], call->inputs[i]);
-        place->shape[axis] = call->inputs[i]->shape[axis];
-        convert_arrays(out->device, arrays);
-        place->data += place->shape[axis] * place->strides[axis] * place->element_bytes;
+        place.shape[axis] = call->inputs[i]->shape[axis];
+        if (dispatch_convert_part(out, &place, call->inputs[i]) != ACCEL_OK)
+            return error_status();
+        place.data += place.shape[axis] * place.strides[axis] * place.element_bytes;
     }
     return ACCEL_OK;
 }

@@ -1,6 +1,4 @@
 /* Ops that take indices. Each is the other's gradient. */
-#include "kernels/convert.h"
-#include "kernels/index.h"
 #include "ops/common.h"
 
 accel_status gather_shape(const struct op_call *call, struct op_result *result)
@@ -22,7 +20,7 @@ accel_status gather_shape(const struct op_call *call, struct op_result *result)
 
 accel_status gather_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return index_gather(out, call->inputs[0], call->inputs[1], call->with->axis);
+    return dispatch_index_gather(out, call->inputs[0], call->inputs[1], call->with->axis);
 }
 
 accel_tensor *accel_gather(accel_tensor *x, accel_tensor *indices, int axis)
@@ -49,8 +47,10 @@ accel_status scatter_shape(const struct op_call *call, struct op_result *result)
 
 accel_status scatter_add_kernel(const struct op_call *call, accel_tensor *out)
 {
-    convert(out, call->inputs[0]);
-    return index_scatter(SCATTER_ADD, out, call->inputs[1], call->inputs[2], call->with->axis);
+    if (dispatch_convert(out, call->inputs[0]) != ACCEL_OK)
+        return error_status();
+    return dispatch_index_scatter(SCATTER_ADD, out, call->inputs[1], call->inputs[2],
+                                  call->with->axis);
 }
 
 accel_tensor *accel_scatter_add(accel_tensor *x, accel_tensor *indices, accel_tensor *updates,

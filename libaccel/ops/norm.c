@@ -28,7 +28,7 @@ accel_status norm_kernel(const struct op_call *call, accel_tensor *out)
 {
     const accel_tensor *weight = call->with->has_weight ? call->inputs[1] : NULL;
     const accel_tensor *bias = optional_input(call, weight ? 2 : 1);
-    return lanes_run(&(struct lanes){
+    return dispatch_lanes_run(&(struct lanes){
         LANE_NORM, {out, call->inputs[0], weight, bias}, out->ndim - 1, .norm = call->with->norm});
 }
 
@@ -53,7 +53,7 @@ accel_tensor *accel_rms_norm(accel_tensor *x, accel_tensor *weight, double epsil
 
 accel_status norm_gradient_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return lanes_run(
+    return dispatch_lanes_run(
         &(struct lanes){LANE_NORM_GRADIENT,
                         {out, call->inputs[0], call->inputs[1], optional_input(call, 2)},
                         out->ndim - 1,

@@ -7,9 +7,7 @@
 
 #include <accel/ops.h>
 
-#include "kernels/lanes.h"
-#include "kernels/map.h"
-#include "kernels/reduce.h"
+#include "kernels/dispatch.h"
 #include "tape/closure.h"
 
 enum op_id {
@@ -77,6 +75,7 @@ enum op_id {
     OP_SLICE,
     OP_UNSLICE,
     OP_BROADCAST,
+    OP_TO_DEVICE,
     OP_CONCAT,
     OP_GATHER,
     OP_SCATTER_ADD,
@@ -106,6 +105,7 @@ struct op_attributes {
         struct range range;
         bool by_columns; /* how a product's second operand lay */
         struct norm norm;
+        const accel_device *destination;
         struct {
             const accel_device *device;
             double parameters[2];
@@ -124,13 +124,15 @@ struct op_call {
     struct op_attributes *with; /* NULL for an op that has none */
 };
 
-/* What a shape rule decides. It starts as a fresh result of the first input's dtype. */
+/* What a shape rule decides. It starts as a fresh result of the first input's dtype, on its
+ * device. */
 struct op_result {
     enum {
         RESULT_FRESH, /* new storage, for the kernel to fill */
         RESULT_VIEW,  /* of the first input, by `strides` and `offset` */
         RESULT_SAME   /* a sharing copy of the first input */
     } kind;
+    const accel_device *device;
     accel_dtype dtype;
     int ndim;
     int64_t offset;
@@ -175,6 +177,7 @@ struct op {
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
     int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
     op_gradients_fn *gradients;   /* instead of `gradient` */
+    bool takes_indices;           /* as its second input, which may be on any device */
     union {                       /* for the kernels that several ops share */
         enum map map;
         enum lane_function lane_function;
@@ -245,6 +248,11 @@ op_shape_fn identity_shape, reshape_shape, transpose_shape, slice_shape, broadca
 op_kernel_fn reshape_kernel, unslice_kernel;
 op_gradient_fn identity_gradient, reshape_gradient, transpose_gradient, slice_gradient,
     unslice_gradient;
+
+/* transfer.c */
+op_shape_fn to_device_shape;
+op_kernel_fn to_device_kernel;
+op_gradient_fn to_device_gradient;
 
 /* concat.c */
 op_shape_fn concat_shape;

@@ -51,8 +51,9 @@ enum reuse { REUSE_NOTHING, REUSE_EXCLUSIVE, REUSE_ALIASED_TOO };
 accel_status parameter_prepare(const accel_optimizer *optimizer, struct parameter *parameter,
                                accel_tensor *value, enum reuse reuse);
 
-/* Computes the step. After a lost race the moments already have it, so it moves only the value. */
-void parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter);
+/* Computes the step. After a lost race the moments already have it, so it moves only the value.
+ * Only a GPU can fail at this. */
+accel_status parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter);
 
 /* Releases all that preparing made and applying has not kept. */
 void parameter_finish(struct parameter *parameter);

@@ -1,11 +1,10 @@
 /* One parameter's part in a step. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "kernels/convert.h"
 #include "ops/common.h"
 #include "ops/optimizer.h"
+#include "tensor/copy.h"
 #include "tensor/pack.h"
 
 static accel_status check_leaf(const struct parameter *parameter, size_t index)
@@ -13,7 +12,8 @@ static accel_status check_leaf(const struct parameter *parameter, size_t index)
     const struct leaf *leaf = &parameter->leaves.at[index];
     const accel_tensor *value = leaf->value, *moment = parameter->states[index].moments[0];
     if (check_dtype("a parameter", value->dtype, DTYPES_REAL) != ACCEL_OK ||
-        leaves_check_like(&parameter->leaves, index, leaf->partner, "its gradient") != ACCEL_OK)
+        leaves_check_like(&parameter->leaves, index, leaf->partner, "its gradient") != ACCEL_OK ||
+        check_together(value, leaf->partner) != ACCEL_OK)
         return error_status();
     if (!moment || (moment->dtype == dtype_computed(value->dtype) &&
                     shape_equal(moment->ndim, moment->shape, value->ndim, value->shape)))
@@ -27,19 +27,18 @@ static accel_tensor *zero_moment(const accel_tensor *value)
 {
     accel_tensor *zeros =
         tensor_new(value->device, dtype_computed(value->dtype), value->ndim, value->shape);
-    if (zeros)
-        memset(zeros->data, 0, (size_t)zeros->elements * dtype_size(zeros->dtype));
-    return zeros;
+    return release_unless(zeros && tensor_clear(zeros) == ACCEL_OK, zeros);
 }
 
-/* Moments too can have another holder, after a fork. */
+/* Moments too can have another holder, after a fork. They follow a value that changes its device.
+ */
 static bool prepare_moments(struct leaf_state *state, int count, const accel_tensor *value)
 {
     for (int i = 0; i < count; i++) {
         const accel_tensor *moment = state->moments[i];
-        if (moment && tensor_is_exclusive(moment))
+        if (moment && tensor_is_exclusive(moment) && are_together(moment, value))
             continue;
-        state->fresh[i] = moment ? tensor_copy(moment, NULL) : zero_moment(value);
+        state->fresh[i] = moment ? tensor_copy(moment, value->device) : zero_moment(value);
         if (!state->fresh[i])
             return false;
     }
@@ -140,31 +139,30 @@ static struct update_constants adam_constants(const accel_optimizer *optimizer, 
                                      .epsilon = optimizer->epsilon * root_bias};
 }
 
-/* The elements of that moment for this step, or NULL if the rule has none such. */
-static void *settle_moment(struct leaf_state *state, int which)
+/* That moment for this step, or NULL if the rule has none such. */
+static const accel_tensor *settle_moment(struct leaf_state *state, int which)
 {
     if (state->fresh[which]) {
         accel_tensor_release(state->moments[which]);
         state->moments[which] = state->fresh[which];
         state->fresh[which] = NULL;
     }
-    return state->moments[which] ? state->moments[which]->data : NULL;
+    return state->moments[which];
 }
 
-static void apply_leaf(const accel_optimizer *optimizer, struct leaf_state *state,
-                       const struct leaf *leaf, bool is_repeat)
+static accel_status apply_leaf(const accel_optimizer *optimizer, struct leaf_state *state,
+                               const struct leaf *leaf, bool is_repeat)
 {
     accel_tensor *value = leaf->value;
     const accel_tensor *other = leaf->replacement ? leaf->replacement : state->dense_value;
     state->steps += !is_repeat;
-    struct update_pass pass = {
+    struct update_step pass = {
         .rule = optimizer->rule,
-        .dtype = value->dtype,
-        .to = other ? other->data : value->data,
-        .gradient = state->dense_gradient ? state->dense_gradient->data : leaf->partner->data,
+        .to = other ? other : value,
+        .gradient = state->dense_gradient ? state->dense_gradient : leaf->partner,
         .constants = optimizer->rule == UPDATE_ADAM ? adam_constants(optimizer, state->steps)
                                                     : sgd_constants(optimizer)};
-    pass.from = value->contiguous ? value->data : pass.to;
+    pass.from = value->contiguous ? value : pass.to;
     for (int i = 0; i < UPDATE_MAX_MOMENTS; i++) {
         pass.moments[i] = settle_moment(state, i);
         if (is_repeat) {
@@ -172,18 +170,21 @@ static void apply_leaf(const accel_optimizer *optimizer, struct leaf_state *stat
             pass.constants.gain[i] = 0;
         }
     }
-    update_run(value->device, &pass, value->elements);
-    if (state->dense_value)
-        convert(value, state->dense_value);
+    if (dispatch_update_run(&pass) != ACCEL_OK)
+        return error_status();
+    return state->dense_value ? dispatch_convert(value, state->dense_value) : ACCEL_OK;
 }
 
-void parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter)
+accel_status parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter)
 {
-    for (size_t i = 0; i < parameter->leaves.count; i++)
-        if (parameter->leaves.at[i].partner)
-            apply_leaf(optimizer, &parameter->states[i], &parameter->leaves.at[i],
-                       parameter->has_lost_race);
     parameter->has_stepped |= parameter->has_work;
+    for (size_t i = 0; i < parameter->leaves.count; i++)
+        if (parameter->leaves.at[i].partner &&
+            apply_leaf(optimizer, &parameter->states[i], &parameter->leaves.at[i],
+                       parameter->has_lost_race) != ACCEL_OK)
+            return fail(error_status(), "parameter %td: %s", parameter - optimizer->parameters,
+                        accel_last_error());
+    return ACCEL_OK;
 }
 
 static void release_and_forget(accel_tensor **tensor)

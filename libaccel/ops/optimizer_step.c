@@ -67,7 +67,8 @@ static accel_status step_tensors(accel_optimizer *optimizer, accel_tensor *const
             parameter_prepare(optimizer, &all[i], values[i], REUSE_ALIASED_TOO) != ACCEL_OK)
             return error_status();
     for (size_t i = 0; i < optimizer->count; i++) {
-        parameter_apply(optimizer, &all[i]);
+        if (parameter_apply(optimizer, &all[i]) != ACCEL_OK)
+            return error_status();
         if (all[i].result)
             tensor_become(values[i], all[i].result);
         else if (all[i].has_work)
@@ -130,10 +131,10 @@ static accel_status step_together(accel_optimizer *optimizer, accel_variable *co
         struct parameter *parameter = optimizer->order[i];
         if (!parameter->gradient)
             continue;
-        if (status == ACCEL_OK) {
-            parameter_apply(optimizer, parameter);
+        if (status == ACCEL_OK)
+            status = parameter_apply(optimizer, parameter);
+        if (status == ACCEL_OK)
             parameter->has_lost_race = !write_commit(&parameter->write);
-        }
         parameter_finish(parameter);
         write_end(&parameter->write);
     }
@@ -150,7 +151,7 @@ static accel_status step_again(struct variable_write *write, void *argument)
     const struct retry *retry = argument;
     accel_status status = stage_step(retry->optimizer, retry->parameter, write);
     if (status == ACCEL_OK)
-        parameter_apply(retry->optimizer, retry->parameter);
+        status = parameter_apply(retry->optimizer, retry->parameter);
     parameter_finish(retry->parameter);
     return status;
 }

@@ -2,8 +2,6 @@
  * whole. */
 #include "ops/product.h"
 
-#include "kernels/matmul.h"
-
 static int batch_rank(int ndim)
 {
     return ndim > 2 ? ndim - 2 : 0;
@@ -28,7 +26,7 @@ accel_status matmul_shape(const struct op_call *call, struct op_result *result)
 
 accel_status matmul_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return matmul(out, call->inputs[0], call->inputs[1]);
+    return dispatch_matmul(out, call->inputs[0], call->inputs[1]);
 }
 
 static struct op_attributes layout_of(const accel_tensor *b)
@@ -116,8 +114,8 @@ accel_status linear_shape(const struct op_call *call, struct op_result *result)
 
 accel_status linear_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return matmul_linear(out, call->inputs[0], call->inputs[1],
-                         call->input_count > 2 ? call->inputs[2] : NULL);
+    return dispatch_matmul_linear(out, call->inputs[0], call->inputs[1],
+                                  call->input_count > 2 ? call->inputs[2] : NULL);
 }
 
 accel_tensor *accel_linear(accel_tensor *x, accel_tensor *weight, accel_tensor *bias)

@@ -30,8 +30,7 @@ accel_status reduction_shape(const struct op_call *call, struct op_result *resul
 
 accel_status reduction_kernel(const struct op_call *call, accel_tensor *out)
 {
-    reduce(call->op->reduction, out, call->inputs[0], call->with->axes);
-    return ACCEL_OK;
+    return dispatch_reduce(call->op->reduction, out, call->inputs[0], call->with->axes);
 }
 
 static accel_tensor *run_reduction(enum op_id id, accel_tensor *x, int axis_count, const int *axes,

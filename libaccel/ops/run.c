@@ -3,10 +3,10 @@
 #include "tape/tape.h"
 #include "tensor/pack.h"
 
-static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call, const accel_device *device,
+static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call,
                                            const struct op_result *result)
 {
-    accel_tensor *out = tensor_new(device, result->dtype, result->ndim, result->shape);
+    accel_tensor *out = tensor_new(result->device, result->dtype, result->ndim, result->shape);
     if (out && unlikely(call->op->kernel(call, out) != ACCEL_OK)) {
         accel_tensor_release(out);
         return NULL;
@@ -17,18 +17,31 @@ static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call, const acc
 static accel_tensor *evaluate_source(const struct op_call *call)
 {
     struct op_result result;
+    result.device = call->with->source.device;
     result.dtype = call->with->dtype;
     if (check_dtype("the result", result.dtype, call->op->dtypes) != ACCEL_OK ||
         call->op->shape(call, &result) != ACCEL_OK)
         return NULL;
-    return compute(call, call->with->source.device, &result);
+    return compute(call, &result);
 }
 
-/* Inputs may belong to different contexts, any of which a fork may have orphaned. */
-static accel_status check_contexts(const struct op_call *call)
+/* An input may belong to another context, which a fork may have orphaned. */
+static NOINLINE accel_status check_other_device(const struct op_call *call, size_t input)
 {
-    for (size_t i = 0; i < call->input_count; i++)
-        if (unlikely(context_check(tensor_context(call->inputs[i])) != ACCEL_OK))
+    if (context_check(tensor_context(call->inputs[input])) != ACCEL_OK)
+        return error_status();
+    return input == 1 && call->op->takes_indices
+               ? ACCEL_OK
+               : check_together(call->inputs[0], call->inputs[input]);
+}
+
+static accel_status check_devices(const struct op_call *call)
+{
+    const accel_device *device = call->inputs[0]->device;
+    if (unlikely(context_check(device->context) != ACCEL_OK))
+        return error_status();
+    for (size_t i = 1; i < call->input_count; i++)
+        if (unlikely(call->inputs[i]->device != device) && check_other_device(call, i) != ACCEL_OK)
             return error_status();
     return ACCEL_OK;
 }
@@ -38,13 +51,14 @@ static accel_tensor *evaluate(const struct op_call *call)
     const accel_tensor *first = call->inputs[0];
     struct op_result result;
     result.kind = RESULT_FRESH;
+    result.device = first->device;
     result.dtype = first->dtype;
-    if (check_contexts(call) != ACCEL_OK ||
+    if (check_devices(call) != ACCEL_OK ||
         check_dtype("the input", first->dtype, call->op->dtypes) != ACCEL_OK ||
         call->op->shape(call, &result) != ACCEL_OK)
         return NULL;
     if (result.kind == RESULT_FRESH)
-        return compute(call, first->device, &result);
+        return compute(call, &result);
     if (result.kind == RESULT_VIEW)
         return tensor_view(first, result.ndim, result.shape, result.strides, result.offset);
     return tensor_share(first);

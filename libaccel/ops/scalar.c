@@ -1,7 +1,6 @@
 /* Scalar constants, which are sharing copies of those in their context's cache. */
 #include <string.h>
 
-#include "kernels/convert.h"
 #include "ops/common.h"
 #include "tensor/pack.h"
 
@@ -18,10 +17,11 @@ static accel_tensor *make_scalar(const accel_device *device, accel_dtype dtype, 
         return tensor_unpack(context, cached);
 
     accel_tensor *scalar = tensor_new(device, dtype, 0, NULL);
-    if (scalar) {
-        convert_fill(scalar, value);
-        constants_add(context, key, scalar->hold);
+    if (!scalar || dispatch_convert_fill(scalar, value) != ACCEL_OK) {
+        accel_tensor_release(scalar);
+        return NULL;
     }
+    constants_add(context, key, scalar->hold);
     return scalar;
 }
 

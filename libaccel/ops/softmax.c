@@ -10,9 +10,9 @@ accel_status softmax_shape(const struct op_call *call, struct op_result *result)
 
 accel_status softmax_kernel(const struct op_call *call, accel_tensor *out)
 {
-    return lanes_run(&(struct lanes){call->op->lane_function,
-                                     {out, call->inputs[0], optional_input(call, 1)},
-                                     .axis = call->with->axis});
+    return dispatch_lanes_run(&(struct lanes){call->op->lane_function,
+                                              {out, call->inputs[0], optional_input(call, 1)},
+                                              .axis = call->with->axis});
 }
 
 accel_tensor *accel_softmax(accel_tensor *x, int axis)
@@ -59,10 +59,10 @@ accel_status cross_entropy_shape(const struct op_call *call, struct op_result *r
 accel_status cross_entropy_kernel(const struct op_call *call, accel_tensor *out)
 {
     const accel_tensor *logits = call->inputs[0];
-    return lanes_run(&(struct lanes){call->op->lane_function,
-                                     {out, logits, optional_input(call, 2)},
-                                     logits->ndim - 1,
-                                     .labels = call->inputs[1]});
+    return dispatch_lanes_run(&(struct lanes){call->op->lane_function,
+                                              {out, logits, optional_input(call, 2)},
+                                              logits->ndim - 1,
+                                              .labels = call->inputs[1]});
 }
 
 accel_tensor *accel_cross_entropy(accel_tensor *logits, accel_tensor *labels)
@@ -76,6 +76,9 @@ accel_tensor *cross_entropy_gradient(const struct op_backward *op, accel_tensor 
     if (!backward_is_recorded(op, g))
         return op_run(OP_CROSS_ENTROPY_GRADIENT, (accel_tensor *[]){logits, labels, g}, NULL);
     const unsigned last = 1U << g->ndim;
+    labels = are_together(labels, g) ? labels : accel_to_device(labels, g->device);
+    if (!labels)
+        return NULL;
     accel_tensor *classes =
         accel_arange(g->device, labels->dtype, 0, (double)logits->shape[g->ndim], 1);
     accel_tensor *truth = accel_cast(accel_equal(classes, insert_axes(labels, last)), g->dtype);

@@ -1,8 +1,6 @@
 /* Ops with no input: constants and random numbers. */
 #include <math.h>
 
-#include "kernels/convert.h"
-#include "kernels/sequence.h"
 #include "ops/common.h"
 
 accel_status given_shape(const struct op_call *call, struct op_result *result)
@@ -17,8 +15,7 @@ accel_status given_shape(const struct op_call *call, struct op_result *result)
 
 accel_status fill_kernel(const struct op_call *call, accel_tensor *out)
 {
-    convert_fill(out, call->with->source.parameters[0]);
-    return ACCEL_OK;
+    return dispatch_convert_fill(out, call->with->source.parameters[0]);
 }
 
 accel_tensor *accel_fill(const accel_device *device, accel_dtype dtype, int ndim,
@@ -48,8 +45,9 @@ accel_status arange_shape(const struct op_call *call, struct op_result *result)
 
 accel_status arange_kernel(const struct op_call *call, accel_tensor *out)
 {
-    sequence_steps(out, call->with->source.parameters[0], call->with->source.step);
-    return ACCEL_OK;
+    return dispatch_sequence_fill(out, (struct series){SERIES_STEPS,
+                                                       .offset = call->with->source.parameters[0],
+                                                       .scale = call->with->source.step});
 }
 
 accel_tensor *accel_arange(const accel_device *device, accel_dtype dtype, double start, double stop,
@@ -76,8 +74,8 @@ accel_status uniform_shape(const struct op_call *call, struct op_result *result)
 accel_status uniform_kernel(const struct op_call *call, accel_tensor *out)
 {
     const double *range = call->with->source.parameters;
-    sequence_uniform(out, range[0], range[1], call->with->source.seed);
-    return ACCEL_OK;
+    return dispatch_sequence_fill(
+        out, sequence_uniform(out->dtype, range[0], range[1], call->with->source.seed));
 }
 
 accel_tensor *accel_random_uniform(const accel_device *device, accel_dtype dtype, int ndim,
@@ -101,8 +99,8 @@ accel_status normal_shape(const struct op_call *call, struct op_result *result)
 accel_status normal_kernel(const struct op_call *call, accel_tensor *out)
 {
     const double *moments = call->with->source.parameters;
-    sequence_normal(out, moments[0], moments[1], call->with->source.seed);
-    return ACCEL_OK;
+    return dispatch_sequence_fill(out, (struct series){SERIES_NORMAL, moments[0], moments[1],
+                                                       .seed = call->with->source.seed});
 }
 
 accel_tensor *accel_random_normal(const accel_device *device, accel_dtype dtype, int ndim,
@@ -118,8 +116,7 @@ accel_tensor *accel_random_normal(const accel_device *device, accel_dtype dtype,
 
 accel_status permutation_kernel(const struct op_call *call, accel_tensor *out)
 {
-    sequence_permutation(out, call->with->source.seed);
-    return ACCEL_OK;
+    return dispatch_sequence_permutation(out, call->with->source.seed);
 }
 
 accel_tensor *accel_random_permutation(const accel_device *device, int64_t count, uint64_t seed)

@@ -116,9 +116,10 @@ const struct op op_table[OP_LIMIT] = {
         .lane_function = LANE_LOG_SOFTMAX},
     [OP_CROSS_ENTROPY] = {"accel_cross_entropy", 2, DTYPES_REAL,
         cross_entropy_shape, cross_entropy_kernel, cross_entropy_gradient, {SAVE_A | SAVE_B},
-        .lane_function = LANE_CROSS_ENTROPY},
+        .takes_indices = true, .lane_function = LANE_CROSS_ENTROPY},
     [OP_CROSS_ENTROPY_GRADIENT] = {"cross_entropy_gradient", 3, DTYPES_REAL,
-        unary_shape, cross_entropy_kernel, NULL, .lane_function = LANE_CROSS_ENTROPY_GRADIENT},
+        unary_shape, cross_entropy_kernel, NULL,
+        .takes_indices = true, .lane_function = LANE_CROSS_ENTROPY_GRADIENT},
 
     [OP_LAYER_NORM] = {"accel_layer_norm", 3, DTYPES_REAL,
         norm_shape, norm_kernel, norm_gradient, {SAVE_A | SAVE_B, SAVE_A}, .optional_inputs = 2},
@@ -151,12 +152,15 @@ const struct op op_table[OP_LIMIT] = {
         given_shape, unslice_kernel, .gradient = unslice_gradient},
     [OP_BROADCAST] = {"accel_broadcast", 1, DTYPES_DENSE,
         broadcast_shape, NULL, .gradient = add_gradient},
+    [OP_TO_DEVICE] = {"accel_to_device", 1, DTYPES_DENSE,
+        to_device_shape, to_device_kernel, to_device_gradient, .saves = {SAVE_A}},
     [OP_CONCAT] = {"accel_concat", 1 /* or more */, DTYPES_DENSE,
         concat_shape, concat_kernel, .gradients = concat_gradients},
 
     [OP_GATHER] = {"accel_gather", 2, DTYPES_DENSE,
-        gather_shape, gather_kernel, gather_gradient, .saves = {SAVE_B}},
+        gather_shape, gather_kernel, gather_gradient, {SAVE_B}, .takes_indices = true},
     [OP_SCATTER_ADD] = {"accel_scatter_add", 3, DTYPES_NUMBER,
-        scatter_shape, scatter_add_kernel, scatter_add_gradient, .saves = {0, 0, SAVE_B}},
+        scatter_shape, scatter_add_kernel, scatter_add_gradient, {0, 0, SAVE_B},
+        .takes_indices = true},
 };
 /* clang-format on */

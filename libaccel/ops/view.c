@@ -1,5 +1,4 @@
 /* Ops that change only the layout. */
-#include "kernels/convert.h"
 #include "ops/common.h"
 
 static void start_view(struct op_result *result, const accel_tensor *x)
@@ -96,8 +95,7 @@ accel_status reshape_shape(const struct op_call *call, struct op_result *result)
 
 accel_status reshape_kernel(const struct op_call *call, accel_tensor *out)
 {
-    convert_out(out->data, out->dtype, call->inputs[0]);
-    return ACCEL_OK;
+    return dispatch_convert(out, call->inputs[0]);
 }
 
 accel_tensor *accel_reshape(accel_tensor *x, int ndim, const int64_t *shape)
@@ -195,15 +193,14 @@ accel_status unslice_kernel(const struct op_call *call, accel_tensor *out)
 {
     struct op_result layout;
     describe_slice(&layout, out, call->with->axis, call->with->range);
-    struct array arrays[2], *place = &arrays[0];
-    array_init(place, out);
-    array_init(&arrays[1], call->inputs[0]);
-    place->data += layout.offset * place->element_bytes;
-    place->shape[call->with->axis] = layout.shape[call->with->axis];
-    place->strides[call->with->axis] = layout.strides[call->with->axis];
-    convert_repeat(out, (const char[SIZE_LIMIT]){0});
-    convert_arrays(out->device, arrays);
-    return ACCEL_OK;
+    struct array place;
+    array_init(&place, out);
+    place.data += layout.offset * place.element_bytes;
+    place.shape[call->with->axis] = layout.shape[call->with->axis];
+    place.strides[call->with->axis] = layout.strides[call->with->axis];
+    if (dispatch_convert_repeat(out, (const char[SIZE_LIMIT]){0}) != ACCEL_OK)
+        return error_status();
+    return dispatch_convert_part(out, &place, call->inputs[0]);
 }
 
 accel_tensor *unslice_gradient(const struct op_backward *op, accel_tensor *g, int input)

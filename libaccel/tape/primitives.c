@@ -89,14 +89,6 @@ accel_status record_copy(const char *op, accel_tensor *original, accel_tensor *c
     return record(op, copy_backward, 1, &original, copy);
 }
 
-static accel_tensor *release_unless(bool recorded, accel_tensor *result)
-{
-    if (recorded)
-        return result;
-    accel_tensor_release(result);
-    return NULL;
-}
-
 static accel_tensor *recorded_copy(accel_tensor *original, accel_tensor *copy)
 {
     return release_unless(copy && record_copy("gradient copy", original, copy) == ACCEL_OK, copy);
@@ -116,11 +108,10 @@ accel_tensor *recorded_dense(accel_tensor *tensor)
 accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)
 {
     accel_tensor *sum = tensor_new(a->device, a->dtype, a->ndim, a->shape);
-    if (!sum)
-        return NULL;
-    accumulate(sum, a, b);
     accel_tensor *terms[] = {a, b};
-    return release_unless(record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK, sum);
+    return release_unless(sum && accumulate(sum, a, b) == ACCEL_OK &&
+                              record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK,
+                          sum);
 }
 
 static accel_status record_variant(accel_tensor *variant, accel_tensor *const *items)

@@ -2,20 +2,18 @@
 #include "tape/sum.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels/accumulate.h"
-#include "kernels/convert.h"
+#include "kernels/dispatch.h"
 #include "tape/handles.h"
 #include "tape/primitives.h"
 #include "tape/tape.h"
+#include "tensor/copy.h"
 
 accel_tensor *gradient_zeros(const accel_device *device, const struct form *form)
 {
     accel_tensor *zeros = tensor_new(device, form->dtype, form->ndim, form->shape);
-    if (zeros)
-        memset(zeros->data, 0, (size_t)zeros->elements * accel_dtype_size(form->dtype));
-    return zeros;
+    return release_unless(zeros && tensor_clear(zeros) == ACCEL_OK, zeros);
 }
 
 accel_tensor *gradient_ones(const accel_tensor *like)
@@ -32,9 +30,8 @@ accel_tensor *gradient_ones(const accel_tensor *like)
         [ACCEL_COMPLEX64] = {.floats = {1, 0}},  [ACCEL_COMPLEX128] = {.doubles = {1, 0}},
     };
     accel_tensor *seed = tensor_new(like->device, like->dtype, like->ndim, like->shape);
-    if (seed)
-        convert_repeat(seed, &ones[like->dtype]);
-    return seed;
+    return release_unless(seed && dispatch_convert_repeat(seed, &ones[like->dtype]) == ACCEL_OK,
+                          seed);
 }
 
 void sum_clear(struct sum *sum)
@@ -78,10 +75,8 @@ static accel_status add_dense(struct sum *sum, accel_tensor *term)
     if (!accumulate_supports(term->dtype))
         return fail(ACCEL_INVALID_ARGUMENT, "two gradients of dtype %s cannot be added",
                     accel_dtype_name(term->dtype));
-    if (can_add_in_place(value, term)) {
-        accumulate(value, value, term);
-        return ACCEL_OK;
-    }
+    if (can_add_in_place(value, term))
+        return accumulate(value, value, term);
     accel_tensor *total = recorded_add(value, term);
     if (!total)
         return error_status();

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "domain/gpu_memory.h"
+#include "domain/streams.h"
 #include "tensor/gpu.h"
 
 /* Large enough for the bus's full speed, and small enough that the host fills the next piece while
@@ -176,6 +177,17 @@ accel_status tensor_store(const accel_tensor *from, void *data)
         return from->elements > 0 ? download(data, NULL, from) : ACCEL_OK;
     gather_on_host(data, from);
     return ACCEL_OK;
+}
+
+accel_status tensor_store_early(const accel_tensor *from, void *data)
+{
+    accel_stream *side = tensor_gpu_data(from, false) ? stream_on_the_side(from->device) : NULL;
+    if (!side)
+        return error_status();
+    accel_stream *before = accel_stream_select(side);
+    accel_status status = tensor_store(from, data);
+    accel_stream_select(before);
+    return status;
 }
 
 accel_status tensor_clear(const accel_tensor *to)

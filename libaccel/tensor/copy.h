@@ -19,4 +19,8 @@ accel_status tensor_clear(const accel_tensor *to);
 /* Stores the elements in plain memory, row-major. */
 accel_status tensor_store(const accel_tensor *from, void *data);
 
+/* The same for a GPU tensor, on a stream apart: it waits for the tensor, but not for whatever else
+ * the current stream has queued. */
+accel_status tensor_store_early(const accel_tensor *from, void *data);
+
 #endif

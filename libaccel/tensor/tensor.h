@@ -67,6 +67,15 @@ bool tensor_is_aliased(const accel_tensor *tensor);
 /* Makes `tensor` the handle that `value` was, with a new identity, and frees `value`. */
 void tensor_become(accel_tensor *tensor, accel_tensor *value);
 
+/* A new tensor if it has been finished; otherwise NULL, and the tensor, if any, is released. */
+static inline accel_tensor *release_unless(bool is_finished, accel_tensor *tensor)
+{
+    if (is_finished)
+        return tensor;
+    accel_tensor_release(tensor);
+    return NULL;
+}
+
 /* Ends a public function that returns a tensor: reports the last error for NULL, and otherwise lets
  * the open scope adopt the result. */
 static inline accel_tensor *tensor_return(const char *function, accel_tensor *result)

@@ -1,5 +1,6 @@
 /* Writes that replace a variable's value, or one item of it. */
-#include "kernels/convert.h"
+#include "domain/gpu_device.h"
+#include "kernels/dispatch.h"
 #include "shm/value.h"
 #include "tensor/pack.h"
 #include "tensor/variant.h"
@@ -88,28 +89,41 @@ accel_status accel_variable_assign_item(accel_variable *variable, const char *ke
     return report(__func__, write_through(variable, adopt_item, &(struct keyed_item){key, item}));
 }
 
-/* Copies all of the next value over the current one, or nothing. */
-static bool overwrite(accel_tensor *current, accel_tensor *next)
+/* Copies all of the next value over the current one, and stages that, or does nothing. */
+static accel_status overwrite(struct variable_write *write, accel_tensor *next)
 {
     struct leaves leaves = {0};
-    bool fits = leaves_collect_alike(&leaves, current, next, "the new value") == ACCEL_OK;
+    bool fits = leaves_collect_alike(&leaves, write->current, next, "the new value") == ACCEL_OK;
     for (size_t i = 0; fits && i < leaves.count; i++)
-        fits = leaves.at[i].is_exclusive;
-    for (size_t i = 0; fits && i < leaves.count; i++)
-        convert(leaves.at[i].value, leaves.at[i].partner);
+        fits = leaves.at[i].is_exclusive && are_together(leaves.at[i].value, leaves.at[i].partner);
+    accel_status status = ACCEL_OK;
+    for (size_t i = 0; fits && i < leaves.count && status == ACCEL_OK; i++)
+        status = dispatch_convert(leaves.at[i].value, leaves.at[i].partner);
     leaves_free(&leaves);
-    return fits;
+    if (fits)
+        write_stage_in_place(write, STORAGE_REUSED);
+    return status;
+}
+
+/* Where the copy of a tensor goes: to its own device, or the like of that in `context`. */
+static const accel_device *home_for(const accel_tensor *tensor, accel_context *context)
+{
+    if (tensor_context(tensor) == context)
+        return tensor->device;
+    if (!device_is_gpu(tensor->device))
+        return accel_device_current(context);
+    const struct gpu *gpu = device_gpu(tensor->device);
+    return gpu ? device_of_ordinal(context, (unsigned long)gpu->ordinal) : NULL;
 }
 
 static accel_tensor *copy_deeply(accel_tensor *value, accel_context *context)
 {
-    const accel_device *visitors_device = accel_device_current(context);
     struct leaves leaves = {0};
     bool is_whole = leaves_collect(&leaves, value, NULL, NULL) == ACCEL_OK;
     for (size_t i = 0; is_whole && i < leaves.count; i++) {
         struct leaf *leaf = &leaves.at[i];
-        leaf->replacement =
-            tensor_copy(leaf->value, tensor_context(value) == context ? NULL : visitors_device);
+        const accel_device *home = home_for(leaf->value, context);
+        leaf->replacement = home ? tensor_copy(leaf->value, home) : NULL;
         is_whole = leaf->replacement != NULL;
     }
     accel_tensor *copy = is_whole ? leaves_rebuild(&leaves, value, context) : NULL;
@@ -127,10 +141,10 @@ static accel_status copy_in(struct variable_write *write, void *argument)
     struct copying *copying = argument;
     if (check_successor(write, copying->value) != ACCEL_OK)
         return error_status();
-    if (write->may_reuse && write->current && overwrite(write->current, copying->value)) {
-        write_stage_in_place(write, STORAGE_REUSED);
+    if (write->may_reuse && write->current && overwrite(write, copying->value) != ACCEL_OK)
+        return error_status();
+    if (write->is_staged)
         return ACCEL_OK;
-    }
     if (!copying->copy)
         copying->copy = copy_deeply(copying->value, write->variable->context);
     return write_stage(write, copying->copy ? tensor_share(copying->copy) : NULL,

@@ -2,7 +2,8 @@
 #include <accel/variant.h>
 #include <stdlib.h>
 
-#include "kernels/convert.h"
+#include "domain/deferred.h"
+#include "kernels/dispatch.h"
 #include "tensor/pack.h"
 #include "variable/leaves.h"
 #include "variable/variable.h"
@@ -38,6 +39,8 @@ static accel_status check_destination(const struct leaves *items, size_t index,
     if (leaves_check_like(items, index, tensor, "the destination") != ACCEL_OK ||
         tensor_check_dense(tensor) != ACCEL_OK)
         return error_status();
+    if (!tensor_is_exclusive(tensor)) /* perhaps only because a stream is reading it */
+        deferred_finish(tensor_context(tensor));
     if (!leaf_is_writable(tensor, tensor_is_exclusive(tensor)))
         return fail(
             ACCEL_FAILED_PRECONDITION,
@@ -74,17 +77,19 @@ static bool is_unchanged(const struct mirror *before, const struct mirror *now, 
            shape_equal(old->ndim, old->strides, item->ndim, item->strides);
 }
 
-static void copy_changes(const struct mirror *before, const struct mirror *now,
-                         accel_tensor *const *tensors)
+static accel_status copy_changes(const struct mirror *before, const struct mirror *now,
+                                 accel_tensor *const *tensors)
 {
     for (size_t i = 0; i < now->items.count; i++) {
         if (before && is_unchanged(before, now, i))
             continue;
         handle_detach_identity(tensors[i]);
-        if (tensors[i]->data !=
-            now->items.at[i].value->data) /* an aliased item can be its own destination */
-            convert(tensors[i], now->items.at[i].value);
+        const accel_tensor *item = now->items.at[i].value;
+        /* An aliased item can be its own destination. */
+        if (tensors[i]->data != item->data && copy_from_anywhere(tensors[i], item) != ACCEL_OK)
+            return error_status();
     }
+    return ACCEL_OK;
 }
 
 static accel_status read_into(accel_variable *variable, size_t count, accel_tensor *const *tensors,
@@ -100,8 +105,13 @@ static accel_status read_into(accel_variable *variable, size_t count, accel_tens
         return error_status();
     }
     struct mirror *before = atomic_exchange(&variable->mirror, NULL);
-    copy_changes(before && version && *version == before->version ? before : NULL, now, tensors);
+    const accel_status status = copy_changes(
+        before && version && *version == before->version ? before : NULL, now, tensors);
     mirror_free(before);
+    if (status != ACCEL_OK) {
+        mirror_free(now);
+        return status;
+    }
     if (version)
         *version = now->version;
     mirror_free(version ? atomic_exchange(&variable->mirror, now) : now);

@@ -1,7 +1,6 @@
 /* Writes that compute a variable's next elements from its present ones. */
 #include "kernels/accumulate.h"
-#include "kernels/index.h"
-#include "kernels/map.h"
+#include "kernels/dispatch.h"
 #include "tensor/pack.h"
 #include "variable/write.h"
 
@@ -22,7 +21,9 @@ static accel_status check_operand(const struct variable_write *write, const stru
     if (update->how != SCATTER_ASSIGN && !accumulate_supports(dtype))
         return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has dtype %s, which cannot be added",
                     write->variable->label.text, accel_dtype_name(dtype));
-    return tensor_check_dense(update->operand);
+    if (tensor_check_dense(update->operand) != ACCEL_OK)
+        return error_status();
+    return check_together(write->current, update->operand);
 }
 
 static accel_status update_all(struct variable_write *write, void *argument)
@@ -41,9 +42,8 @@ static accel_status update_all(struct variable_write *write, void *argument)
     else if (write_stage(write, tensor_new(old->device, old->dtype, old->ndim, old->shape),
                          STORAGE_ALLOCATED) != ACCEL_OK)
         return error_status();
-    map_binary(update->how == SCATTER_ADD ? MAP_ADD : MAP_SUB, write->next ? write->next : old, old,
-               delta);
-    return ACCEL_OK;
+    return dispatch_map_binary(update->how == SCATTER_ADD ? MAP_ADD : MAP_SUB,
+                               write->next ? write->next : old, old, delta);
 }
 
 accel_status accel_variable_assign_add(accel_variable *variable, accel_tensor *delta)
@@ -107,8 +107,8 @@ static accel_status update_picked(struct variable_write *write, void *argument)
         write_stage_in_place(write, STORAGE_REUSED);
     else if (write_stage(write, tensor_copy(old, NULL), STORAGE_ALLOCATED) != ACCEL_OK)
         return error_status();
-    return index_scatter(update->how, write->next ? write->next : old, update->indices,
-                         update->operand, axis);
+    return dispatch_index_scatter(update->how, write->next ? write->next : old, update->indices,
+                                  update->operand, axis);
 }
 
 accel_status accel_variable_scatter_add(accel_variable *variable, accel_tensor *indices,

@@ -71,7 +71,7 @@ struct start {
     bool is_serial;
 };
 
-struct map {
+struct memory_map {
     uint64_t address, bytes, offset;
     bool is_host, is_pinned_file; /* the latter if others could punch holes in it */
     uint8_t protection[MAX_GPUS];
@@ -111,7 +111,7 @@ struct message {
     int64_t submitted, due;
     union {
         struct start start;
-        struct map map;
+        struct memory_map map;
         struct point point;
         struct value value;
         struct copy copy;

@@ -6,9 +6,14 @@
  * two compute in float32, and each result is rounded once. "Numbers" are the reals, int32 and
  * int64, which wrap on overflow.
  *
- * Errors: INVALID_ARGUMENT for a dtype, shape, axis or index that does not fit; FAILED_PRECONDITION
- * for an input that a fork could not bring along; otherwise as accel_tensor_new(). A NULL input
- * gives NULL; in a scope, the error that caused it stays the last. */
+ * An op's inputs are all on the host, or all on one GPU, where it only queues its work; see
+ * <accel/stream.h>. Indices and labels may be on any device. They are checked before the op
+ * returns, so it waits for any that a GPU has yet to finish.
+ *
+ * Errors: INVALID_ARGUMENT for a device, dtype, shape, axis or index that does not fit;
+ * FAILED_PRECONDITION for an input that a fork could not bring along; otherwise as
+ * accel_tensor_new(). A NULL input gives NULL; in a scope, the error that caused it stays the last.
+ */
 #ifndef ACCEL_OPS_H
 #define ACCEL_OPS_H
 
@@ -88,6 +93,10 @@ accel_tensor *accel_where(accel_tensor *condition, accel_tensor *a, accel_tensor
  * Floating-point results are rounded to nearest, ties to even; what is too large becomes infinite,
  * or NaN in float8_e4m3fn. */
 accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype);
+
+/* A row-major copy on that device, or a sharing copy if x is there already, for any dtype but
+ * variant. Unlike accel_tensor_copy(), it has a gradient, which goes back to x's device. */
+accel_tensor *accel_to_device(accel_tensor *x, const accel_device *device);
 
 /* Along axes. With keep_dims, a reduced axis stays, with length 1. */
 

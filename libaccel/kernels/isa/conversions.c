@@ -42,10 +42,6 @@
         }                                                                                          \
     }
 
-/* C leaves a conversion undefined unless the value fits. */
-#define SATURATE(Type, x, low, high)                                                               \
-    (isnan(x) ? 0 : (x) <= (double)(low) ? (low) : (x) >= (double)(high) ? (high) : (Type)(x))
-
 #define VIA_FLOAT64(name, Type, low, high)                                                         \
     CONVERSION(name##_to_float64, double, Type, x)                                                 \
     CONVERSION(name##_from_float64, Type, double, SATURATE(Type, x, low, high))
@@ -127,18 +123,8 @@ static void turn(void *out, int64_t out_pitch, const void *x, int64_t x_pitch, i
     }
 }
 
-/* Clears the 11 bits that float64 might not hold, and sets the next if any of them was set. */
-static ALWAYS_INLINE uint64_t make_odd(uint64_t x)
-{
-    const uint64_t low = 0x7ff;
-    return (x | ((x & low) + low)) & ~low;
-}
-
-#define EXACT_BELOW ((int64_t)1 << 53)
-
-CONVERSION(int64_to_odd, double, int64_t,
-           (x > -EXACT_BELOW && x < EXACT_BELOW ? x : (int64_t)make_odd((uint64_t)x)))
-CONVERSION(uint64_to_odd, double, uint64_t, (x < EXACT_BELOW ? x : make_odd(x)))
+CONVERSION(int64_to_odd, double, int64_t, signed_to_odd(x))
+CONVERSION(uint64_to_odd, double, uint64_t, unsigned_to_odd(x))
 
 #define BOTH_WAYS(name, HUB, hub) .to[HUB] = name##_to_##hub, .from[HUB] = name##_from_##hub
 #define FLOAT64_ROUTES(name) BOTH_WAYS(name, HUB_FLOAT64, float64)

@@ -43,17 +43,6 @@ UNARY_MAP(relu, (x < 0 ? 0 : x)) /* this way round, NaN stays NaN */
 #if IS_REAL
 #include "kernels/isa/template_real_maps.h"
 #else
-static T TYPED(power)(T base, T exponent)
-{
-    if (exponent < 0 && base != 1 && base != -1)
-        return 0;
-    /* The powers of 1 and -1 depend on the last bit alone, so the sign does not matter. */
-    WRAPPING result = 1, square = (WRAPPING)base;
-    for (WRAPPING bits = (WRAPPING)exponent; bits; bits >>= 1, square *= square)
-        result *= bits & 1 ? square : 1;
-    return (T)result;
-}
-
 BINARY_MAP(pow, T, TYPED(power)(a, b))
 UNARY_MAP(abs, (x < 0 ? -(WRAPPING)x : (WRAPPING)x))
 #endif

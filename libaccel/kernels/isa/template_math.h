@@ -79,20 +79,3 @@ static ALWAYS_INLINE void TYPED(apply)(VECTOR (*f)(VECTOR), TYPED(block) * block
     for (int64_t i = 0; i * LANES < count; i++)
         block->vectors[i] = f(block->vectors[i]);
 }
-
-/* Subnormal exponentials are slow to make and to use, and beside 1 they count for nothing. So where
- * they are only terms or weights, exp(x) is keep_normal(x, exp(tame(x))). */
-static ALWAYS_INLINE bool TYPED(underflows)(T x)
-{
-    return x < _Generic(x, float : -87, double : -708);
-}
-
-static ALWAYS_INLINE T TYPED(tame)(T x)
-{
-    return TYPED(underflows)(x) ? 0 : x;
-}
-
-static ALWAYS_INLINE T TYPED(keep_normal)(T x, T exponential)
-{
-    return TYPED(underflows)(x) ? 0 : exponential;
-}

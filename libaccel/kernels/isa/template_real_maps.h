@@ -68,37 +68,8 @@ static ALWAYS_INLINE void TYPED(apply_directly)(VECTOR (*f)(VECTOR), T *out, con
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* The logistic function of z comes in two halves, around an exponential that cannot overflow. */
-static ALWAYS_INLINE T TYPED(logistic_exponent)(T z)
-{
-    return TYPED(tame)(-LIBM(fabs)(z));
-}
-
-static ALWAYS_INLINE T TYPED(logistic)(T z, T exponential)
-{
-    const T e = TYPED(keep_normal)(-LIBM(fabs)(z), exponential);
-    return (z >= 0 ? 1 : e) / (1 + e);
-}
-
 #define FILL_LOGISTIC(z) FILL_BLOCK(e, exp, TYPED(logistic_exponent)(z))
 #define LOGISTIC(z) TYPED(logistic)(z, e.at[i])
-
-/* The derivative of x * s, where s is the logistic function of a z whose derivative is dz. */
-static ALWAYS_INLINE T TYPED(gate_slope)(T x, T s, T dz)
-{
-    return s + s * (1 - s) * x * dz;
-}
-
-/* Since (1 + tanh(u)) / 2 is the logistic function of 2u, GELU's approximation is such a gate. */
-static ALWAYS_INLINE T TYPED(gelu_z)(T x)
-{
-    return x * ((T)GELU_LINEAR + (T)GELU_CUBIC * (x * x));
-}
-
-static ALWAYS_INLINE T TYPED(gelu_dz)(T x)
-{
-    return (T)GELU_LINEAR + (T)(3 * GELU_CUBIC) * (x * x);
-}
 
 #define FILL_ERF FILL_BLOCK(r, erf, (x * (T)M_SQRT1_2))
 #define NORMAL_SHARE ((1 + r.at[i]) / 2)
@@ -119,12 +90,6 @@ BLOCK_MAP(gelu_tanh, 1, FILL_LOGISTIC(TYPED(gelu_z)(x)), x * LOGISTIC(TYPED(gelu
 BLOCK_MAP(gelu_tanh_gradient, 2, FILL_LOGISTIC(TYPED(gelu_z)(x)),
           first[i] * TYPED(gate_slope)(x, LOGISTIC(TYPED(gelu_z)(x)), TYPED(gelu_dz)(x)))
 /* clang-format on */
-
-/* Squares and cubes are common, and their bases often negative, which libmvec is slow for. */
-static ALWAYS_INLINE bool TYPED(is_small_exponent)(T b)
-{
-    return (b == 1) | (b == 2) | (b == 3);
-}
 
 static void TYPED(pow)(void *const *data, int64_t count)
 {
@@ -148,7 +113,7 @@ static void TYPED(pow)(void *const *data, int64_t count)
             bases.vectors[i] = TYPED(vector_pow)(bases.vectors[i], exponents.vectors[i]);
         simd_for (int64_t i = 0; i < length; i++) {
             const T x = a[i], n = b[i], general = bases.at[i];
-            const T product = x * (n >= 2 ? x : 1) * (n >= 3 ? x : 1);
+            const T product = TYPED(small_power)(x, n);
             out[i] = TYPED(is_small_exponent)(n) ? product : general;
         }
     }

@@ -29,26 +29,12 @@ enum { PARTS = 32 }; /* partial results, so that no vector operation waits for t
 
 #endif
 
+#include "kernels/template_formulas.h"
+
 static inline TOTAL TYPED(total)(const T *x, int64_t count)
 {
     SUM_OVER(total, count, x[i])
     return total;
-}
-
-static ALWAYS_INLINE bool TYPED(is_nan)(T x)
-{
-#if IS_REAL
-    return isnan(x);
-#else
-    return (void)x, false;
-#endif
-}
-
-/* The larger or the smaller; NaN if either is. */
-static ALWAYS_INLINE T TYPED(pick)(bool larger, T a, T b)
-{
-    const T ordered = (larger ? b > a : b < a) ? b : a;
-    return TYPED(is_nan)(b) ? b : ordered;
 }
 
 /* Of at least one number. */

@@ -5,10 +5,13 @@
 #include "kernels/isa/target.h"
 #include "kernels/narrow.h"
 
+#define TEMPLATE "kernels/template_formulas.h"
+#include "kernels/isa/each_real.h"
+
 #define T double
 #define STORED double
 #define TYPED(name) name##_float64
-#define SQRT sqrt
+#define COMPUTING(name) name##_float64
 #define WIDEN(x) (x)
 #define NARROW(x) (x)
 #include "kernels/isa/template_update.h"
@@ -16,7 +19,7 @@
 #define T float
 #define STORED float
 #define TYPED(name) name##_float32
-#define SQRT sqrtf
+#define COMPUTING(name) name##_float32
 #define WIDEN(x) (x)
 #define NARROW(x) (x)
 #include "kernels/isa/template_update.h"
@@ -24,7 +27,7 @@
 #define T float
 #define STORED uint16_t
 #define TYPED(name) name##_float16
-#define SQRT sqrtf
+#define COMPUTING(name) name##_float32
 #define WIDEN(x) float16_widen(x)
 #define NARROW(x) float16_narrow(x)
 #include "kernels/isa/template_update.h"
@@ -32,7 +35,7 @@
 #define T float
 #define STORED uint16_t
 #define TYPED(name) name##_bfloat16
-#define SQRT sqrtf
+#define COMPUTING(name) name##_float32
 #define WIDEN(x) bfloat16_widen(x)
 #define NARROW(x) bfloat16_narrow(x)
 #include "kernels/isa/template_update.h"

@@ -133,13 +133,13 @@ int64_t allocated_bytes(int gpu);
 /* mapping.c */
 struct mapping {
     struct mapping *next;
-    struct map map;
+    struct memory_map map;
     int gpu;
     CUcontext owner; /* if it came from cuMemAlloc */
 };
 CUresult address_reserve(uint64_t bytes, uint64_t alignment, uint64_t *address);
 void address_free(uint64_t address);
-CUresult mapping_add(const struct map *map, const int files[2], int gpu);
+CUresult mapping_add(const struct memory_map *map, const int files[2], int gpu);
 void mapping_remove(uint64_t address);
 struct mapping *mapping_at(uint64_t address);
 

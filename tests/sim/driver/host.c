@@ -41,7 +41,8 @@ static void account(const struct pinned *pinned, int sign)
 /* Gives it a device address and lists a copy of it. Closes the file. */
 static CUresult share(struct pinned *pinned, int file, uint64_t offset)
 {
-    struct map map = {.bytes = whole_pages(pinned->bytes), .offset = offset, .is_host = true};
+    struct memory_map map = {
+        .bytes = whole_pages(pinned->bytes), .offset = offset, .is_host = true};
     map.is_pinned_file = pinned->kind == PINNED_FILE;
     for (int gpu = 0; gpu < MAX_GPUS; gpu++)
         if (pinned->flags & CU_MEMHOSTREGISTER_PORTABLE || gpu == pinned->owner->gpu)

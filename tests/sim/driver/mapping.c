@@ -72,7 +72,7 @@ void address_free(uint64_t address)
     free(reservation);
 }
 
-CUresult mapping_add(const struct map *map, const int files[2], int gpu)
+CUresult mapping_add(const struct memory_map *map, const int files[2], int gpu)
 {
     TRY(link_start());
     if (link_ask(&(struct message){MESSAGE_MAP, .map = *map}, NULL, files, map->is_host ? 1 : 2)
@@ -161,8 +161,8 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
     TRY(allocation_open(handle, &allocation, files));
     CUresult result = CUDA_ERROR_INVALID_VALUE; /* policy: all of the allocation, or none */
     if (bytes == allocation.bytes)
-        result =
-            mapping_add(&(struct map){.address = address, .bytes = bytes}, files, allocation.gpu);
+        result = mapping_add(&(struct memory_map){.address = address, .bytes = bytes}, files,
+                             allocation.gpu);
     close_both(files);
     return result;
 }
@@ -177,7 +177,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes)
     return CUDA_SUCCESS;
 }
 
-static CUresult grant(struct map *map, int owner, const CUmemAccessDesc *access)
+static CUresult grant(struct memory_map *map, int owner, const CUmemAccessDesc *access)
 {
     int gpu;
     REQUIRE(access->location.type == CU_MEM_LOCATION_TYPE_DEVICE);
@@ -218,7 +218,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
     CALL(NEEDS_CONTEXT);
     REQUIRE(address && bytes > 0 && bytes < DEVICE_SPAN);
     int gpu = context_current()->gpu, files[2];
-    struct map map = {.bytes = round_up(bytes, (uint64_t)getpagesize())};
+    struct memory_map map = {.bytes = round_up(bytes, (uint64_t)getpagesize())};
     map.protection[gpu] = PROT_READ | PROT_WRITE;
     TRY(address_reserve(map.bytes, 0, &map.address));
     CUresult result =

@@ -47,8 +47,8 @@ void run_fail(int error) __attribute__((noreturn));
 enum { ANY_GPU = MAX_GPUS };
 
 /* Takes over the files. Returns 0 or an errno. */
-int memory_map(const struct map *map, const int files[2]);
-void memory_set_access(const struct map *map);
+int memory_map(const struct memory_map *map, const int files[2]);
+void memory_set_access(const struct memory_map *map);
 void memory_unmap(uint64_t address);
 
 /* Gives each mapping the protection that it has for this GPU. */

@@ -11,7 +11,7 @@
 
 static struct mapping {
     struct mapping *next;
-    struct map map;
+    struct memory_map map;
     int file; /* device memory's tag, or the file of host memory */
     int protection;
 } * mappings;
@@ -24,7 +24,7 @@ static size_t unmapped_count;
 
 static uint32_t viewer;
 
-static void *shadow_of(const struct map *map)
+static void *shadow_of(const struct memory_map *map)
 {
     return at(SHADOW_BASE + (map->address - DEVICE_BASE) / SHADOW_RATIO);
 }
@@ -48,14 +48,14 @@ static void protect(struct mapping *mapping)
     mapping->protection = wanted;
 }
 
-static void drop_pages(const struct map *map)
+static void drop_pages(const struct memory_map *map)
 {
     munmap(at(map->address), map->bytes);
     munmap(shadow_of(map), map->bytes / SHADOW_RATIO);
 }
 
 /* Host memory's file has no room for a history, so there each process keeps its own. */
-static bool map_pages(const struct map *map, int file)
+static bool map_pages(const struct memory_map *map, int file)
 {
     int history = map->is_host ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
     return mmap(at(map->address), map->bytes, PROT_NONE, MAP_SHARED | MAP_FIXED_NOREPLACE, file,
@@ -65,7 +65,7 @@ static bool map_pages(const struct map *map, int file)
                 map->is_host ? 0 : (off_t)map->bytes) != MAP_FAILED;
 }
 
-int memory_map(const struct map *map, const int files[2])
+int memory_map(const struct memory_map *map, const int files[2])
 {
     struct mapping *mapping = malloc(sizeof *mapping);
     if (!mapping || !map_pages(map, files[0])) {
@@ -84,7 +84,7 @@ int memory_map(const struct map *map, const int files[2])
     return 0;
 }
 
-void memory_set_access(const struct map *map)
+void memory_set_access(const struct memory_map *map)
 {
     struct mapping *mapping = *find(map->address);
     memcpy(mapping->map.protection, map->protection, sizeof map->protection);
@@ -111,7 +111,7 @@ void memory_unmap(uint64_t address)
 {
     struct mapping **link = find(address), *mapping = *link;
     assert(mapping);
-    const struct map *map = &mapping->map;
+    const struct memory_map *map = &mapping->map;
     if (map->is_pinned_file) {
         off_t hole = lseek(mapping->file, (off_t)map->offset, SEEK_HOLE);
         if (hole < (off_t)(map->offset + map->bytes))
