@@ -142,6 +142,26 @@ START_TEST(any_layout_reaches_any_device_of_any_context)
 }
 END_TEST
 
+START_TEST(a_copy_to_another_gpu_keeps_its_source_until_it_has_run)
+{
+    need_simulator();
+    const accel_device *second = accel_device_find(context, "GPU:1");
+    accel_tensor *source = bytes_filled(current_stream(), BYTES, 1);
+    sim->hold(accel_stream_handle(accel_stream_current(second)));
+    accel_tensor *copy = accel_tensor_copy(source, second);
+    ck_assert_uint_eq(sim->calls("cuMemcpyPeerAsync"), 1);
+    release_soon();
+    if (_i) {
+        accel_tensor_release(source);
+        source = bytes_new(test_device(), BYTES);
+    }
+    bytes_fill(current_stream(), source, 2);
+    ck_assert(bytes_are(source, 2) && bytes_are(copy, 1));
+    accel_tensor_release(copy);
+    accel_tensor_release(source);
+}
+END_TEST
+
 START_TEST(plain_memory_is_free_again_on_return)
 {
     enum { WORDS = (9 << 20) / 8 + 1 }; /* three pieces, the last of them short */
@@ -202,6 +222,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_thread_far_ahead_of_its_gpu_holds_bounded_memory);
     tcase_add_test(tests, an_allocation_without_room_first_finishes_deferred_releases);
     tcase_add_loop_test(tests, any_layout_reaches_any_device_of_any_context, 0, sim ? 4 : 1);
+    tcase_add_loop_test(tests, a_copy_to_another_gpu_keeps_its_source_until_it_has_run, 0, 2);
     tcase_add_test(tests, plain_memory_is_free_again_on_return);
     tcase_add_test(tests, a_failure_of_any_driver_call_leaves_the_gpu_usable);
     return suite;

@@ -138,18 +138,26 @@ START_TEST(a_result_of_two_unfinished_writers_is_lost_with_either)
 }
 END_TEST
 
-enum { RELEASED, HELD, DOWNLOADED, PLACES };
+enum { RELEASED, HELD, UNDECLARED, DOWNLOADED, PLACES };
 
 static void die_writing(void *place)
 {
     accel_channel *channel = channel_named("c", ACCEL_SEND);
     accel_tensor *source = bytes_filled(current_stream(), BYTES, UNFINISHED);
     accel_tensor_release(accel_tensor_copy(source, cpu));
-    sim->hold(NULL);
-    if (*(int *)place == RELEASED)
+    accel_tensor *exposed = bytes_new(test_device(), BYTES);
+    void *address = *(int *)place == UNDECLARED ? accel_tensor_mutable_data(exposed) : NULL;
+    void *own = own_stream_create(test_device());
+    finish_streams();
+    sim->hold(address ? own : NULL);
+    if (address)
+        own_stream_fill(own, address, UNFINISHED, BYTES);
+    else if (*(int *)place == RELEASED)
         accel_tensor_release(accel_tensor_copy(source, NULL));
     else if (*(int *)place == HELD)
         require(accel_tensor_copy(source, NULL));
+    if (address)
+        finish_streams();
     give(channel, source);
     if (*(int *)place == DOWNLOADED) {
         accel_channel_close(channel);

@@ -170,6 +170,7 @@ enum accel_shm_kind {
     ACCEL_SHM_DICT,      /* the same, with the keys in link */
     ACCEL_SHM_KEYS,      /* dims[0] accel_shm_key, then their text */
     ACCEL_SHM_ALIASED,   /* as DENSE, but all holders write in place */
+    ACCEL_SHM_EXPOSED,   /* as DENSE, but a sole holder may write it with GPU work of its own */
 };
 
 /* Describes one block. The plain fields belong to the holder until it first shares the record. */

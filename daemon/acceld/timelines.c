@@ -16,6 +16,7 @@ accel_status timelines_open(struct timelines *timelines, struct slabs *slabs,
                             const struct members *members)
 {
     timelines->slabs = slabs;
+    timelines->holders = members;
     if (!ids_init(&timelines->ids, ACCEL_SHM_MAX_TIMELINES))
         return fail_no_memory();
     uint32_t count = store_entries(store_of(timelines), ACCEL_SHM_TIMELINES,
@@ -69,12 +70,41 @@ static void quarantine_lost(struct timelines *timelines)
             slabs_quarantine(timelines->slabs, index);
 }
 
+/* Whether a holder's own GPU work, which no timeline counts, may be writing the block. */
+static bool is_exposed(const struct region *region, uint32_t index)
+{
+    if (!record_exists(region, index) ||
+        !(slab_field(record_slab(region, index), bucket) & ACCEL_SHM_POOL_GPU))
+        return false;
+    uint8_t kind = record_at(region, index)->kind;
+    return kind == ACCEL_SHM_ALIASED ||
+           (kind == ACCEL_SHM_EXPOSED && record_has_one_holder(region, index));
+}
+
+static void quarantine_exposed(struct timelines *timelines, uint32_t member)
+{
+    const struct region *region = &store_of(timelines)->region;
+    FOR_EACH_ID (page, &timelines->holders->pages) {
+        if (timelines->holders->owners[page] != (ACCEL_SHM_OWNER_CELLS | member))
+            continue;
+        for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++) {
+            uint32_t index = cell_load(&region_page(region, page)->cells[i]);
+            if (is_exposed(region, index))
+                slabs_quarantine(timelines->slabs, index);
+        }
+    }
+}
+
 void timelines_remove_member(struct timelines *timelines, uint32_t member)
 {
     bool any_failed = false;
+    bool is_first = true;
     FOR_EACH_ID (index, &timelines->ids) {
         if (timelines->members[index] != member)
             continue;
+        if (is_first) /* while a successor could still tell that the member had a stream */
+            quarantine_exposed(timelines, member);
+        is_first = false;
         struct accel_shm_timeline *timeline = shared_entry(timelines, index);
         uint64_t owner = atomic_load(&timeline->owner);
         timelines->members[index] = 0;

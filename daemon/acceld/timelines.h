@@ -7,6 +7,7 @@
 
 struct timelines {
     struct slabs *slabs;
+    const struct members *holders;
     struct ids ids; /* those in use, and those that have failed, which are never used again */
     uint16_t members[ACCEL_SHM_MAX_TIMELINES]; /* the trusted copy; 0 once the member has gone */
 };
@@ -18,8 +19,8 @@ void timelines_close(struct timelines *timelines);
 
 accel_status timelines_add(struct timelines *timelines, uint32_t member, uint32_t *index);
 
-/* Frees a member's finished timelines. It fails the others, and quarantines the blocks that their
- * work may still be using. */
+/* Frees a member's finished timelines. It fails the others, and quarantines the blocks that the
+ * member's work may still be using. The member still has its cells. */
 void timelines_remove_member(struct timelines *timelines, uint32_t member);
 
 /* Releases the failed timelines' waiters again, in case a GPU has written there late. */

@@ -187,14 +187,16 @@ void deferred_throttle(accel_context *context)
 static bool watch_awaited(accel_context *context)
 {
     uint64_t watched = 0;
+    bool any = false;
     for (const struct deferral *each = context->deferred.first; each; each = each->next) {
         if (each->hold || point_timeline(each->awaited) == point_timeline(watched) ||
             point_state(&context->region, each->awaited) == POINT_PASSED)
             continue;
         watched = each->awaited;
         point_watch(context, watched);
+        any |= !is_due(context, watched);
     }
-    return watched != 0 && point_state(&context->region, watched) == POINT_PENDING;
+    return any;
 }
 
 static void *run_thread(void *argument)

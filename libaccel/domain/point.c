@@ -70,9 +70,8 @@ accel_status point_wait(accel_context *context, uint64_t point, int64_t deadline
 uint64_t record_ready_point(const struct region *region, const struct accel_shm_record *record)
 {
     uint64_t ready = atomic_load(&record->ready);
-    if (unlikely(record->kind == ACCEL_SHM_ALIASED) && point_state(region, ready) == POINT_PENDING)
-        return min_u64(ready, timeline_end(region, point_timeline(ready)));
-    return ready;
+    return unlikely(record->kind == ACCEL_SHM_ALIASED) ? point_as_far_as_queued(region, ready)
+                                                       : ready;
 }
 
 accel_status record_wait(accel_context *context, uint32_t index, int64_t deadline)

@@ -7,11 +7,20 @@
 
 #include "domain/point.h"
 
+/* The context's stream of that point, if it is on the work's GPU, where a fault in it would end the
+ * work too. */
+static accel_stream *find_sibling(const struct gpu_work *work, uint64_t point)
+{
+    accel_stream *stream = streams_find(work->device->context, point_timeline(point));
+    return stream && stream->gpu == work->gpu ? stream : NULL;
+}
+
 static bool try_take_as_source(struct gpu_work *work, uint64_t point)
 {
     if (point_is_covered(point, work->source))
         return true;
-    if (!work->waits_in_stream || work->has_written)
+    if (!work->waits_in_stream || work->has_written ||
+        streams_find(work->device->context, point_timeline(point)))
         return false;
     if (!point_is_covered(work->source, point) &&
         point_state(&work->device->context->region, work->source) != POINT_PASSED)
@@ -40,8 +49,11 @@ accel_status order_after(struct gpu_work *work, uint64_t point, bool may_wait_in
     enum point_state state = point_state(&context->region, point);
     if (state == POINT_PASSED)
         return ACCEL_OK;
-    accel_stream *own = streams_find(context, point_timeline(point));
-    if (state == POINT_LOST || !(own || (may_wait_in_stream && try_take_as_source(work, point))))
+    /* A caller can send a tensor before accel_stream_end(), and no stream may wait for that. */
+    bool is_queued =
+        state == POINT_PENDING && point_as_far_as_queued(&context->region, point) == point;
+    accel_stream *own = find_sibling(work, point);
+    if (!is_queued || !(own || (may_wait_in_stream && try_take_as_source(work, point))))
         return point_wait(context, point, NEVER);
     if (point_is_covered(point, work->owner->ordered_after))
         return ACCEL_OK;
@@ -57,9 +69,7 @@ accel_status order_depend_on(struct gpu_work *work, uint64_t point)
     enum point_state state = point_state(&context->region, point);
     if (likely(state == POINT_PASSED))
         return ACCEL_OK;
-    /* Whatever loses a point of this process's loses the work's own. */
-    if (state == POINT_PENDING &&
-        (streams_find(context, point_timeline(point)) || try_take_as_source(work, point)))
+    if (state == POINT_PENDING && (find_sibling(work, point) || try_take_as_source(work, point)))
         return ACCEL_OK;
     return point_wait(context, point, NEVER);
 }

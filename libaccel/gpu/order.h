@@ -11,9 +11,9 @@ static inline CUdeviceptr order_address(const accel_stream *stream, uint64_t poi
            offsetof(struct accel_shm_timeline, completed);
 }
 
-/* Makes the work start after the point: by an event if that is of this context, and otherwise by
- * waiting on the host or, if the work and the caller allow it, in the stream. DATA_LOSS if it is
- * lost. */
+/* Makes the work start after the point: by an event if that is of this context and GPU, and
+ * otherwise by waiting on the host or, if the work and the caller allow it, in the stream.
+ * DATA_LOSS if it is lost. */
 accel_status order_after(struct gpu_work *work, uint64_t point, bool may_wait_in_stream);
 
 /* For a point that the work follows already: sees to it that the results are lost if that is. */

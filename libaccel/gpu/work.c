@@ -115,6 +115,15 @@ CUdeviceptr gpu_read_block(struct gpu_work *work, struct gpu_operand operand)
     return address;
 }
 
+CUdeviceptr gpu_read_peer_block(struct gpu_work *work, struct gpu_operand operand)
+{
+    CUdeviceptr address = gpu_address(operand.device, operand.data);
+    if (!address || record_wait(context_of(work), operand.hold->record, NEVER) != ACCEL_OK ||
+        note_read(work, operand.hold) != ACCEL_OK)
+        return 0;
+    return address;
+}
+
 /* The record is stamped before any work is queued, so that a death in between leaves its block
  * quarantined. Nobody else holds it yet, so that publishes nothing. */
 static void stamp(struct gpu_work *work, struct accel_shm_record *record)
@@ -131,11 +140,13 @@ CUdeviceptr gpu_write_block(struct gpu_work *work, struct gpu_operand operand)
     const struct region *region = &context_of(work)->region;
     struct accel_shm_record *record = record_at(region, operand.hold->record);
     CUdeviceptr address = gpu_address(operand.device, operand.data);
+    /* Only aliased storage can have a read that another thread is still queueing. */
+    uint64_t last_read = point_as_far_as_queued(region, atomic_load(&operand.hold->last_read));
     /* Another member's write is waited for on the host. If that member died, its point would be
      * needed still, to keep the block from reuse. */
     if (!address || order_after(work, record_ready_point(region, record), false) != ACCEL_OK ||
         order_depend_on(work, atomic_load(&record->source)) != ACCEL_OK ||
-        order_after(work, atomic_load(&operand.hold->last_read), false) != ACCEL_OK)
+        order_after(work, last_read, false) != ACCEL_OK)
         return 0;
     if (record->kind != ACCEL_SHM_ALIASED)
         atomic_store_explicit(&operand.hold->last_read, 0, memory_order_relaxed);
@@ -147,10 +158,10 @@ CUdeviceptr gpu_write_block(struct gpu_work *work, struct gpu_operand operand)
 
 accel_status gpu_read_host_block(struct gpu_work *work, struct gpu_operand operand)
 {
-    accel_context *home = operand.device->context;
+    const struct accel_shm_record *record =
+        record_at(&context_of(work)->region, operand.hold->record);
     /* Counting protects a block only from writers who look at the count. */
-    if (home != context_of(work) || hold_was_lent(operand.hold) ||
-        record_at(&home->region, operand.hold->record)->kind == ACCEL_SHM_ALIASED)
+    if (hold_was_lent(operand.hold) || record->kind == ACCEL_SHM_ALIASED)
         work->must_finish = true;
     return work->must_finish ? ACCEL_OK : keep(work, operand.hold);
 }

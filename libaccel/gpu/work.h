@@ -48,8 +48,11 @@ struct gpu_operand {
 CUdeviceptr gpu_read_block(struct gpu_work *work, struct gpu_operand operand);
 CUdeviceptr gpu_write_block(struct gpu_work *work, struct gpu_operand operand);
 
-/* The same for a host block that a copy reads or fills. Reading counts as one more handle until
- * the work is done, and filling makes gpu_end() wait. */
+/* The same for a copy's source on another GPU of the work's context, waited for on the host. */
+CUdeviceptr gpu_read_peer_block(struct gpu_work *work, struct gpu_operand operand);
+
+/* The same for a host block that a copy reads, in the work's context, or fills. Reading counts as
+ * one more handle until the work is done, and filling makes gpu_end() wait. */
 accel_status gpu_read_host_block(struct gpu_work *work, struct gpu_operand operand);
 void gpu_write_host_block(struct gpu_work *work, struct gpu_operand operand);
 

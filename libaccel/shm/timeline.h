@@ -69,6 +69,12 @@ static inline uint64_t timeline_end(const struct region *region, uint32_t index)
     return point_at(index, atomic_load(&timeline_at(region, index)->submitted));
 }
 
+/* The point or, if its work is still being queued, the last one before that. */
+static inline uint64_t point_as_far_as_queued(const struct region *region, uint64_t point)
+{
+    return point == 0 ? 0 : min_u64(point, timeline_end(region, point_timeline(point)));
+}
+
 /* For a timeline whose `owner`, as loaded before, can finish nothing more. If it has unfinished
  * work, makes those points lost for good, and releases the streams that wait for them. Anyone may
  * do it, and repeating it undoes a late write by the GPU. Says whether the timeline has failed. */

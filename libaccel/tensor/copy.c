@@ -35,11 +35,12 @@ static accel_status copy_within_gpu(const accel_tensor *to, const accel_tensor *
                                      from->shape, from->strides));
 }
 
-/* From a contiguous host tensor, to `offset` bytes into `to`. If the block is not registered, the
- * driver stages it, and the call may block. */
+/* From a contiguous host tensor of the same context, to `offset` bytes into `to`. If the block is
+ * not registered, the driver stages it, and the call may block. */
 static accel_status upload_block(const accel_tensor *to, size_t offset, const accel_tensor *from)
 {
     struct gpu_work work;
+    gpu_register_host(to->device, from->data);
     if (gpu_begin(&work, to->device) != ACCEL_OK)
         return error_status();
     CUdeviceptr target = gpu_write(&work, to);
@@ -51,7 +52,6 @@ static accel_status upload_block(const accel_tensor *to, size_t offset, const ac
 
 static accel_status upload_piece(const accel_tensor *to, size_t offset, accel_tensor *piece)
 {
-    gpu_register_host(to->device, piece->data);
     accel_status status = upload_block(to, offset, piece);
     accel_tensor_release(piece);
     return status;
@@ -86,17 +86,11 @@ static accel_status upload_strided(const accel_tensor *to, const void *data, int
     return upload_piece(to, 0, dense);
 }
 
-/* Registration is by context, so the GPU is named as the host block's context knows it. */
-static bool try_register(const accel_tensor *host, const accel_device *gpu)
-{
-    return tensor_context(host) == gpu->context && gpu_register_host(gpu, host->data);
-}
-
 static accel_status upload(const accel_tensor *to, const accel_tensor *from)
 {
-    if (from->contiguous && try_register(from, to->device))
-        return upload_block(to, 0, from);
-    return upload_strided(to, from->data, from->ndim, from->shape, from->strides);
+    if (!from->contiguous || tensor_context(from) != tensor_context(to))
+        return upload_strided(to, from->data, from->ndim, from->shape, from->strides);
+    return upload_block(to, 0, from);
 }
 
 /* To `data`, which is that of `block` unless that is NULL. The driver stages plain memory. */
@@ -104,8 +98,8 @@ static accel_status download_contiguous(void *data, const accel_tensor *block,
                                         const accel_tensor *from)
 {
     struct gpu_work work;
-    if (block)
-        try_register(block, from->device);
+    if (block && tensor_context(block) == tensor_context(from))
+        gpu_register_host(from->device, block->data);
     if (gpu_begin(&work, from->device) != ACCEL_OK)
         return error_status();
     work.waits_in_stream = false; /* so that a loss leaves the memory as it was */
@@ -130,14 +124,42 @@ static accel_status download(void *data, const accel_tensor *block, const accel_
     return status;
 }
 
-/* A segment is mapped for its own GPU alone, so this goes by way of the host. */
-static accel_status copy_between_gpus(const accel_tensor *to, const accel_tensor *from)
+/* A segment is mapped for its own GPU alone, so this needs the call that is told of both contexts.
+ */
+static accel_status copy_from_peer(const accel_tensor *to, const accel_tensor *from,
+                                   const struct gpu *peer)
+{
+    struct gpu_work work;
+    if (gpu_begin(&work, to->device) != ACCEL_OK)
+        return error_status();
+    CUdeviceptr source = gpu_read_peer_block(&work, tensor_operand(from));
+    CUdeviceptr target = source ? gpu_write(&work, to) : 0;
+    if (!target)
+        return gpu_end(&work, error_status());
+    return gpu_end(&work, CU(MemcpyPeerAsync, target, work.gpu->context, source, peer->context,
+                             tensor_bytes(to), work.stream));
+}
+
+static accel_status copy_by_way_of_host(const accel_tensor *to, const accel_tensor *from)
 {
     accel_tensor *between = new_like(device_nearest(to->device), from);
     accel_status status = between ? download(between->data, between, from) : error_status();
     if (status == ACCEL_OK)
         status = upload(to, between);
     accel_tensor_release(between);
+    return status;
+}
+
+static accel_status copy_between_gpus(const accel_tensor *to, const accel_tensor *from,
+                                      const struct gpu *peer)
+{
+    if (tensor_context(from) != tensor_context(to))
+        return copy_by_way_of_host(to, from);
+    if (from->contiguous && !hold_was_lent(from->hold))
+        return copy_from_peer(to, from, peer);
+    accel_tensor *dense = tensor_copy(from, NULL);
+    accel_status status = dense ? copy_from_peer(to, dense, peer) : error_status();
+    accel_tensor_release(dense);
     return status;
 }
 
@@ -154,7 +176,8 @@ accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from)
     const struct gpu *gpu = device_gpu(from->device);
     if (!gpu)
         return error_status();
-    return gpu == device_gpu(to->device) ? copy_within_gpu(to, from) : copy_between_gpus(to, from);
+    return gpu == device_gpu(to->device) ? copy_within_gpu(to, from)
+                                         : copy_between_gpus(to, from, gpu);
 }
 
 accel_status tensor_load(const accel_tensor *to, const void *data, const int64_t *strides)

@@ -20,6 +20,16 @@ void *tensor_gpu_address(const accel_tensor *tensor)
     return as_pointer(gpu_address(tensor->device, tensor->data));
 }
 
+/* The daemon looks for such blocks among those of a dead member that had a stream. */
+void *tensor_gpu_expose(const accel_tensor *tensor)
+{
+    void *address = stream_current(tensor->device) ? tensor_gpu_address(tensor) : NULL;
+    struct accel_shm_record *record = tensor_record(tensor);
+    if (address && record->kind == ACCEL_SHM_DENSE)
+        record->kind = ACCEL_SHM_EXPOSED;
+    return address;
+}
+
 accel_status tensor_gpu_wait(const accel_tensor *tensor, int64_t deadline)
 {
     if (gpu_check_not_working() != ACCEL_OK)
@@ -29,7 +39,7 @@ accel_status tensor_gpu_wait(const accel_tensor *tensor, int64_t deadline)
 
 void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing)
 {
-    void *address = tensor_gpu_address(tensor);
+    void *address = for_writing ? tensor_gpu_expose(tensor) : tensor_gpu_address(tensor);
     if (!address || tensor_gpu_wait(tensor, NEVER) != ACCEL_OK)
         return NULL;
     if (for_writing)

@@ -29,6 +29,9 @@ static inline CUdeviceptr gpu_write(struct gpu_work *work, const accel_tensor *t
 /* The same for a use that the caller orders itself. NULL on failure. */
 void *tensor_gpu_address(const accel_tensor *tensor);
 
+/* The same for the caller's own writes, which a death may leave running. */
+void *tensor_gpu_expose(const accel_tensor *tensor);
+
 /* Waits on the host until the elements are ready. */
 accel_status tensor_gpu_wait(const accel_tensor *tensor, int64_t deadline);
 

@@ -13,6 +13,7 @@ static bool runs_backwards(const accel_tensor *tensor)
 /* Few libraries take negative strides. */
 bool loan_can_write_in_place(const accel_tensor *tensor)
 {
+    tensor_await_exclusive(tensor);
     return tensor_is_aliased(tensor) || (tensor_is_exclusive(tensor) && !runs_backwards(tensor));
 }
 
@@ -64,7 +65,7 @@ accel_status loan_for_writing(struct loan *loan, accel_tensor *tensor)
             return error_status();
     }
     const accel_tensor *target = copy ? copy : tensor;
-    void *data = tensor_is_on_gpu(target) ? tensor_gpu_address(target) : target->data;
+    void *data = tensor_is_on_gpu(target) ? tensor_gpu_expose(target) : target->data;
     accel_tensor *lent = data ? tensor_alias(target) : NULL;
     if (!lent) {
         accel_tensor_release(copy);

@@ -236,15 +236,21 @@ const void *accel_tensor_data(const accel_tensor *tensor)
     return tensor->data;
 }
 
-accel_status tensor_make_writable(accel_tensor *tensor)
+void tensor_await_exclusive(const accel_tensor *tensor)
 {
-    /* Waiting for an upload is cheaper than a copy, and keeps a buffer that is refilled in place.
-     */
     accel_context *context = tensor_context(tensor);
+    if (likely(!streams_exist(context)) || context->orphaned_because || has_one_holder(tensor))
+        return;
+    /* Waiting for an upload is cheaper than a copy, and keeps a refilled buffer in its place. */
     if (!tensor_is_on_gpu(tensor) && record_has_one_holder(&context->region, tensor->hold->record))
         deferred_finish_hold(context, tensor->hold);
     else
         deferred_collect(context);
+}
+
+accel_status tensor_make_writable(accel_tensor *tensor)
+{
+    tensor_await_exclusive(tensor);
     if (tensor_is_exclusive(tensor) || tensor_is_aliased(tensor)) {
         handle_detach_identity(tensor);
         return ACCEL_OK;

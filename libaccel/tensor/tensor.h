@@ -58,6 +58,10 @@ accel_tensor *tensor_alias(const accel_tensor *tensor);
  * touches each element once. */
 bool tensor_is_exclusive(const accel_tensor *tensor);
 
+/* Ends the holds that only this process's finished GPU work, or its uploads, have on the storage.
+ */
+void tensor_await_exclusive(const accel_tensor *tensor);
+
 /* Readies a dense tensor for a write in place, as accel_tensor_mutable_data() does. */
 accel_status tensor_make_writable(accel_tensor *tensor);
 

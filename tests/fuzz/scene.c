@@ -100,6 +100,7 @@ static void add_gpu_segment(struct scene *scene, struct client *client)
     struct accel_msg_request request = growing(ACCEL_SHM_POOL_GPU, BLOCK_BYTES);
     request.memory.attached_bytes = ACCEL_SHM_HUGE_PAGE;
     granted(scene, client, rig_request(ACCEL_MSG_GPU));
+    granted(scene, client, rig_request(ACCEL_MSG_TIMELINE));
     granted(scene, client, request);
 }
 
@@ -119,6 +120,8 @@ static void add_table_targets(struct scene *scene)
     add_target(scene, region_table(region, ACCEL_SHM_PAGE_OWNERS), 8 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_ENDPOINTS),
                5 * sizeof(struct accel_shm_endpoint));
+    add_target(scene, region_table(region, ACCEL_SHM_TIMELINES),
+               3 * sizeof(struct accel_shm_timeline));
     add_target(scene, channel->ring.slots, channel->ring.capacity * sizeof(accel_shm_slot));
     add_target(scene, &channel->shared->cursor[ACCEL_SHM_RECEIVERS], sizeof(accel_shm_slot));
     for (uint32_t index = 0; index < ARRAY_LENGTH(names); index++) {

@@ -198,6 +198,13 @@ void *own_stream_create(const accel_device *gpu)
     return handle;
 }
 
+void own_stream_fill(void *handle, void *address, unsigned char byte, size_t bytes)
+{
+    accel_stream *stream = enter(test_device());
+    DRIVER(cuMemsetD8Async, (void *, unsigned char, size_t, void *), address, byte, bytes, handle);
+    require(accel_stream_end(stream) == ACCEL_OK);
+}
+
 void own_stream_destroy(void *handle)
 {
     DRIVER(cuStreamDestroy, (void *), handle);

@@ -59,8 +59,9 @@ void poke(const accel_device *place, void *address, const void *from, size_t byt
 void queue_fill(accel_stream *stream, void *address, unsigned char byte, size_t bytes);
 void queue_copy(accel_stream *stream, void *to, const void *from, size_t bytes);
 
-/* A CUstream that is the caller's own, and its end. */
+/* A CUstream that is the caller's own, work on it that accel is not told of, and its end. */
 void *own_stream_create(const accel_device *gpu);
+void own_stream_fill(void *handle, void *address, unsigned char byte, size_t bytes);
 void own_stream_destroy(void *handle);
 
 /* For main(): whether there is a run on the GPU, readying it, and why it is skipped, or NULL. */
