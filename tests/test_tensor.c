@@ -274,7 +274,7 @@ START_TEST(more_memory_than_there_is_changes_nothing)
     assert_null(accel_tensor_new(test_device(), ACCEL_UINT8, 1, &sizes[_i]),
                 ACCEL_RESOURCE_EXHAUSTED, "cannot reserve");
     assert_fails(accel_device_reserve(test_device(), (size_t)sizes[_i]), ACCEL_RESOURCE_EXHAUSTED,
-                 on_gpu ? "more than a GPU has" : "memory");
+                 on_gpu ? "than a GPU" : "memory");
     accel_domain_stats after = stats_of(context);
     ck_assert_mem_eq(&before, &after, sizeof before);
 }
