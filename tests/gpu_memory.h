@@ -34,14 +34,12 @@ static inline accel_tensor *bytes_on(const accel_device *where, int64_t bytes)
     return accel_tensor_new(where, ACCEL_UINT8, 1, &bytes);
 }
 
-/* As patterned(), on a GPU, and finished. */
+/* As patterned_on(), and finished. */
 static inline accel_tensor *gpu_patterned(const accel_device *gpu, uint64_t seed, int64_t elements)
 {
-    accel_tensor *source = patterned(seed, elements);
-    accel_tensor *copy = accel_tensor_copy(source, gpu);
-    require(copy && accel_context_synchronize(context, ACCEL_FOREVER) == ACCEL_OK);
-    accel_tensor_release(source);
-    return copy;
+    accel_tensor *tensor = patterned_on(gpu, seed, elements);
+    require(accel_context_synchronize(context, ACCEL_FOREVER) == ACCEL_OK);
+    return tensor;
 }
 
 static inline bool gpu_has_pattern(accel_tensor *tensor, uint64_t seed)
@@ -86,8 +84,8 @@ static inline bool has_loaded_cuda(pid_t pid)
 
 static inline void await_stage(const _Atomic int *stage, int wanted)
 {
-    while (*stage < wanted)
-        sleep_ms(1);
+    for (int64_t waited = 0; *stage < wanted; waited += MILLISECONDS, sleep_ms(1))
+        require(waited < PATIENCE);
 }
 
 #endif

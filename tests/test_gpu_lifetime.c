@@ -141,7 +141,7 @@ static void use_inherited(void *tensor)
     require(!accel_device_find(context, "GPU:0") && strstr(accel_last_error(), "forked"));
     require(!bytes_on(gpu, ELEMENTS * 8) && strstr(accel_last_error(), "forked"));
     require(accel_gpu_count() == 0);
-    accel_tensor_release(patterned(1, 10));
+    accel_tensor_release(patterned_on(cpu, 1, 10));
     accel_channel *channel = channel_named("c", ACCEL_SEND);
     require(accel_channel_give(channel, tensor, PATIENCE) == ACCEL_OK);
     accel_channel_close(channel);

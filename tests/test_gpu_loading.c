@@ -82,7 +82,7 @@ START_TEST(only_naming_a_gpu_loads_the_driver)
         ck_assert(!accel_device_is_gpu(node) && accel_device_nearest(node) == node);
         ck_assert_str_eq(accel_device_uuid(node), "");
     }
-    accel_tensor_release(patterned(1, 1 << 20));
+    accel_tensor_release(patterned_on(cpu, 1, 1 << 20));
     ck_assert_uint_eq(sim->calls(NULL), 0);
 
     ck_assert_uint_eq(accel_gpu_count(), 2);

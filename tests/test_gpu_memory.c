@@ -73,8 +73,9 @@ START_TEST(a_reserve_serves_any_size_without_the_driver)
     ck_assert_uint_eq(sim->calls(NULL), calls);
     ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, 32 * MEBIBYTES);
     assert_fails(accel_device_reserve(gpu, (size_t)1 << 38), ACCEL_RESOURCE_EXHAUSTED, "GPU:0");
-    assert_fails(accel_device_reserve(gpu, SIZE_MAX), ACCEL_RESOURCE_EXHAUSTED, "more than a GPU");
-    assert_null(bytes_on(gpu, INT64_MAX), ACCEL_RESOURCE_EXHAUSTED, "more than a GPU");
+    assert_fails(accel_device_reserve(gpu, SIZE_MAX), ACCEL_RESOURCE_EXHAUSTED,
+                 "more memory than a GPU");
+    assert_null(bytes_on(gpu, INT64_MAX), ACCEL_RESOURCE_EXHAUSTED, "more memory than a GPU");
 }
 END_TEST
 
@@ -148,7 +149,7 @@ static void fill_batches(void *unused)
     (void)unused;
     accel_channel *channel = channel_with("batches", ACCEL_SEND, .capacity = 2);
     for (uint64_t seed = 0; seed < 40; seed++)
-        require(accel_channel_give(channel, patterned(seed, 4096), PATIENCE) == ACCEL_OK);
+        require(accel_channel_give(channel, patterned_on(cpu, seed, 4096), PATIENCE) == ACCEL_OK);
     require(sim->calls(NULL) == 0);
     accel_channel_close(channel);
 }
@@ -225,7 +226,8 @@ static void send_from_a_reserve(void *unused)
 {
     (void)unused;
     require(accel_device_reserve(cpu, 16 * MEBIBYTES) == ACCEL_OK);
-    require(accel_channel_give(channel_named("c", ACCEL_SEND), patterned(4, 1000), 0) == ACCEL_OK);
+    require(accel_channel_give(channel_named("c", ACCEL_SEND), patterned_on(cpu, 4, 1000), 0) ==
+            ACCEL_OK);
 }
 
 /* The simulator aborts a process whose registered pages have been punched out. */

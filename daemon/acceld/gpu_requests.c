@@ -15,7 +15,8 @@ static accel_status check_pool(const struct heap *heap, uint32_t pool)
 static accel_status check_memory(const struct heap *heap, const struct accel_msg_memory *request)
 {
     if (request->bytes > ACCEL_SHM_WINDOW_BYTES)
-        return fail(ACCEL_RESOURCE_EXHAUSTED, "cannot reserve %s: that is more than a GPU has",
+        return fail(ACCEL_RESOURCE_EXHAUSTED,
+                    "cannot reserve %s: that is more memory than a GPU has",
                     bytes_text(request->bytes).text);
     return check_pool(heap, request->bucket);
 }
