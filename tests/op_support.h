@@ -17,6 +17,12 @@ static inline accel_dtype number_dtype(int n)
     return dtypes[n];
 }
 
+/* How many there are to try in this run. */
+static inline int instruction_sets(void)
+{
+    return SCALED(INSTRUCTION_SETS, 1);
+}
+
 /* Comes before the test's first op. Skips the test if this processor lacks the set. */
 static inline void use_instruction_set(int n)
 {
@@ -34,7 +40,7 @@ static inline void use_instruction_set(int n)
 #define assert_elements(tensor, type, ...)                                                         \
     do {                                                                                           \
         const type expected_[] = {__VA_ARGS__};                                                    \
-        accel_tensor *dense_ = accel_tensor_copy(tensor, NULL);                                    \
+        accel_tensor *dense_ = accel_tensor_copy(tensor, cpu);                                     \
         ck_assert_msg(dense_, "%s", accel_last_error());                                           \
         ck_assert_int_eq(accel_tensor_elements(dense_), sizeof expected_ / sizeof(type));          \
         ck_assert_msg(                                                                             \

@@ -126,7 +126,7 @@ static accel_tensor *draw_storage(struct trial *trial, accel_dtype dtype, int64_
         else
             data[i] = (double)(limit ? draw(trial, limit) : draw(trial, 19) - 9);
     }
-    return accel_cast(storage, dtype);
+    return accel_to_device(accel_cast(storage, dtype), test_device());
 }
 
 /* Half are row-major. The rest have their axes in any order, reversed, gapped or repeated. */

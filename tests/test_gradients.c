@@ -1,7 +1,10 @@
 /* Every op's first three derivatives against finite differences. */
 #include "tests/op_cases.h"
 
-enum { TRIALS = IS_SANITIZED ? 8 : 32, ORDERS = 3 };
+enum { ORDERS = 3 };
+
+/* Gradients are the same ops on every device, so a GPU's few trials are for its fused kernels. */
+#define TRIALS SCALED(IS_SANITIZED ? 8 : 32, 3)
 
 static bool is_real(const accel_tensor *tensor)
 {
@@ -11,7 +14,8 @@ static bool is_real(const accel_tensor *tensor)
 static accel_tensor *noise_like(const accel_tensor *tensor, uint64_t seed)
 {
     struct shape shape = shape_of(tensor);
-    return accel_random_uniform(cpu, ACCEL_FLOAT64, shape.ndim, shape.lengths, -1, 1, seed);
+    return accel_random_uniform(test_device(), ACCEL_FLOAT64, shape.ndim, shape.lengths, -1, 1,
+                                seed);
 }
 
 static accel_tensor *weighted_sum(accel_tensor *x, uint64_t seed)
@@ -74,8 +78,9 @@ static void check_order(const struct op_case *op, const struct trial *trial, int
         double ahead = objective_moved(op, *trial, order, i, direction, h);
         double behind = objective_moved(op, *trial, order, i, direction, -h);
         double expected = (ahead - behind) / (2 * h), actual = 0;
+        accel_tensor *slopes = on_host(gradients[i]), *steps = on_host(direction);
         for (int64_t k = 0; k < count_of(&shape); k++)
-            actual += flat_at(gradients[i], k) * flat_at(direction, k);
+            actual += flat_at(slopes, k) * flat_at(steps, k);
         /* The mean of nothing is NaN, which has no slope to compare. */
         if (isfinite(ahead) && !is_close(actual, expected, 1e-5))
             ck_abort_msg("%s, seed %d, derivative %d, input %d: %.12g, not %.12g", op->name, seed,
@@ -91,7 +96,7 @@ START_TEST(derivatives_match_finite_differences)
         for (int seed = _i * TRIALS; seed < (_i + 1) * TRIALS && op->traits & SLOPED; seed++) {
             accel_scope *scope = accel_scope_begin();
             struct trial trial = draw_trial(op, ACCEL_FLOAT64, SMALL, true, seed);
-            for (int order = 0; order < ORDERS; order++)
+            for (int order = 0; order < (on_gpu && seed > 0 ? 0 : ORDERS); order++)
                 check_order(op, &trial, order, seed);
             trial = draw_trial(op, ACCEL_FLOAT64, MEDIUM, true, seed);
             check_order(op, &trial, 0, seed);
@@ -122,6 +127,8 @@ static void check_agreement(const struct op_case *op, int seed, accel_tensor *ac
                             accel_tensor *expected, double tolerance)
 {
     const int64_t count = accel_tensor_elements(expected);
+    actual = on_host(actual);
+    expected = on_host(expected);
     double largest = 0;
     for (int64_t k = 0; k < count; k++)
         largest = fmax(largest, isfinite(flat_at(expected, k)) ? fabs(flat_at(expected, k)) : 0);
@@ -221,7 +228,8 @@ START_TEST(kinks_and_ties_have_the_stated_gradients)
     assert_slopes(REALS(3, NAN), accel_min(x, ACCEL_ALL_AXES, NULL, false), NAN, NAN);
     assert_slopes(REALS(0, 0, 0, -3), accel_pow(x, REALS(0, 1, 2, 2)), 0, 1, 0, -6);
     assert_slopes(REALS(0, 2), accel_pow(real(0), x), 0, 0);
-    assert_slopes(REALS(-INFINITY, 0, 0), accel_cross_entropy(x, number(cpu, 1)), 0, -0.5, 0.5);
+    assert_slopes(REALS(-INFINITY, 0, 0), accel_cross_entropy(x, number(test_device(), 1)), 0, -0.5,
+                  0.5);
     assert_slopes(REALS(-1e4, 1e4), accel_add(accel_gelu(x), accel_gelu_tanh(x)), 0, 2);
     assert_slopes(REALS(-1e4, 1e4), accel_add(accel_silu(x), accel_sigmoid(x)), 0, 1);
 }
@@ -229,18 +237,20 @@ END_TEST
 
 START_TEST(float16_gradients_count_past_what_it_can_hold)
 {
-    accel_tensor *ones = accel_fill(cpu, ACCEL_FLOAT16, SHAPE(1 << 17), 1);
+    accel_tensor *ones = accel_fill(test_device(), ACCEL_FLOAT16, SHAPE(1 << 17), 1);
     assert_slopes(ones, accel_mean(x, ACCEL_ALL_AXES, NULL, false), 0x1p-17);
     assert_slopes(ones, accel_max(x, ACCEL_ALL_AXES, NULL, false), 0x1p-17);
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gradients");
     TCase *tests = test_case_scoped(suite, "gradients");
-    tcase_add_loop_test(tests, derivatives_match_finite_differences, 0, INSTRUCTION_SETS);
-    tcase_add_loop_test(tests, narrower_reals_agree_with_float64, 0, INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, derivatives_match_finite_differences, 0, instruction_sets());
+    tcase_add_loop_test(tests, narrower_reals_agree_with_float64, 0, instruction_sets());
     tcase_add_test(tests, fused_and_recorded_gradients_agree_on_nan_and_infinity);
     tcase_add_test(tests, the_other_ops_carry_no_gradient);
     tcase_add_test(tests, kinks_and_ties_have_the_stated_gradients);

@@ -21,11 +21,15 @@ static void check_result(const struct op_case *op, const struct trial *trial, ac
     const double tolerance =
         is_real_dtype(trial->result_dtype) ? tolerance_for(op, trial->result_dtype) : 0;
     const int64_t count = count_of(&trial->result);
+    struct trial fetched = *trial;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        fetched.inputs[i] = on_host(trial->inputs[i]);
+    result = on_host(result);
     reads = 0;
     for (int64_t n = 0; n < count && reads < MOST_READS; n++) {
         const int64_t flat = count - 1 - n * PRIME % count;
         const struct shape index = index_of(&trial->result, flat);
-        const double actual = at(result, &index), expected = op->expect(trial, &index);
+        const double actual = at(result, &index), expected = op->expect(&fetched, &index);
         if (!is_close(actual, expected, tolerance))
             ck_abort_msg("%s of %s, seed %d, element %" PRId64 ": %.12g, not %.12g", op->name,
                          accel_dtype_name(trial->dtype), seed, flat, actual, expected);
@@ -39,10 +43,10 @@ static accel_dtype dtype_for(const struct op_case *op, int seed)
 
 START_TEST(results_match_the_reference)
 {
-    enum { TRIALS = IS_SANITIZED ? 60 : 240 };
+    const int trials = SCALED(IS_SANITIZED ? 60 : 240, 30);
     use_instruction_set(_i);
     for (const struct op_case *op = op_cases; op < op_cases + OP_CASES; op++) {
-        for (int seed = _i * TRIALS; seed < (_i + 1) * TRIALS; seed++) {
+        for (int seed = _i * trials; seed < (_i + 1) * trials; seed++) {
             accel_scope *scope = accel_scope_begin();
             struct trial trial = draw_trial(op, dtype_for(op, seed), MEDIUM, false, seed);
             check_result(op, &trial, op->call(&trial), seed);
@@ -55,19 +59,19 @@ END_TEST
 static bool have_same_bytes(accel_tensor *a, accel_tensor *b)
 {
     const size_t bytes = (size_t)accel_tensor_elements(a) * accel_dtype_size(accel_tensor_dtype(a));
-    return memcmp(accel_tensor_data(accel_tensor_copy(a, NULL)),
-                  accel_tensor_data(accel_tensor_copy(b, NULL)), bytes) == 0;
+    return memcmp(accel_tensor_data(accel_tensor_copy(a, cpu)),
+                  accel_tensor_data(accel_tensor_copy(b, cpu)), bytes) == 0;
 }
 
 START_TEST(large_results_match_it_too_and_do_not_depend_on_the_threads)
 {
-    enum { TRIALS = IS_SANITIZED ? 1 : 6 };
+    const int trials = SCALED(IS_SANITIZED ? 1 : 6, 1);
     use_instruction_set(_i);
     for (int row = 0; row < OP_CASES; row++) {
         const struct op_case *op = &op_cases[row];
         /* Ops that share a kernel get different layouts. */
-        const int first = (row * INSTRUCTION_SETS + _i) * TRIALS;
-        for (int seed = first; seed < first + TRIALS; seed++) {
+        const int first = (row * INSTRUCTION_SETS + _i) * trials;
+        for (int seed = first; seed < first + trials; seed++) {
             accel_scope *scope = accel_scope_begin();
             struct trial trial = draw_trial(op, dtype_for(op, seed), LARGE, false, seed);
             assert_ok(accel_device_set_threads(cpu, 3));
@@ -88,7 +92,7 @@ START_TEST(functions_of_one_real_hold_over_a_wide_range)
     for (const struct op_case *op = op_cases; op < op_cases + OP_CASES; op++) {
         for (int n = 0; n < 2 && op->draw == draw_unary; n++) {
             const accel_dtype dtype = number_dtype(n);
-            accel_tensor *near = accel_arange(cpu, dtype, -110, 88, 0.37);
+            accel_tensor *near = accel_arange(test_device(), dtype, -110, 88, 0.37);
             accel_tensor *far =
                 accel_cast(REALS(-1e30, -1e10, -800, 1e-30, 800, 1e10, 1e30), dtype);
             struct trial trial = {.dtype = dtype,
@@ -101,13 +105,15 @@ START_TEST(functions_of_one_real_hold_over_a_wide_range)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("ops");
     TCase *tests = test_case_scoped(suite, "ops");
-    tcase_add_loop_test(tests, results_match_the_reference, 0, INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, results_match_the_reference, 0, instruction_sets());
     tcase_add_loop_test(tests, large_results_match_it_too_and_do_not_depend_on_the_threads, 0,
-                        INSTRUCTION_SETS);
-    tcase_add_loop_test(tests, functions_of_one_real_hold_over_a_wide_range, 0, INSTRUCTION_SETS);
+                        instruction_sets());
+    tcase_add_loop_test(tests, functions_of_one_real_hold_over_a_wide_range, 0, instruction_sets());
     return suite;
 }

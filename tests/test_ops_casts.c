@@ -25,13 +25,15 @@ START_TEST(small_values_survive_every_pair_of_casts)
     static const accel_dtype dtypes[] = {ACCEL_INT8,    ACCEL_INT16,  ACCEL_INT32,  ACCEL_INT64,
                                          ACCEL_UINT8,   ACCEL_UINT16, ACCEL_UINT32, ACCEL_UINT64,
                                          ACCEL_FLOAT32, ACCEL_FLOAT64};
-    accel_tensor *x = accel_random_uniform(cpu, ACCEL_FLOAT64, SHAPE(1100), 0, 128, 1);
+    accel_tensor *x = accel_random_uniform(test_device(), ACCEL_FLOAT64, SHAPE(1100), 0, 128, 1);
+    accel_tensor *drawn = on_host(x);
     for (int pair = 0; pair < 100; pair++) {
         accel_tensor *first = accel_cast(accel_cast(x, ACCEL_INT8), dtypes[pair / 10]);
         accel_tensor *reversed = accel_slice(first, 0, -1, INT64_MIN, -1);
-        accel_tensor *back = accel_cast(accel_cast(reversed, dtypes[pair % 10]), ACCEL_FLOAT64);
+        accel_tensor *back =
+            on_host(accel_cast(accel_cast(reversed, dtypes[pair % 10]), ACCEL_FLOAT64));
         for (int i = 0; i < 1100; i++)
-            require(flat_at(back, i) == floor(flat_at(x, 1099 - i)));
+            require(flat_at(back, i) == floor(flat_at(drawn, 1099 - i)));
     }
 }
 END_TEST
@@ -100,12 +102,12 @@ START_TEST(every_narrow_code_widens_exactly)
     use_instruction_set(_i);
     for (const struct format *format = formats; format < formats + FORMATS; format++) {
         const int64_t count = 2 * sign_bit(format);
-        accel_tensor *numbers =
-            accel_arange(cpu, count > 256 ? ACCEL_UINT16 : ACCEL_UINT8, 0, (double)count, 1);
+        accel_tensor *numbers = accel_arange(
+            test_device(), count > 256 ? ACCEL_UINT16 : ACCEL_UINT8, 0, (double)count, 1);
         accel_tensor *codes =
-            accel_tensor_from_data(cpu, format->dtype, 1, &count, accel_tensor_data(numbers));
-        const float *floats = accel_tensor_data(accel_cast(codes, ACCEL_FLOAT32));
-        const double *doubles = accel_tensor_data(accel_cast(codes, ACCEL_FLOAT64));
+            accel_tensor_from_data(test_device(), format->dtype, 1, &count, host_data(numbers));
+        const float *floats = host_data(accel_cast(codes, ACCEL_FLOAT32));
+        const double *doubles = host_data(accel_cast(codes, ACCEL_FLOAT64));
         for (unsigned code = 0; code < count; code++) {
             const double meaning = meaning_of(format, code);
             if (!is_same(floats[code], meaning) || !is_same(doubles[code], meaning))
@@ -131,14 +133,14 @@ static accel_tensor *make_probes(const struct format *format, accel_dtype wide)
         *next++ =
             wide == ACCEL_FLOAT32 ? nextafterf((float)tie, INFINITY) : nextafter(tie, INFINITY);
     }
-    return accel_cast(probes, wide);
+    return accel_cast(accel_to_device(probes, test_device()), wide);
 }
 
 static void check_narrowing(const struct format *format, accel_dtype wide)
 {
     accel_tensor *probes = make_probes(format, wide);
-    accel_tensor *above = accel_cast(probes, format->dtype),
-                 *below = accel_cast(accel_neg(probes), format->dtype);
+    accel_tensor *above = on_host(accel_cast(probes, format->dtype)),
+                 *below = on_host(accel_cast(accel_neg(probes), format->dtype));
     for (unsigned code = 0; code <= format->largest; code++) {
         const unsigned expected[PROBES] = {code, code, code + code % 2, code + 1};
         for (int i = 0; i < PROBES; i++)
@@ -149,7 +151,7 @@ static void check_narrowing(const struct format *format, accel_dtype wide)
     }
 
     accel_tensor *far =
-        accel_cast(accel_cast(REALS(1e300, INFINITY, 1e-300, NAN), wide), format->dtype);
+        on_host(accel_cast(accel_cast(REALS(1e300, INFINITY, 1e-300, NAN), wide), format->dtype));
     ck_assert_uint_eq(code_at(far, 0), format->largest + 1);
     ck_assert_uint_eq(code_at(far, 1), format->largest + 1);
     ck_assert_uint_eq(code_at(far, 2), 0);
@@ -177,15 +179,17 @@ START_TEST(narrow_formats_convert_to_integers_and_one_another)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("casts");
     TCase *tests = test_case_scoped(suite, "casts");
     tcase_add_test(tests, casts_saturate_from_reals_and_wrap_from_integers);
-    tcase_add_loop_test(tests, small_values_survive_every_pair_of_casts, 0, INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, small_values_survive_every_pair_of_casts, 0, instruction_sets());
     tcase_add_test(tests, large_integers_are_rounded_once);
-    tcase_add_loop_test(tests, every_narrow_code_widens_exactly, 0, INSTRUCTION_SETS);
-    tcase_add_loop_test(tests, narrowing_rounds_to_nearest_and_ties_to_even, 0, INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, every_narrow_code_widens_exactly, 0, instruction_sets());
+    tcase_add_loop_test(tests, narrowing_rounds_to_nearest_and_ties_to_even, 0, instruction_sets());
     tcase_add_test(tests, narrow_formats_convert_to_integers_and_one_another);
     return suite;
 }

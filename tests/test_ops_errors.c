@@ -5,7 +5,7 @@
 
 START_TEST(bad_shapes_are_named)
 {
-    accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT64, SHAPE(2, 3), 1), *pair = REALS(1, 2);
+    accel_tensor *x = accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(2, 3), 1), *pair = REALS(1, 2);
     assert_invalid(accel_add(x, pair), "accel_add: shapes [2, 3] and [2] do not broadcast");
     assert_invalid(accel_matmul(x, x), "accel_matmul: shapes [2, 3] and [2, 3]");
     assert_invalid(accel_matmul(real(1), x), "shapes [] and [2, 3]");
@@ -21,10 +21,10 @@ START_TEST(bad_shapes_are_named)
     assert_invalid(accel_broadcast(x, SHAPE(3)), "[2, 3] does not broadcast to [3]");
     assert_invalid(accel_broadcast(x, SHAPE(4, 3)), "does not broadcast to [4, 3]");
     assert_invalid(accel_broadcast(x, SHAPE(INT64_MAX, 2, 3)), "accel_broadcast: ");
-    assert_invalid(accel_fill(cpu, ACCEL_INT32, SHAPE(-1), 0), "accel_fill: ");
-    assert_invalid(accel_random_permutation(cpu, -1, 0), "accel_random_permutation: ");
+    assert_invalid(accel_fill(test_device(), ACCEL_INT32, SHAPE(-1), 0), "accel_fill: ");
+    assert_invalid(accel_random_permutation(test_device(), -1, 0), "accel_random_permutation: ");
     assert_invalid(accel_cross_entropy(x, INTEGERS(0, 0, 0)), "[2, 3] must have the labels' shape");
-    assert_invalid(accel_cross_entropy(real(1), number(cpu, 0)), "axis of classes");
+    assert_invalid(accel_cross_entropy(real(1), number(test_device(), 0)), "axis of classes");
     assert_invalid(accel_scatter_add(x, INTEGERS(0), pair, 0), "shape [2], but the indices pick");
     assert_null(accel_neg(accel_broadcast(real(1), SHAPE((int64_t)1 << 50))),
                 ACCEL_RESOURCE_EXHAUSTED, "accel_neg: ");
@@ -33,7 +33,7 @@ END_TEST
 
 START_TEST(ops_of_several_inputs_name_the_one_that_does_not_fit)
 {
-    accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT64, SHAPE(2, 3), 1), *pair = REALS(1, 2);
+    accel_tensor *x = accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(2, 3), 1), *pair = REALS(1, 2);
     accel_tensor *three = REALS(1, 2, 3), *condition = accel_less(x, x), *n = INTEGERS(1, 2, 3);
     assert_invalid(accel_where(condition, three, pair),
                    "accel_where: shapes [2, 3], [3] and [2] do not broadcast");
@@ -52,7 +52,8 @@ START_TEST(ops_of_several_inputs_name_the_one_that_does_not_fit)
     assert_invalid(accel_layer_norm(x, NULL, NULL, NAN), "epsilon nan");
 
     accel_tensor *row = accel_reshape(three, SHAPE(1, 3));
-    accel_tensor *vast = accel_broadcast(accel_scalar(cpu, ACCEL_BOOL, 1), SHAPE(INT64_MAX));
+    accel_tensor *vast =
+        accel_broadcast(accel_scalar(test_device(), ACCEL_BOOL, 1), SHAPE(INT64_MAX));
     assert_invalid(accel_concat(3, (accel_tensor *[]){x, x, row}, 1),
                    "accel_concat: shapes [2, 3] and [1, 3] (input 2) do not join along axis 1");
     assert_invalid(accel_concat(2, (accel_tensor *[]){x, three}, 0), "[2, 3] and [3]");
@@ -65,7 +66,7 @@ END_TEST
 
 START_TEST(bad_axes_and_indices_are_named)
 {
-    accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT64, SHAPE(2, 3), 1);
+    accel_tensor *x = accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(2, 3), 1);
     assert_invalid(accel_softmax(x, 2), "accel_softmax: shape [2, 3] has no axis 2");
     assert_invalid(accel_slice(x, -3, 0, 1, 1), "no axis -3");
     assert_invalid(accel_slice(x, 0, 0, 1, 0), "the step is 0");
@@ -92,18 +93,25 @@ START_TEST(bad_dtypes_and_parameters_are_named)
     assert_invalid(accel_div(n, n), "int64 is not supported for the input; use one of float16, ");
     assert_invalid(accel_add(x, list), "float64 and variant differ");
     assert_invalid(accel_reshape(list, SHAPE(1)), "variant is not supported");
-    assert_invalid(accel_relu(accel_tensor_zeros(cpu, ACCEL_UINT8, 0, NULL)), "uint8");
+    assert_invalid(accel_relu(accel_tensor_zeros(test_device(), ACCEL_UINT8, 0, NULL)), "uint8");
     assert_invalid(accel_cast(x, (accel_dtype)99), "unknown is not supported for the result");
-    assert_invalid(accel_scalar(cpu, ACCEL_COMPLEX64, 1), "accel_scalar: dtype complex64");
+    assert_invalid(accel_scalar(test_device(), ACCEL_COMPLEX64, 1),
+                   "accel_scalar: dtype complex64");
     assert_invalid(accel_gather(x, x, 0), "not supported for the indices");
     assert_invalid(accel_cross_entropy(x, real(0)), "not supported for the labels");
-    assert_invalid(accel_random_uniform(cpu, ACCEL_FLOAT32, 0, NULL, 1, 1, 0), "[1, 1) is empty");
-    assert_invalid(accel_random_uniform(cpu, ACCEL_FLOAT32, 0, NULL, 0, 1e300, 0), "not finite");
-    assert_invalid(accel_random_normal(cpu, ACCEL_FLOAT32, 0, NULL, 0, -1, 0), "deviation -1");
-    assert_invalid(accel_random_uniform(cpu, ACCEL_FLOAT16, 0, NULL, 0, 1e5, 0), "not finite");
-    assert_invalid(accel_arange(cpu, ACCEL_INT32, 0, 1, 0), "accel_arange: there is no counting");
-    assert_invalid(accel_arange(cpu, ACCEL_INT32, 0, INFINITY, 1), "from 0 to inf in steps of 1");
-    assert_invalid(accel_arange(cpu, ACCEL_INT32, -1e308, 1e308, 1), "too many steps");
+    assert_invalid(accel_random_uniform(test_device(), ACCEL_FLOAT32, 0, NULL, 1, 1, 0),
+                   "[1, 1) is empty");
+    assert_invalid(accel_random_uniform(test_device(), ACCEL_FLOAT32, 0, NULL, 0, 1e300, 0),
+                   "not finite");
+    assert_invalid(accel_random_normal(test_device(), ACCEL_FLOAT32, 0, NULL, 0, -1, 0),
+                   "deviation -1");
+    assert_invalid(accel_random_uniform(test_device(), ACCEL_FLOAT16, 0, NULL, 0, 1e5, 0),
+                   "not finite");
+    assert_invalid(accel_arange(test_device(), ACCEL_INT32, 0, 1, 0),
+                   "accel_arange: there is no counting");
+    assert_invalid(accel_arange(test_device(), ACCEL_INT32, 0, INFINITY, 1),
+                   "from 0 to inf in steps of 1");
+    assert_invalid(accel_arange(test_device(), ACCEL_INT32, -1e308, 1e308, 1), "too many steps");
     ck_assert_uint_eq(accel_variant_count(accel_stop_gradient(list)), 1);
     ck_assert_uint_eq(accel_variant_count(accel_identity(list)), 1);
 }
@@ -122,6 +130,8 @@ START_TEST(null_passes_through_and_the_first_error_stays)
     assert_fails(accel_scope_end(scope), ACCEL_INVALID_ARGUMENT, "accel_add: shapes");
 }
 END_TEST
+
+const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
 {

@@ -31,7 +31,7 @@ START_TEST(steps_match_the_textbook)
     if (_i & 8)
         setenv("ACCEL_ISA", "baseline", 1);
     accel_optimizer *adam = accel_optimizer_new_adam(1, _i & 2 ? &others : NULL);
-    accel_tensor *whole = accel_random_normal(cpu, dtype, SHAPE(2 * LENGTH), 0, 1, 0);
+    accel_tensor *whole = accel_random_normal(test_device(), dtype, SHAPE(2 * LENGTH), 0, 1, 0);
     accel_tensor *parameter = accel_slice(whole, 0, 0, stride * LENGTH, stride);
     accel_tensor_release(whole);
     struct textbook states[LENGTH];
@@ -39,12 +39,15 @@ START_TEST(steps_match_the_textbook)
         states[i] = (struct textbook){.parameter = flat_at(parameter, i)};
 
     for (int step = 1; step <= STEPS; step++) {
-        accel_tensor *noise = accel_random_normal(cpu, dtype, SHAPE(2 * LENGTH), 0, 1, step);
+        accel_tensor *noise =
+            accel_random_normal(test_device(), dtype, SHAPE(2 * LENGTH), 0, 1, step);
         accel_tensor *gradient = accel_slice(noise, 0, 0, stride * LENGTH, stride);
         assert_ok(accel_optimizer_step(adam, 1, &parameter, &gradient));
+        accel_tensor *g = accel_tensor_copy(gradient, cpu),
+                     *next = accel_tensor_copy(parameter, cpu);
         for (int i = 0; i < LENGTH; i++) {
-            textbook_step(&states[i], _i & 2 ? &others : &defaults, flat_at(gradient, i), step);
-            require(is_close(flat_at(parameter, i), states[i].parameter, _i & 1 ? 1e-13 : 2e-6));
+            textbook_step(&states[i], _i & 2 ? &others : &defaults, flat_at(g, i), step);
+            require(is_close(flat_at(next, i), states[i].parameter, _i & 1 ? 1e-13 : 2e-6));
         }
     }
     accel_optimizer_free(adam);
@@ -58,17 +61,19 @@ START_TEST(sgd_matches_the_textbook)
     const accel_sgd_options o = {sizeof o, 0.05, _i >= 4 ? 0.8 : 0, _i & 2 ? 0.1 : 0,
                                  _i >= 8 ? ACCEL_SGD_NESTEROV : 0};
     accel_optimizer *sgd = accel_optimizer_new_sgd(1, &o);
-    accel_tensor *parameter = accel_tensor_zeros(cpu, dtype, SHAPE(LENGTH));
+    accel_tensor *parameter = accel_tensor_zeros(test_device(), dtype, SHAPE(LENGTH));
     struct textbook states[LENGTH] = {0};
     for (int step = 1; step <= STEPS; step++) {
-        accel_tensor *gradient = accel_random_normal(cpu, dtype, SHAPE(LENGTH), 0, 1, step);
+        accel_tensor *gradient =
+            accel_random_normal(test_device(), dtype, SHAPE(LENGTH), 0, 1, step);
         assert_ok(accel_optimizer_step(sgd, 1, &parameter, &gradient));
+        accel_tensor *given = on_host(gradient), *next = accel_tensor_copy(parameter, cpu);
         for (int i = 0; i < LENGTH; i++) {
-            double g = flat_at(gradient, i) + o.weight_decay * states[i].parameter;
+            double g = flat_at(given, i) + o.weight_decay * states[i].parameter;
             states[i].mean = o.momentum * states[i].mean + g;
             states[i].parameter -=
                 o.learning_rate * (o.flags ? g + o.momentum * states[i].mean : states[i].mean);
-            require(is_close(flat_at(parameter, i), states[i].parameter, _i & 1 ? 1e-13 : 2e-6));
+            require(is_close(flat_at(next, i), states[i].parameter, _i & 1 ? 1e-13 : 2e-6));
         }
     }
     accel_optimizer_free(sgd);
@@ -85,7 +90,7 @@ static accel_optimizer *new_optimizer(bool is_adam, size_t count)
 static bool is_same(accel_tensor *a, accel_tensor *b)
 {
     size_t bytes = (size_t)accel_tensor_elements(a) * accel_dtype_size(accel_tensor_dtype(a));
-    return memcmp(accel_tensor_data(a), accel_tensor_data(b), bytes) == 0;
+    return memcmp(elements_of(a), elements_of(b), bytes) == 0;
 }
 
 /* These gradients' squares are too small for float16. */
@@ -93,9 +98,10 @@ START_TEST(a_half_parameter_steps_as_a_float32_one_that_is_rounded)
 {
     const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT16 : ACCEL_BFLOAT16;
     accel_optimizer *of_half = new_optimizer(_i & 2, 1), *of_full = new_optimizer(_i & 2, 1);
-    accel_tensor *half = accel_tensor_zeros(cpu, dtype, SHAPE(LENGTH));
+    accel_tensor *half = accel_tensor_zeros(test_device(), dtype, SHAPE(LENGTH));
     for (int step = 1; step <= STEPS; step++) {
-        accel_tensor *gradient = accel_random_normal(cpu, dtype, SHAPE(LENGTH), 0, 1e-4, step);
+        accel_tensor *gradient =
+            accel_random_normal(test_device(), dtype, SHAPE(LENGTH), 0, 1e-4, step);
         accel_tensor *full = accel_cast(half, ACCEL_FLOAT32);
         assert_ok(accel_optimizer_step(of_half, 1, &half, &gradient));
         assert_ok(
@@ -109,7 +115,8 @@ END_TEST
 
 START_TEST(threads_do_not_change_the_result)
 {
-    accel_tensor *gradient = accel_random_normal(cpu, ACCEL_FLOAT32, SHAPE(100003), 0, 1, 1);
+    accel_tensor *gradient =
+        accel_random_normal(test_device(), ACCEL_FLOAT32, SHAPE(100003), 0, 1, 1);
     accel_tensor *parameters[] = {accel_neg(gradient), accel_neg(gradient)};
     for (int i = 0; i < 2; i++) {
         accel_optimizer *adam = new_optimizer(true, 1);
@@ -174,10 +181,10 @@ START_TEST(a_step_writes_in_place_unless_the_parameter_is_shared)
     accel_tensor *parameter = real(0), *gradient = real(1);
     const void *storage = accel_tensor_data(parameter);
     assert_ok(accel_optimizer_step(adam, 1, &parameter, &gradient));
-    uint64_t used = stats_of(context).bytes_used;
+    uint64_t used = device_bytes_used();
     assert_ok(accel_optimizer_step(adam, 1, &parameter, &gradient));
     ck_assert_ptr_eq(accel_tensor_data(parameter), storage);
-    ck_assert_uint_eq(stats_of(context).bytes_used, used);
+    ck_assert_uint_eq(device_bytes_used(), used);
 
     accel_tensor *snapshot = accel_tensor_share(parameter);
     assert_ok(accel_optimizer_step(adam, 1, &parameter, &gradient));
@@ -190,8 +197,8 @@ END_TEST
 START_TEST(an_aliased_parameter_changes_for_all_its_holders)
 {
     accel_optimizer *adam = accel_optimizer_new_adam(1, NULL);
-    accel_tensor *parameter = accel_tensor_new_aliased(cpu, ACCEL_FLOAT64, 0, NULL);
-    *(double *)accel_tensor_mutable_data(parameter) = 0;
+    accel_tensor *parameter = accel_tensor_new_aliased(test_device(), ACCEL_FLOAT64, 0, NULL);
+    set_first(parameter, double, 0);
     accel_tensor *other = accel_tensor_share(parameter), *gradient = real(1);
     assert_ok(accel_optimizer_step(adam, 1, &parameter, &gradient));
     assert_moved(other, 1);
@@ -263,11 +270,18 @@ START_TEST(a_gradient_that_is_a_parameter_too_counts_as_it_was)
 END_TEST
 
 /* Item b.0 of such a model, which it does not keep a handle on. */
-static const double *inner_of(accel_tensor *model)
+static const void *inner_of(accel_tensor *model)
 {
     accel_scope *scope = accel_scope_begin();
-    const double *inner = accel_tensor_data(accel_variant_at(accel_variant_get(model, "b"), 0));
+    const void *inner = accel_tensor_data(accel_variant_at(accel_variant_get(model, "b"), 0));
     assert_ok(accel_scope_end(scope));
+    return inner;
+}
+
+static double inner_value(accel_tensor *model)
+{
+    double inner;
+    peek(test_device(), &inner, inner_of(model), sizeof inner);
     return inner;
 }
 
@@ -275,9 +289,10 @@ START_TEST(a_variant_steps_item_by_item_in_place_where_it_can)
 {
     accel_optimizer *adam = accel_optimizer_new_adam(1, NULL);
     accel_tensor *none = accel_variant_list(context, 0, NULL), *first = real(0);
-    accel_tensor *model = DICT_AB(accel_tensor_share(first), LIST_OF(real(0), number(cpu, 7)));
+    accel_tensor *model =
+        DICT_AB(accel_tensor_share(first), LIST_OF(real(0), number(test_device(), 7)));
     accel_tensor *gradient = DICT_AB(real(1), LIST_OF(real(1), accel_tensor_share(none)));
-    const double *inner = inner_of(model);
+    const void *inner = inner_of(model);
     assert_ok(accel_optimizer_step(adam, 1, &model, &gradient));
     assert_ok(accel_optimizer_step(adam, 1, &model, &none));
     assert_ok(accel_optimizer_step(adam, 1, &model, LIST(DICT_AB(real(1), none))));
@@ -286,8 +301,8 @@ START_TEST(a_variant_steps_item_by_item_in_place_where_it_can)
 
     accel_tensor *snapshot = accel_tensor_share(model);
     assert_ok(accel_optimizer_step(adam, 1, &model, &gradient));
-    assert_moved(real(*inner_of(snapshot)), 1);
-    assert_moved(real(*inner_of(model)), 2);
+    assert_moved(real(inner_value(snapshot)), 1);
+    assert_moved(real(inner_value(model)), 2);
     assert_moved(accel_variant_get(model, "a"), 3);
     assert_elements(accel_variant_at(accel_variant_get(model, "b"), 1), 7);
 
@@ -309,26 +324,27 @@ START_TEST(variables_step_as_tensors_do_in_steady_memory)
     accel_variable *variable = open_kind(_i % KINDS);
     accel_tensor *model = DICT_AB(REALS(1, 2), LIST_OF(real(3)));
     assert_ok(accel_variable_assign_copy(variable, model));
+    const int steps = SCALED(500, 50);
     accel_domain_stats steady = {0};
     size_t heap = 0;
-    for (int step = 1; step <= 500; step++) {
+    for (int step = 1; step <= steps; step++) {
         accel_scope *scope = accel_scope_begin();
         accel_tensor *gradient = DICT_AB(REALS(step, -1), LIST_OF(real(step % 3)));
         accel_optimizer_step(of_tensor, 1, &model, &gradient);
         accel_optimizer_step_variables(of_variable, 1, &variable, &gradient);
-        require(*inner_of(accel_variable_read(variable, NULL)) == *inner_of(model));
+        require(inner_value(accel_variable_read(variable, NULL)) == inner_value(model));
         require(accel_scope_end(scope) == ACCEL_OK);
-        if (step == 100) {
-            steady = stats_of(context);
+        if (step == steps / 5) {
+            steady = settled_stats();
             heap = mallinfo2().uordblks;
         }
     }
-    ck_assert(IS_SANITIZED || mallinfo2().uordblks <= heap);
-    accel_domain_stats last = stats_of(context);
+    ck_assert(IS_SANITIZED || on_gpu || mallinfo2().uordblks <= heap);
+    accel_domain_stats last = settled_stats();
     ck_assert(last.tensors == steady.tensors && last.bytes_used == steady.bytes_used);
     ck_assert(last.bytes_reserved == steady.bytes_reserved &&
               last.bytes_control == steady.bytes_control);
-    assert_writes(variable, 0, is_private ? 500 : 0, is_private ? 1 : 501);
+    assert_writes(variable, 0, is_private ? steps : 0, is_private ? 1 : steps + 1);
     accel_optimizer_free(of_tensor);
     accel_optimizer_free(of_variable);
     discard(variable);
@@ -376,7 +392,8 @@ START_TEST(a_failed_step_changes_nothing)
                    "parameter 1: its gradient has float64 [2] in place of float64 []");
     assert_invalid(accel_optimizer_step(adam, 2, LIST(a, pair), LIST(g, pair)),
                    "moments of float64 []");
-    assert_invalid(accel_optimizer_step(adam, 2, LIST(a, number(cpu, 1)), LIST(g, g)), "int64");
+    assert_invalid(accel_optimizer_step(adam, 2, LIST(a, number(test_device(), 1)), LIST(g, g)),
+                   "int64");
     assert_invalid(accel_optimizer_set_learning_rate(adam, NAN), "learning_rate is nan");
     ck_assert_int_ne(accel_optimizer_step(adam, 2, LIST(a, NULL), LIST(g, g)), ACCEL_OK);
     ck_assert_int_ne(accel_optimizer_step(adam, 2, LIST(a, b), NULL), ACCEL_OK);
@@ -404,11 +421,13 @@ START_TEST(bad_options_are_named)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("optimizer");
     TCase *tests = test_case_scoped(suite, "optimizer");
-    tcase_add_loop_test(tests, steps_match_the_textbook, 0, 16);
+    tcase_add_loop_test(tests, steps_match_the_textbook, 0, SCALED(16, 8));
     tcase_add_loop_test(tests, sgd_matches_the_textbook, 0, 12);
     tcase_add_loop_test(tests, a_half_parameter_steps_as_a_float32_one_that_is_rounded, 0, 4);
     tcase_add_test(tests, threads_do_not_change_the_result);
@@ -417,7 +436,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_option_can_be_zero);
     tcase_add_test(tests, a_step_writes_in_place_unless_the_parameter_is_shared);
     tcase_add_test(tests, an_aliased_parameter_changes_for_all_its_holders);
-    tcase_add_test(tests, a_forked_child_has_moments_of_its_own);
+    if (!on_gpu) /* which a forked child cannot use */
+        tcase_add_test(tests, a_forked_child_has_moments_of_its_own);
     tcase_add_test(tests, a_step_makes_the_parameter_a_stranger_to_tapes);
     tcase_add_test(tests, a_parameter_without_a_gradient_sits_out);
     tcase_add_test(tests, a_gradient_that_is_a_parameter_too_counts_as_it_was);

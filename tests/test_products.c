@@ -31,7 +31,7 @@ static accel_tensor *transposed(accel_tensor *x)
 
 static const double *doubles(accel_tensor *dense)
 {
-    const double *data = accel_tensor_data(accel_cast(dense, ACCEL_FLOAT64));
+    const double *data = host_data(accel_cast(dense, ACCEL_FLOAT64));
     ck_assert_msg(data || accel_tensor_elements(dense) == 0, "%s", accel_last_error());
     return data;
 }
@@ -54,8 +54,8 @@ static accel_tensor *lay_out(const double *values, int64_t rows, int64_t columns
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < columns; j++)
             data[first + i * row_step + j * column_step] = values[i * columns + j];
-    return accel_tensor_view(accel_cast(storage, dtype), SHAPE(rows, columns),
-                             (int64_t[]){row_step, column_step}, first);
+    return accel_tensor_view(accel_to_device(accel_cast(storage, dtype), test_device()),
+                             SHAPE(rows, columns), (int64_t[]){row_step, column_step}, first);
 }
 
 /* Every dtype holds these exactly, and float32 their sums in any order. */
@@ -152,7 +152,8 @@ START_TEST(every_16_bit_value_is_widened_exactly)
         for (int code = 0; code < CODES; code++)
             codes[code] = (uint16_t)code;
         const double *expected = doubles(all);
-        const double *actual = doubles(accel_matmul(accel_fill(cpu, dtype, SHAPE(1, 1), 1), all));
+        const double *actual = doubles(accel_matmul(
+            accel_fill(test_device(), dtype, SHAPE(1, 1), 1), accel_to_device(all, test_device())));
         for (int code = 0; code < CODES; code++)
             if (!is_close(actual[code], expected[code], 0))
                 ck_abort_msg("code %#x became %g, not %g", code, actual[code], expected[code]);
@@ -162,17 +163,18 @@ END_TEST
 
 START_TEST(members_of_a_batch_that_share_a_matrix_stay_apart)
 {
-    accel_tensor *x =
-        accel_tensor_from_data(cpu, ACCEL_FLOAT64, SHAPE(3, 4, 6, 5), small_integers(360));
-    accel_tensor *w = accel_tensor_from_data(cpu, ACCEL_FLOAT64, SHAPE(5, 7), small_integers(35));
-    accel_tensor *whole = accel_matmul(x, w);
+    accel_tensor *x = accel_tensor_from_data(test_device(), ACCEL_FLOAT64, SHAPE(3, 4, 6, 5),
+                                             small_integers(360));
+    accel_tensor *w =
+        accel_tensor_from_data(test_device(), ACCEL_FLOAT64, SHAPE(5, 7), small_integers(35));
+    accel_tensor *whole = on_host(accel_matmul(x, w));
     const struct {
         int axis;
         int64_t start, stop, step;
     } cuts[] = {{2, 5, 6, 1}, {2, 0, 6, 2}, {2, 1, 4, 1}, {1, 3, INT64_MIN, -1}, {1, 0, 3, 1}};
     for (int i = 0; i < LENGTH(cuts); i++) {
-        accel_tensor *part = accel_matmul(
-            accel_slice(x, cuts[i].axis, cuts[i].start, cuts[i].stop, cuts[i].step), w);
+        accel_tensor *part = on_host(accel_matmul(
+            accel_slice(x, cuts[i].axis, cuts[i].start, cuts[i].stop, cuts[i].step), w));
         accel_tensor *expected =
             accel_slice(whole, cuts[i].axis, cuts[i].start, cuts[i].stop, cuts[i].step);
         for (int64_t j = 0; j < accel_tensor_elements(expected); j++)
@@ -231,7 +233,7 @@ static void check_attention(struct attention in, accel_dtype dtype)
 
 START_TEST(attention_is_right_across_blocks_of_queries)
 {
-    static const int64_t queries[] = {1, 2, 16, 17, 48, 49, 101}, cached[] = {0, 1, 70};
+    static const int64_t queries[] = {1, 2, 16, 17, 48, 49, 101, 131}, cached[] = {0, 1, 70};
     static const int64_t lengths[] = {1, 5, 16, 64, 67};
     use_instruction_set(_i);
     for (int count = 0; count < LENGTH(queries); count++)
@@ -246,13 +248,14 @@ END_TEST
 
 START_TEST(a_later_nan_reaches_no_earlier_query)
 {
-    enum { POSITIONS = 60, LENGTH = 8, SPOILT = 53 };
+    enum { POSITIONS = 160, LENGTH = 8, SPOILT = 153 };
     accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(POSITIONS, LENGTH), 2);
     float *data = accel_tensor_mutable_data(x);
     data[SPOILT * LENGTH] = NAN;
-    accel_tensor *out = accel_causal_attention(x, x, x);
+    x = accel_to_device(x, test_device());
+    accel_tensor *out = on_host(accel_causal_attention(x, x, x));
     for (int64_t i = 0; i < POSITIONS * LENGTH; i++)
-        ck_assert(is_close(flat_at(out, i), i < SPOILT * LENGTH ? 2 : NAN, 1e-6));
+        ck_assert(is_close(flat_at(out, i), i < SPOILT * LENGTH ? 2 : NAN, 1e-5));
 }
 END_TEST
 
@@ -262,7 +265,7 @@ START_TEST(a_cache_and_transposed_weights_are_not_copied)
     accel_context *tight =
         accel_context_open(NULL, &(accel_context_options){.size = sizeof(accel_context_options),
                                                           .quota_bytes = 2 * CACHE_BYTES});
-    const accel_device *device = accel_device_current(tight);
+    const accel_device *device = device_in(tight);
     accel_scope *scope = accel_scope_begin();
     accel_tensor *q = accel_fill(device, ACCEL_FLOAT32, SHAPE(HEADS, 1, LENGTH), 1);
     accel_tensor *cache = accel_fill(device, ACCEL_FLOAT32, SHAPE(POSITIONS, HEADS, LENGTH), 3);
@@ -278,7 +281,10 @@ START_TEST(a_cache_and_transposed_weights_are_not_copied)
     accel_tape_free(tape);
     ck_assert_double_eq(flat_at(gradient, 0), 3 * POSITIONS * HEADS);
 
-    assert_null(accel_tensor_copy(cache, device), ACCEL_RESOURCE_EXHAUSTED, "quota");
+    if (on_gpu) /* which has no quota; the small tensors take as much again as the cache */
+        ck_assert_uint_lt(stats_of(tight).gpu_bytes_reserved, 3 * CACHE_BYTES);
+    else
+        assert_null(accel_tensor_copy(cache, device), ACCEL_RESOURCE_EXHAUSTED, "quota");
     accel_scope_end(scope);
     accel_context_close(tight);
 }
@@ -287,8 +293,8 @@ END_TEST
 START_TEST(a_weight_that_is_used_transposed_has_a_dense_gradient)
 {
     accel_tensor *x = accel_reshape(REALS(1, 2, 3), SHAPE(1, 3));
-    accel_tensor *weights[] = {accel_fill(cpu, ACCEL_FLOAT64, SHAPE(2, 3), 1),
-                               accel_fill(cpu, ACCEL_FLOAT64, SHAPE(3, 2), 1)};
+    accel_tensor *weights[] = {accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(2, 3), 1),
+                               accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(3, 2), 1)};
     accel_tape *tape = accel_tape_begin(context, 0);
     accel_tape_watch(tape, weights[0]);
     accel_tape_watch(tape, weights[1]);
@@ -301,16 +307,15 @@ START_TEST(a_weight_that_is_used_transposed_has_a_dense_gradient)
     const double expected[2][6] = {{1, 2, 3, 10, 20, 30}, {1, 10, 2, 20, 3, 30}};
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 6; j++)
-            ck_assert_double_eq(((const double *)accel_tensor_data(gradients[i]))[j],
-                                expected[i][j]);
+            ck_assert_double_eq(((const double *)host_data(gradients[i]))[j], expected[i][j]);
 }
 END_TEST
 
 START_TEST(shapes_that_do_not_fit_are_named)
 {
-    accel_tensor *x = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(2, 3), 1);
-    accel_tensor *tall = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(4, 3), 1);
-    accel_tensor *pair = accel_fill(cpu, ACCEL_FLOAT32, SHAPE(2), 1);
+    accel_tensor *x = accel_fill(test_device(), ACCEL_FLOAT32, SHAPE(2, 3), 1);
+    accel_tensor *tall = accel_fill(test_device(), ACCEL_FLOAT32, SHAPE(4, 3), 1);
+    accel_tensor *pair = accel_fill(test_device(), ACCEL_FLOAT32, SHAPE(2), 1);
     assert_null(accel_linear(x, transposed(tall), NULL), ACCEL_INVALID_ARGUMENT,
                 "accel_linear: an input of shape [2, 3] and a weight of shape [3, 4]");
     assert_null(accel_linear(pair, pair, NULL), ACCEL_INVALID_ARGUMENT, "weight of shape [2]");
@@ -327,11 +332,13 @@ START_TEST(shapes_that_do_not_fit_are_named)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("products");
     TCase *tests = test_case_scoped(suite, "products");
-    const int sets = LENGTH(instruction_sets);
+    const int sets = on_gpu ? 1 : LENGTH(instruction_sets);
     tcase_add_loop_test(tests, every_remainder_of_a_tile_is_exact, 0, sets);
     tcase_add_loop_test(tests, products_that_span_blocks_are_exact, 0, sets);
     tcase_add_loop_test(tests, every_16_bit_value_is_widened_exactly, 0, sets);

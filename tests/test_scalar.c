@@ -5,7 +5,7 @@
 
 static accel_tensor *constant(double x)
 {
-    return accel_scalar(cpu, ACCEL_FLOAT64, x);
+    return accel_scalar(test_device(), ACCEL_FLOAT64, x);
 }
 
 START_TEST(constants_differ_by_dtype_and_by_every_bit)
@@ -13,16 +13,17 @@ START_TEST(constants_differ_by_dtype_and_by_every_bit)
     ck_assert(!signbit(value(constant(0.0))) && signbit(value(constant(-0.0))));
     ck_assert(isnan(value(constant(NAN))));
     ck_assert_double_eq(value(constant(2.5)), 2.5);
-    ck_assert_double_eq(value(accel_scalar(cpu, ACCEL_INT32, 2.5)), 2);
-    ck_assert_int_eq(accel_tensor_dtype(accel_scalar(cpu, ACCEL_FLOAT32, 2.5)), ACCEL_FLOAT32);
-    assert_null(accel_scalar(cpu, ACCEL_VARIANT, 1), ACCEL_INVALID_ARGUMENT, "variant");
+    ck_assert_double_eq(value(accel_scalar(test_device(), ACCEL_INT32, 2.5)), 2);
+    ck_assert_int_eq(accel_tensor_dtype(accel_scalar(test_device(), ACCEL_FLOAT32, 2.5)),
+                     ACCEL_FLOAT32);
+    assert_null(accel_scalar(test_device(), ACCEL_VARIANT, 1), ACCEL_INVALID_ARGUMENT, "variant");
 }
 END_TEST
 
 START_TEST(writing_a_constant_changes_no_other)
 {
     accel_tensor *written = constant(1);
-    *(double *)accel_tensor_mutable_data(written) = 2;
+    set_first(written, double, 2);
     accel_variable *counter = accel_variable_open(context, NULL);
     accel_tensor *initial = constant(1);
     assert_ok(accel_variable_assign(counter, initial));
@@ -37,7 +38,7 @@ END_TEST
 START_TEST(the_cache_is_small_and_ends_with_its_context)
 {
     accel_context *other = accel_context_open(TEST_DOMAIN, NULL);
-    const accel_device *device = accel_device_current(other);
+    const accel_device *device = device_in(other);
     for (int i = 0; i < 1000; i++)
         accel_tensor_release(accel_scalar(device, ACCEL_FLOAT32, i));
     ck_assert_uint_gt(stats_of(context).tensors, 0);
@@ -55,12 +56,12 @@ END_TEST
 
 static void *make_constants(void *seed)
 {
-    for (int i = 0; i < 20000; i++) {
+    for (int i = 0; i < SCALED(20000, 300); i++) {
         double wanted = (double)random_below(seed, 64);
         accel_tensor *scalar = constant(wanted);
         require(value(scalar) == wanted);
         if (i % 3 == 0)
-            *(double *)accel_tensor_mutable_data(scalar) = -1;
+            set_first(scalar, double, -1);
         accel_tensor_release(scalar);
     }
     return NULL;
@@ -93,6 +94,8 @@ START_TEST(a_forked_child_holds_no_cached_constant)
     child_kill(child);
 }
 END_TEST
+
+const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
 {

@@ -5,7 +5,7 @@
 
 START_TEST(only_ops_on_tracked_reals_are_recorded)
 {
-    accel_tensor *x = real(2), *n = number(cpu, 2);
+    accel_tensor *x = real(2), *n = number(test_device(), 2);
     probe('a', x);
     accel_tape *tape = watching(n, 0);
     probe('b', x);
@@ -57,11 +57,12 @@ END_TEST
 
 START_TEST(equal_constants_share_storage_but_not_gradients)
 {
-    accel_tensor *a = accel_scalar(cpu, ACCEL_FLOAT64, 3), *b = accel_scalar(cpu, ACCEL_FLOAT64, 3);
+    accel_tensor *a = accel_scalar(test_device(), ACCEL_FLOAT64, 3),
+                 *b = accel_scalar(test_device(), ACCEL_FLOAT64, 3);
     ck_assert_ptr_eq(accel_tensor_data(a), accel_tensor_data(b));
     accel_tape *tape = watching(a, 0);
     assert_ok(accel_tape_watch(tape, b));
-    accel_tensor *results[3], *unwatched = accel_scalar(cpu, ACCEL_FLOAT64, 3);
+    accel_tensor *results[3], *unwatched = accel_scalar(test_device(), ACCEL_FLOAT64, 3);
     accel_tensor *y = accel_add(accel_mul(a, a), accel_mul(b, unwatched));
     assert_ok(accel_tape_gradient(tape, y, 3, LIST(a, b, unwatched), results));
     assert_value(results[0], 6);
@@ -132,14 +133,14 @@ END_TEST
 START_TEST(later_writes_cannot_spoil_a_gradient)
 {
     accel_tensor *x = real(1), *plain = real(3);
-    accel_tensor *aliased = accel_tensor_new_aliased(cpu, ACCEL_FLOAT64, 0, NULL);
-    *(double *)accel_tensor_mutable_data(aliased) = 5;
+    accel_tensor *aliased = accel_tensor_new_aliased(test_device(), ACCEL_FLOAT64, 0, NULL);
+    set_first(aliased, double, 5);
     accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
     accel_tensor *y = accel_mul(accel_mul(x, plain), aliased);
-    *(double *)accel_tensor_mutable_data(plain) = 0;
-    *(double *)accel_tensor_mutable_data(aliased) = 0;
+    set_first(plain, double, 0);
+    set_first(aliased, double, 0);
     assert_value(gradient(tape, y, x), 15);
-    *(double *)accel_tensor_mutable_data(x) = 2;
+    set_first(x, double, 2);
     ck_assert_ptr_null(gradient(tape, y, x));
     accel_tape_free(tape);
 }
@@ -147,15 +148,16 @@ END_TEST
 
 START_TEST(a_gradient_never_shares_an_aliased_seed)
 {
-    accel_tensor *x = real(1), *seed = accel_tensor_new_aliased(cpu, ACCEL_FLOAT64, 0, NULL);
+    accel_tensor *x = real(1),
+                 *seed = accel_tensor_new_aliased(test_device(), ACCEL_FLOAT64, 0, NULL);
     accel_tape *tape = watching(x, ACCEL_TAPE_PERSISTENT);
     accel_tensor *targets[] = {x, accel_add(x, real(2)), accel_reshape(x, 0, NULL)}, *result;
     for (size_t i = 0; i < sizeof targets / sizeof(accel_tensor *); i++) {
-        *(double *)accel_tensor_mutable_data(seed) = 5;
+        set_first(seed, double, 5);
         assert_ok(accel_tape_gradients(tape, 1, &targets[i], &seed, 1, &x, 0, &result));
-        *(double *)accel_tensor_mutable_data(seed) = 6;
+        set_first(seed, double, 6);
         assert_value(result, 5);
-        *(double *)accel_tensor_mutable_data(result) = 7;
+        set_first(result, double, 7);
         assert_value(seed, 6);
     }
     accel_tape_free(tape);
@@ -225,7 +227,7 @@ END_TEST
 
 START_TEST(integers_have_no_gradient_and_a_selector_blocks_none)
 {
-    accel_tensor *n = number(cpu, 2), *x = REALS(-1, 2), *results[2];
+    accel_tensor *n = number(test_device(), 2), *x = REALS(-1, 2), *results[2];
     accel_tape *tape = watching(n, ACCEL_TAPE_PERSISTENT);
     assert_ok(accel_tape_watch(tape, x));
     ck_assert_ptr_null(gradient(tape, accel_add(n, n), n));
@@ -240,9 +242,9 @@ END_TEST
 
 START_TEST(the_seed_is_ones_of_the_target_dtype)
 {
-    accel_tensor *x = accel_tensor_zeros(cpu, ACCEL_FLOAT16, SHAPE(3));
+    accel_tensor *x = accel_tensor_zeros(test_device(), ACCEL_FLOAT16, SHAPE(3));
     accel_tape *tape = watching(x, 0);
-    const uint16_t *bits = accel_tensor_data(gradient(tape, accel_slice(x, 0, 1, 3, 1), x));
+    const uint16_t *bits = host_data(gradient(tape, accel_slice(x, 0, 1, 3, 1), x));
     ck_assert_mem_eq(bits, ((uint16_t[]){0, 0x3c00, 0x3c00}), 3 * sizeof *bits);
     accel_tape_free(tape);
 }
@@ -363,6 +365,8 @@ START_TEST(bad_arguments_are_named_and_deleters_still_run)
     accel_tape_free(NULL);
 }
 END_TEST
+
+const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
 {

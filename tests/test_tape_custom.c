@@ -160,6 +160,8 @@ START_TEST(repeats_are_found_among_many_handles)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("tape custom ops");

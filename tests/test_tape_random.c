@@ -133,7 +133,7 @@ static void *run_program_once(void *argument)
 
 START_TEST(random_programs_have_the_right_derivatives)
 {
-    for (uint64_t seed = 1; seed <= PROGRAMS; seed++) {
+    for (uint64_t seed = 1; seed <= SCALED(PROGRAMS, 40); seed++) {
         struct program program = {.seed = seed};
         run_program_once(&program);
         ck_assert_msg(!program.failed, "seed %d: %s", (int)seed, accel_last_error());
@@ -193,11 +193,14 @@ START_TEST(whichever_allocation_fails_each_deleter_runs_once)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("tape random");
     TCase *tests = test_case(suite, "random");
     tcase_add_test(tests, random_programs_have_the_right_derivatives);
-    tcase_add_loop_test(tests, whichever_allocation_fails_each_deleter_runs_once, 1, 5);
+    tcase_add_loop_test(test_case_host(suite, "allocation"),
+                        whichever_allocation_fails_each_deleter_runs_once, 1, 5);
     return suite;
 }

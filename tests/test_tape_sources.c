@@ -91,7 +91,7 @@ static accel_tensor *new_model(void)
 {
     accel_tensor *layers = accel_variant_list(context, 2, LIST(real(4), real(5)));
     return accel_variant_dict(context, 4, (const char *[]){"w", "unused", "steps", "layers"},
-                              LIST(real(3), REALS(1, 2), number(cpu, 7), layers));
+                              LIST(real(3), REALS(1, 2), number(test_device(), 7), layers));
 }
 
 /* w * w * layers[1] */
@@ -285,6 +285,8 @@ START_TEST(an_unconnected_source_is_refused_before_the_tape_is_used_up)
     discard(w);
 }
 END_TEST
+
+const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
 {

@@ -11,10 +11,10 @@ START_TEST(reads_are_snapshots_of_adopted_storage)
                 "not been assigned");
     ck_assert_uint_eq(version, 99);
 
-    accel_tensor *given = number(cpu, 1);
+    accel_tensor *given = number(test_device(), 1);
     assert_ok(accel_variable_assign(variable, given));
     ck_assert_ptr_eq(storage_of(variable), accel_tensor_data(given));
-    *(int64_t *)accel_tensor_mutable_data(given) = 10;
+    set_first(given, int64_t, 10);
     accel_tensor *first = accel_variable_read(variable, &version);
     ck_assert_uint_eq(version, 1);
 
@@ -33,7 +33,7 @@ END_TEST
 START_TEST(only_a_private_sole_holder_updates_in_place)
 {
     accel_variable *variable = open_kind(_i);
-    accel_tensor *one = number(cpu, 1);
+    accel_tensor *one = number(test_device(), 1);
     assign_number(variable, 1);
     const void *before = storage_of(variable);
     assert_ok(accel_variable_assign_add(variable, one));
@@ -49,9 +49,10 @@ START_TEST(the_shape_may_change_and_the_dtype_may_not)
 {
     const accel_status bad = ACCEL_INVALID_ARGUMENT;
     accel_variable *variable = open_kind(_i);
-    accel_tensor *pair = accel_tensor_from_data(cpu, ACCEL_INT64, SHAPE(2), (int64_t[]){3, 4});
+    accel_tensor *pair =
+        accel_tensor_from_data(test_device(), ACCEL_INT64, SHAPE(2), (int64_t[]){3, 4});
     accel_tensor *reversed = accel_tensor_view(pair, SHAPE(2), (int64_t[]){-1}, 1);
-    accel_tensor *floats = accel_tensor_zeros(cpu, ACCEL_FLOAT32, SHAPE(2));
+    accel_tensor *floats = accel_tensor_zeros(test_device(), ACCEL_FLOAT32, SHAPE(2));
     accel_tensor *list = accel_variant_list(context, 1, &pair);
     assert_fails(accel_variable_assign_add(variable, pair), ACCEL_FAILED_PRECONDITION, "assigned");
     assign_number(variable, 1);
@@ -66,7 +67,7 @@ START_TEST(the_shape_may_change_and_the_dtype_may_not)
     uint64_t version = 0;
     accel_tensor *sum = accel_variable_read(variable, &version);
     ck_assert_uint_eq(version, 3);
-    const int64_t *sums = accel_tensor_data(sum);
+    const int64_t *sums = elements_of(sum);
     ck_assert(sums[0] == 7 && sums[1] == 7);
     accel_tensor *all[] = {sum, list, floats, reversed, pair};
     for (size_t i = 0; i < 5; i++)
@@ -101,7 +102,7 @@ START_TEST(bad_names_and_handles_are_refused)
     accel_variable *variable = open_kind(NAMED);
     assert_null(accel_channel_open(context, "v", ACCEL_SEND, NULL), ACCEL_FAILED_PRECONDITION,
                 "taken by a variable");
-    accel_tensor *flags = accel_tensor_zeros(cpu, ACCEL_BOOL, SHAPE(2));
+    accel_tensor *flags = accel_tensor_zeros(test_device(), ACCEL_BOOL, SHAPE(2));
     assert_ok(accel_variable_assign(variable, flags));
     assert_fails(accel_variable_assign_add(variable, flags), bad, "bool, which cannot be added");
     accel_tensor_release(flags);
@@ -202,7 +203,7 @@ START_TEST(a_fixed_shape_refuses_any_other)
     assert_ok(accel_variable_clear(variable));
     hand_over(variable, DICT_AB(real(1), LIST_OF(real(2))));
     assert_ok(accel_variable_assign_item(variable, "a", real(5)));
-    assert_invalid(accel_variable_assign_item(variable, "a", number(cpu, 1)),
+    assert_invalid(accel_variable_assign_item(variable, "a", number(test_device(), 1)),
                    "int64 [] in place of");
     assert_invalid(accel_variable_assign_item(variable, "c", real(1)),
                    "dict of 3 in place of a dict of 2");
@@ -242,8 +243,9 @@ enum { DENSE, SPARSE };
 
 static void add_one_to_first(accel_variable *variable, int how)
 {
-    assert_ok(how == DENSE ? accel_variable_assign_sub(variable, REALS(-1, 0))
-                           : accel_variable_scatter_add(variable, number(cpu, 0), real(1), 0));
+    assert_ok(how == DENSE
+                  ? accel_variable_assign_sub(variable, REALS(-1, 0))
+                  : accel_variable_scatter_add(variable, number(test_device(), 0), real(1), 0));
 }
 
 /* The lowest bit of _i picks the kind, and the next how to update. */
@@ -276,7 +278,7 @@ START_TEST(a_cache_takes_one_position_at_a_time_in_place)
 {
     enum { HEADS = 2, POSITIONS = 3 };
     accel_variable *cache = open_kind(PRIVATE);
-    hand_over(cache, accel_tensor_zeros(cpu, ACCEL_FLOAT64, SHAPE(HEADS, POSITIONS, 2)));
+    hand_over(cache, accel_tensor_zeros(test_device(), ACCEL_FLOAT64, SHAPE(HEADS, POSITIONS, 2)));
     const void *storage = storage_of(cache);
     for (int i = 0; i < POSITIONS; i++) {
         accel_tensor *keys = accel_reshape(REALS(i, 10 + i, 20 + i, 30 + i), SHAPE(HEADS, 1, 2));
@@ -295,13 +297,13 @@ START_TEST(a_half_scatter_rounds_once_and_needs_room_only_for_what_it_picks)
     const accel_dtype dtype = _i ? ACCEL_BFLOAT16 : ACCEL_FLOAT16;
     const double large = _i ? 256 : 2048; /* to which 1 adds nothing, but 2 does */
     accel_variable *table = open_kind(PRIVATE);
-    hand_over(table, accel_fill(cpu, dtype, SHAPE(2, ROWS, 2), large));
+    hand_over(table, accel_fill(test_device(), dtype, SHAPE(2, ROWS, 2), large));
     accel_tensor *indices = accel_reshape(INTEGERS(ROWS - 1, 5, 0, 5, ROWS - 1, 5), SHAPE(2, 3));
-    accel_tensor *ones = accel_broadcast(accel_scalar(cpu, dtype, 1), SHAPE(2, 2, 3, 2));
+    accel_tensor *ones = accel_broadcast(accel_scalar(test_device(), dtype, 1), SHAPE(2, 2, 3, 2));
     const uint64_t reserved = stats_of(context).bytes_reserved;
     assert_ok(accel_variable_scatter_add(table, indices, ones, 1));
     assert_ok(accel_variable_scatter_sub(table, INTEGERS(1),
-                                         accel_fill(cpu, dtype, SHAPE(2, 1, 2), 8), 1));
+                                         accel_fill(test_device(), dtype, SHAPE(2, 1, 2), 8), 1));
     ck_assert_uint_lt(stats_of(context).bytes_reserved, reserved + sizeof(float[2][ROWS][2]));
     assert_writes(table, 1, 2, 0);
     accel_tensor *rows =
@@ -417,6 +419,8 @@ START_TEST(a_read_is_watched_if_the_handle_is_trainable)
     discard(variable);
 }
 END_TEST
+
+const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
 {

@@ -45,7 +45,8 @@ static accel_tensor *random_tensor(struct world *world, accel_dtype dtype,
     int64_t *elements = accel_tensor_mutable_data(whole);
     for (int64_t i = 0; i < count_of(shape); i++)
         elements[i] = pick(world, limit);
-    accel_tensor *dense = accel_cast(whole, dtype);
+    accel_tensor *moved = accel_to_device(whole, test_device()), *dense = accel_cast(moved, dtype);
+    accel_tensor_release(moved);
     accel_tensor_release(whole);
     if (shape->ndim == 0 || pick(world, 2))
         return dense;
@@ -54,7 +55,7 @@ static accel_tensor *random_tensor(struct world *world, accel_dtype dtype,
     return reversed;
 }
 
-static bool matches(const accel_tensor *tensor, const struct plain *plain)
+static bool matches(accel_tensor *tensor, const struct plain *plain)
 {
     return has_shape(tensor, plain->shape.ndim, plain->shape.lengths) &&
            has_elements(tensor, (size_t)count_of(&plain->shape), plain->elements);
@@ -214,9 +215,12 @@ START_TEST(any_sequence_matches_the_model)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("variable model");
-    tcase_add_loop_test(test_case(suite, "model"), any_sequence_matches_the_model, 0, SEEDS);
+    tcase_add_loop_test(test_case(suite, "model"), any_sequence_matches_the_model, 0,
+                        SCALED(SEEDS, 2));
     return suite;
 }

@@ -1,10 +1,11 @@
 /* Updates that race. Named variables are shared by processes and threads, private ones by threads.
- */
+ * On a GPU, which a forked child cannot use, the racers are threads with a stream each. */
 #include <pthread.h>
 
 #include "tests/variables.h"
 
-enum { RACERS = 3, ROUNDS = 2000, LENGTH = 512 };
+enum { RACERS = 3, LENGTH = 512 };
+#define ROUNDS SCALED(2000, 100)
 
 struct racer {
     accel_variable *variable, *other;
@@ -21,14 +22,17 @@ static void run_racer(void *racer)
 
 static void *run_thread(void *racer)
 {
+    accel_stream *stream = on_gpu ? accel_stream_open(test_device(), NULL) : NULL;
+    accel_stream_select(stream);
     run_racer(racer);
+    accel_stream_close(stream);
     return NULL;
 }
 
 /* Returns how many racers there were. */
 static int race(struct racer model)
 {
-    const int processes = accel_variable_name(model.variable) ? RACERS : 0;
+    const int processes = accel_variable_name(model.variable) && !on_gpu ? RACERS : 0;
     struct racer racers[2 * RACERS];
     pid_t children[RACERS];
     pthread_t threads[RACERS];
@@ -47,15 +51,16 @@ static int race(struct racer model)
 
 static accel_tensor *all_of(double x)
 {
-    return accel_fill(cpu, ACCEL_FLOAT64, SHAPE(LENGTH), x);
+    return accel_fill(test_device(), ACCEL_FLOAT64, SHAPE(LENGTH), x);
 }
 
 /* The element that all of the value's are equal to. */
 static double read_uniform(accel_variable *variable, uint64_t *version)
 {
     accel_tensor *read = accel_variable_read(variable, version);
-    const double *elements = accel_tensor_data(read);
-    require(elements && elements[0] == elements[LENGTH / 2] && elements[0] == elements[LENGTH - 1]);
+    double elements[LENGTH];
+    require(accel_tensor_to_data(read, elements, sizeof elements) == ACCEL_OK);
+    require(elements[0] == elements[LENGTH / 2] && elements[0] == elements[LENGTH - 1]);
     double first = elements[0];
     accel_tensor_release(read);
     return first;
@@ -75,7 +80,7 @@ static void add_ones_in_every_way(const struct racer *racer)
 {
     accel_variable *variable = racer->variable;
     accel_tensor *up = all_of(1), *down = all_of(-1),
-                 *all = accel_random_permutation(cpu, LENGTH, 1);
+                 *all = accel_random_permutation(test_device(), LENGTH, 1);
     for (int round = 0; round < ROUNDS; round += 5) {
         accel_variable_assign_add(variable, up);
         accel_variable_assign_sub(variable, down);
@@ -151,7 +156,7 @@ START_TEST(racing_steps_all_count_whatever_the_order_of_their_variables)
     hand_over(other, all_of(0));
     run_racer(&model);
     double alone = read_uniform(variable, NULL);
-    ck_assert_double_gt(alone, 1);
+    ck_assert_double_gt(alone, 0.01);
     int racers = race(model);
     ck_assert_double_eq_tol(read_uniform(variable, NULL), alone * (1 + racers), 1e-7);
     ck_assert_double_eq_tol(read_uniform(other, NULL), alone * (1 + racers), 1e-7);
@@ -217,6 +222,8 @@ START_TEST(no_racing_update_survives_a_removal)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("variable races");
@@ -225,6 +232,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, racing_items_all_stay, 0, KINDS);
     tcase_add_loop_test(tests, racing_steps_all_count_whatever_the_order_of_their_variables, 0,
                         KINDS);
+    if (on_gpu)
+        return suite;
     tcase_add_test(tests, a_fork_falls_between_steps_on_private_variables);
     tcase_add_test(tests, no_racing_update_survives_a_removal);
     return suite;

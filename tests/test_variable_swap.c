@@ -157,7 +157,7 @@ END_TEST
 
 static void scribble(accel_tensor *tensor)
 {
-    *(double *)accel_tensor_mutable_data(tensor) = -1;
+    set_first(tensor, double, -1);
 }
 
 START_TEST(reading_into_tensors_copies_only_what_changed)
@@ -222,7 +222,7 @@ END_TEST
 
 static void add_for_ever(void *variable)
 {
-    accel_tensor *ones = accel_fill(cpu, ACCEL_INT64, SHAPE(ITEM_WORDS), 1);
+    accel_tensor *ones = accel_fill(test_device(), ACCEL_INT64, SHAPE(ITEM_WORDS), 1);
     for (;;)
         require(accel_variable_assign_add(variable, ones) == ACCEL_OK);
 }
@@ -230,8 +230,8 @@ static void add_for_ever(void *variable)
 START_TEST(a_frozen_writer_holds_up_no_reader_or_writer)
 {
     accel_variable *variable = open_kind(NAMED);
-    hand_over(variable, accel_tensor_zeros(cpu, ACCEL_INT64, SHAPE(ITEM_WORDS)));
-    accel_tensor *ones = accel_fill(cpu, ACCEL_INT64, SHAPE(ITEM_WORDS), 1);
+    hand_over(variable, accel_tensor_zeros(test_device(), ACCEL_INT64, SHAPE(ITEM_WORDS)));
+    accel_tensor *ones = accel_fill(test_device(), ACCEL_INT64, SHAPE(ITEM_WORDS), 1);
     pid_t writer = child_start(add_for_ever, variable);
     for (int round = 0; round < 10; round++) {
         assert_ok(accel_variable_wait(variable, accel_variable_version(variable), PATIENCE));
@@ -306,16 +306,20 @@ START_TEST(unrelated_workers_share_one_copy_across_restarts)
 }
 END_TEST
 
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("variable swap");
     TCase *tests = test_case(suite, "swap");
+    tcase_add_loop_test(tests, reading_into_tensors_copies_only_what_changed, 0, KINDS);
+    tcase_add_loop_test(tests, reading_into_tensors_that_do_not_fit_writes_none, 0, KINDS);
+    if (on_gpu) /* the rest fork, and a child cannot use its parent's GPU */
+        return suite;
     tcase_add_test(tests, readers_see_whole_versions_while_a_writer_swaps_them);
     tcase_add_test(tests, a_writer_that_dies_or_cannot_fit_leaves_the_old_version);
     tcase_add_loop_test(tests, changing_one_item_costs_that_item, 0, KINDS);
     tcase_add_test(tests, a_reader_with_fixed_addresses_gets_whole_versions);
-    tcase_add_loop_test(tests, reading_into_tensors_copies_only_what_changed, 0, KINDS);
-    tcase_add_loop_test(tests, reading_into_tensors_that_do_not_fit_writes_none, 0, KINDS);
     tcase_add_test(tests, a_frozen_writer_holds_up_no_reader_or_writer);
     tcase_add_test(tests, equal_layers_share_huge_pages);
     tcase_add_test(test_case_bare(suite, "unrelated processes"),

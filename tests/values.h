@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "tests/support/support.h"
+#include "tests/support/devices.h"
 
 /* Adds a case whose tests run inside a scope that releases their tensors. It swallows failures,
  * which tests provoke on purpose, so each must look at its results. */
@@ -80,6 +80,19 @@ static inline double decode(unsigned code, int exponent_bits, int fraction_bits)
            (exponent ? ldexp(1 + fraction, exponent - top / 2) : ldexp(fraction, 1 - top / 2));
 }
 
+/* The tensor itself, or a copy in the open scope. Reading many elements of a GPU's is slow. */
+static inline accel_tensor *on_host(accel_tensor *tensor)
+{
+    const bool is_there = !tensor || !accel_device_is_gpu(accel_tensor_device(tensor));
+    return is_there ? tensor : accel_tensor_copy(tensor, cpu);
+}
+
+/* The elements of a dense tensor, for as long as the open scope. */
+static inline const void *host_data(accel_tensor *tensor)
+{
+    return accel_tensor_data(on_host(tensor));
+}
+
 /* The element at the index, which broadcasts. */
 static inline double at(const accel_tensor *tensor, const struct shape *index)
 {
@@ -89,23 +102,34 @@ static inline double at(const accel_tensor *tensor, const struct shape *index)
         if (accel_tensor_shape(tensor)[axis] > 1)
             offset +=
                 index->lengths[index->ndim - ndim + axis] * accel_tensor_strides(tensor)[axis];
-    const void *data = accel_tensor_data(tensor);
+    union {
+        uint8_t byte;
+        uint16_t code;
+        float float32;
+        double float64;
+        int32_t int32;
+        int64_t int64;
+    } element;
+    const size_t size = accel_dtype_size(accel_tensor_dtype(tensor));
+    const char *data = accel_tensor_data(tensor);
+    require(data && size <= sizeof element);
+    peek(accel_tensor_device(tensor), &element, data + offset * (int64_t)size, size);
     switch (accel_tensor_dtype(tensor)) {
     case ACCEL_FLOAT16:
-        return decode(((const uint16_t *)data)[offset], 5, 10);
+        return decode(element.code, 5, 10);
     case ACCEL_BFLOAT16:
-        return decode(((const uint16_t *)data)[offset], 8, 7);
+        return decode(element.code, 8, 7);
     case ACCEL_FLOAT32:
-        return ((const float *)data)[offset];
+        return element.float32;
     case ACCEL_FLOAT64:
-        return ((const double *)data)[offset];
+        return element.float64;
     case ACCEL_INT32:
-        return ((const int32_t *)data)[offset];
+        return element.int32;
     case ACCEL_INT64:
-        return (double)((const int64_t *)data)[offset];
+        return (double)element.int64;
     default:
         require(accel_tensor_dtype(tensor) == ACCEL_BOOL);
-        return ((const uint8_t *)data)[offset];
+        return element.byte;
     }
 }
 
@@ -125,11 +149,15 @@ static inline double value(const accel_tensor *tensor)
 
 static inline accel_tensor *real(double x)
 {
-    return accel_tensor_from_data(cpu, ACCEL_FLOAT64, 0, NULL, &x);
+    return accel_tensor_from_data(test_device(), ACCEL_FLOAT64, 0, NULL, &x);
 }
 
+/* Writes the first element, which has that type. */
+#define set_first(tensor, type, x) set_elements(tensor, &(type){x}, sizeof(type))
+
 #define VECTOR(dtype, type, ...)                                                                   \
-    accel_tensor_from_data(cpu, dtype, SHAPE(sizeof((type[]){__VA_ARGS__}) / sizeof(type)),        \
+    accel_tensor_from_data(test_device(), dtype,                                                   \
+                           SHAPE(sizeof((type[]){__VA_ARGS__}) / sizeof(type)),                    \
                            (type[]){__VA_ARGS__})
 #define REALS(...) VECTOR(ACCEL_FLOAT64, double, __VA_ARGS__)
 #define INTEGERS(...) VECTOR(ACCEL_INT64, int64_t, __VA_ARGS__)

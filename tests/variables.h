@@ -52,11 +52,13 @@ static inline const void *storage_of(accel_variable *variable)
     return storage;
 }
 
-static inline bool has_elements(const accel_tensor *tensor, size_t count, const double *expected)
+static inline bool has_elements(accel_tensor *tensor, size_t count, const double *expected)
 {
-    bool same = accel_tensor_elements(tensor) == (int64_t)count;
+    accel_tensor *copy = accel_tensor_copy(tensor, cpu);
+    bool same = copy && accel_tensor_elements(copy) == (int64_t)count;
     for (size_t i = 0; same && i < count; i++)
-        same = flat_at(tensor, (int64_t)i) == expected[i];
+        same = flat_at(copy, (int64_t)i) == expected[i];
+    accel_tensor_release(copy);
     return same;
 }
 

@@ -25,14 +25,16 @@ static accel_tensor *evaluate_source(const struct op_call *call)
     return compute(call, &result);
 }
 
-/* An input may belong to another context, which a fork may have orphaned. */
+/* An input may belong to another context, which a fork may have orphaned. A variant is always on
+ * the host, and the shape rule has the better reason to refuse it. */
 static NOINLINE accel_status check_other_device(const struct op_call *call, size_t input)
 {
-    if (context_check(tensor_context(call->inputs[input])) != ACCEL_OK)
+    const accel_tensor *other = call->inputs[input];
+    if (context_check(tensor_context(other)) != ACCEL_OK)
         return error_status();
-    return input == 1 && call->op->takes_indices
-               ? ACCEL_OK
-               : check_together(call->inputs[0], call->inputs[input]);
+    if ((input == 1 && call->op->takes_indices) || other->dtype == ACCEL_VARIANT)
+        return ACCEL_OK;
+    return check_together(call->inputs[0], other);
 }
 
 static accel_status check_devices(const struct op_call *call)

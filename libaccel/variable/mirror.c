@@ -39,7 +39,8 @@ static accel_status check_destination(const struct leaves *items, size_t index,
     if (leaves_check_like(items, index, tensor, "the destination") != ACCEL_OK ||
         tensor_check_dense(tensor) != ACCEL_OK)
         return error_status();
-    if (!tensor_is_exclusive(tensor)) /* perhaps only because a stream is reading it */
+    /* Its other holder may be only a stream that has yet to finish reading it. */
+    if (!leaf_is_writable(tensor, tensor_is_exclusive(tensor)))
         deferred_finish(tensor_context(tensor));
     if (!leaf_is_writable(tensor, tensor_is_exclusive(tensor)))
         return fail(

@@ -50,8 +50,9 @@ accel_status accel_optimizer_set_learning_rate(accel_optimizer *optimizer, doubl
  * float16 and bfloat16 parameters have float32 moments.
  *
  * Errors: INVALID_ARGUMENT unless count is the optimizer's, the handles are distinct, and whatever
- * has a gradient is real, with that gradient's dtype and shape, and fits its earlier moments;
- * FAILED_PRECONDITION for a tensor that a fork could not bring along. */
+ * has a gradient is real, with that gradient's device, dtype and shape, and fits its earlier
+ * moments; FAILED_PRECONDITION for a tensor that a fork could not bring along. If a GPU fails, or a
+ * gradient on it was lost, the parameters before that one have stepped. */
 accel_status accel_optimizer_step(accel_optimizer *optimizer, size_t count,
                                   accel_tensor *const *parameters, accel_tensor *const *gradients);
 

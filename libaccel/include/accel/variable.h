@@ -41,7 +41,7 @@ accel_status accel_variable_set_fixed_shape(accel_variable *variable, bool fixed
 accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version);
 
 /* Copies one whole version into the caller's tensors, at their present addresses: a dense value
- * into one, and a variant's dense items, depth first, into one each.
+ * into one, and a variant's dense items, depth first, into one each. They may be on any device.
  *
  * *version is the version that the tensors hold: 0, or what an earlier call stored there if they
  * have not been written since. Only items that have changed since this handle's previous call are
@@ -73,14 +73,14 @@ accel_status accel_variable_compare_assign(accel_variable *variable, uint64_t ex
 
 /* Assigns a copy of the elements, of a variant's items too, so that the caller stays its tensor's
  * only holder. The value may be of another domain. A private variable reuses its storage if it is
- * the only holder and the shapes are the same. */
+ * the only holder, the shapes are the same, and both are on the host or on one GPU. */
 accel_status accel_variable_assign_copy(accel_variable *variable, accel_tensor *value);
 
 /* Updating. Updates that race all count. A private variable that is its storage's only holder is
  * updated in place; any other gets new storage.
  *
- * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT for a dtype, shape, axis or index
- * that does not fit. Nothing broadcasts. */
+ * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT for a device, dtype, shape, axis or
+ * index that does not fit. Indices may be on any device. Nothing broadcasts. */
 
 /* Adds or subtracts a tensor of the value's shape and dtype, which is one that accel_add() takes.
  */

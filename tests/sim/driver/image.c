@@ -106,6 +106,9 @@ static CUresult load_ptx(const char *text, struct image *image)
         return CUDA_ERROR_INVALID_IMAGE;
     long major = strtol(version + strlen(".version"), &version, 10);
     TRY(check_ptx(major, *version ? strtol(version + 1, NULL, 10) : 0));
+    const char *target = strstr(version, ".target sm_");
+    if (target && strtol(target + strlen(".target sm_"), NULL, 10) > settings.capability)
+        return CUDA_ERROR_NO_BINARY_FOR_GPU;
     image->bytes = strlen(text);
     image->ptx = memcpy(allocate_zeroed(image->bytes + 1), text, image->bytes);
     return CUDA_SUCCESS;
