@@ -35,8 +35,7 @@ void streams_await(accel_context *context)
     streams_await_until(context, NEVER);
 }
 
-/* Registered after the driver has been loaded, and so run before it shuts down. */
-static void await_at_exit(void)
+void streams_await_everywhere(void)
 {
     if (!cuda_is_inherited)
         fork_visit_contexts(streams_await);
@@ -45,7 +44,8 @@ static void await_at_exit(void)
 static accel_status prepare_for_streams(accel_context *context)
 {
     static bool has_exit_handler;
-    if (!has_exit_handler && atexit(await_at_exit) != 0)
+    /* Registered after the driver has been loaded, and so run before it shuts down. */
+    if (!has_exit_handler && atexit(streams_await_everywhere) != 0)
         return fail_no_memory();
     has_exit_handler = true;
     return deferred_start(context);
@@ -87,15 +87,26 @@ static accel_stream *add_stream(const accel_device *device, const struct gpu *gp
 
 /* A timeline passes to another CUstream only once the last has finished, or it could run backwards.
  */
-static accel_stream *find_spare(const accel_device *device)
+static accel_stream *find_spare(const accel_device *device, CUstream handle)
 {
     const struct region *region = &device->context->region;
     for (accel_stream *stream = first_stream(device->context); stream; stream = stream->next) {
         pthread_mutex_lock(&stream->handle_lock);
-        bool is_closed = !stream->handle;
+        bool is_closed = !stream->handle, is_same = stream->is_legacy && handle == CU_STREAM_LEGACY;
         pthread_mutex_unlock(&stream->handle_lock);
         if (stream->device == device && is_closed &&
-            point_state(region, timeline_end(region, stream->timeline)) == POINT_PASSED)
+            (is_same ||
+             point_state(region, timeline_end(region, stream->timeline)) == POINT_PASSED))
+            return stream;
+    }
+    return NULL;
+}
+
+/* Only the holder of the lock for making streams changes a handle. */
+static accel_stream *find_open(const accel_device *device, CUstream handle)
+{
+    for (accel_stream *stream = first_stream(device->context); stream; stream = stream->next) {
+        if (stream->device == device && stream->handle == handle && !stream->owns_handle)
             return stream;
     }
     return NULL;
@@ -105,7 +116,12 @@ static accel_stream *open_entered(const accel_device *device, const struct gpu *
                                   CUstream handle)
 {
     bool owns_handle = !handle;
-    accel_stream *stream = find_spare(device);
+    accel_stream *stream = handle ? find_open(device, handle) : NULL;
+    if (stream) {
+        stream->openings++;
+        return stream;
+    }
+    stream = find_spare(device, handle);
     if (!stream)
         stream = add_stream(device, gpu);
     if (!stream || (owns_handle && CU(StreamCreate, &handle, CU_STREAM_NON_BLOCKING) != ACCEL_OK))
@@ -113,7 +129,9 @@ static accel_stream *open_entered(const accel_device *device, const struct gpu *
     pthread_mutex_lock(&stream->handle_lock);
     stream->handle = handle;
     stream->owns_handle = owns_handle;
+    stream->is_legacy = handle == CU_STREAM_LEGACY;
     pthread_mutex_unlock(&stream->handle_lock);
+    stream->openings = 1;
     stream->ordered_after = 0;
     atomic_store_explicit(&stream->waits_in_stream, false, memory_order_relaxed);
     return stream;
@@ -148,7 +166,9 @@ accel_stream *stream_current(const accel_device *device)
 
 accel_stream *stream_open(const accel_device *device, CUstream handle)
 {
-    return open_stream(device, false, handle);
+    /* The per-thread handle would mean another stream in each thread that uses this one. The legacy
+     * stream is ordered with all of those. */
+    return open_stream(device, false, handle == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : handle);
 }
 
 accel_stream *stream_on_the_side(const accel_device *device)
@@ -163,11 +183,9 @@ accel_stream *stream_on_the_side(const accel_device *device)
     return side;
 }
 
-void stream_close(accel_stream *stream)
+static void close_last(accel_stream *stream)
 {
     accel_context *context = stream->device->context;
-    if (cuda_is_inherited)
-        return;
     bool has_entered = cuda.CtxPushCurrent(stream->gpu->context) == CUDA_SUCCESS;
     if (!has_entered || cuda.EventRecord(stream->event, stream->handle) != CUDA_SUCCESS)
         point_await(context, timeline_end(&context->region, stream->timeline), NEVER);
@@ -178,6 +196,20 @@ void stream_close(accel_stream *stream)
     pthread_mutex_unlock(&stream->handle_lock);
     if (has_entered)
         gpu_leave();
+}
+
+void stream_close(accel_stream *stream)
+{
+    bool is_last = cuda_is_inherited;
+    if (!cuda_is_inherited) {
+        pthread_mutex_lock(&making_lock);
+        is_last = --stream->openings == 0;
+        if (is_last)
+            close_last(stream);
+        pthread_mutex_unlock(&making_lock);
+    }
+    if (is_last && stream_selected == stream)
+        stream_selected = NULL;
 }
 
 accel_stream *streams_find(const accel_context *context, uint32_t timeline)

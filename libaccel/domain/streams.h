@@ -31,9 +31,12 @@ struct accel_stream {
         ordered_after; /* the last point of another stream that this one was made to wait for */
     struct stream_attachment attachment;
 
+    unsigned openings; /* guarded by the lock for making streams */
+
     pthread_mutex_t handle_lock; /* guards the rest; no other lock is taken under it */
     CUstream handle;             /* NULL once closed, and then the event stands for its end */
     bool owns_handle;
+    bool is_legacy; /* whether its last handle was CU_STREAM_LEGACY, which never ends */
     CUevent event;
 };
 
@@ -72,6 +75,9 @@ accel_status stream_order_before(accel_stream *stream, CUstream waiter);
  * passed, or 0. */
 void streams_await(accel_context *context);
 uint64_t streams_await_until(accel_context *context, int64_t deadline);
+
+/* The first of those, for every context. */
+void streams_await_everywhere(void);
 
 /* Fails the timelines that have stopped because of a fault. */
 void streams_probe(accel_context *context);

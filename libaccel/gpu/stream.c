@@ -20,10 +20,7 @@ accel_stream *accel_stream_open(const accel_device *device, void *handle)
 {
     if (REPORT_IF_NULL(device) || report(__func__, check_gpu(device)) != ACCEL_OK)
         return NULL;
-    /* The per-thread handle would mean another stream in each thread that uses this one. The legacy
-     * stream is ordered with all of those. */
-    accel_stream *stream =
-        stream_open(device, handle == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : handle);
+    accel_stream *stream = stream_open(device, handle);
     if (stream)
         context_retain(device->context);
     return report_pointer(__func__, stream);
@@ -33,8 +30,6 @@ void accel_stream_close(accel_stream *stream)
 {
     if (!stream || is_default(stream))
         return;
-    if (stream_selected == stream)
-        stream_selected = NULL;
     accel_context *context = stream->device->context;
     stream_close(stream);
     context_drop(context);
@@ -96,4 +91,9 @@ accel_status accel_context_synchronize(accel_context *context, int64_t timeout_n
     accel_status status = point_wait(context, streams_await_until(context, deadline), deadline);
     deferred_collect(context);
     return report(__func__, status);
+}
+
+void accel_gpu_finish(void)
+{
+    streams_await_everywhere();
 }

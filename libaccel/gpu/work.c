@@ -82,6 +82,16 @@ static accel_status note_read(struct gpu_work *work, struct hold *hold)
     return keep(work, hold);
 }
 
+/* A writable view's borrower may have queued anything on any stream, and will go on doing so. So
+ * the block is used between two waits. */
+static accel_status await_borrowers(struct gpu_work *work, const struct hold *hold)
+{
+    if (likely(!hold_has_writers(hold)) || work->is_borrowers)
+        return ACCEL_OK;
+    work->must_finish = true;
+    return cuda_check(cuda.CtxSynchronize(), "cuCtxSynchronize");
+}
+
 /* Another context has other timelines and holds, so its block is waited for, and so is the work. */
 static CUdeviceptr use_foreign(struct gpu_work *work, struct gpu_operand operand, bool writes)
 {
@@ -103,6 +113,8 @@ static CUdeviceptr use_foreign(struct gpu_work *work, struct gpu_operand operand
 
 CUdeviceptr gpu_read_block(struct gpu_work *work, struct gpu_operand operand)
 {
+    if (await_borrowers(work, operand.hold) != ACCEL_OK)
+        return 0;
     if (unlikely(operand.device != work->device))
         return use_foreign(work, operand, false);
     const struct region *region = &context_of(work)->region;
@@ -135,6 +147,8 @@ static void stamp(struct gpu_work *work, struct accel_shm_record *record)
 
 CUdeviceptr gpu_write_block(struct gpu_work *work, struct gpu_operand operand)
 {
+    if (await_borrowers(work, operand.hold) != ACCEL_OK)
+        return 0;
     if (unlikely(operand.device != work->device))
         return use_foreign(work, operand, true);
     const struct region *region = &context_of(work)->region;

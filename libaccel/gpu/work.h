@@ -18,9 +18,10 @@ struct gpu_work {
     const struct gpu *gpu;
     const accel_device *device;
     accel_stream *owner;
-    /* These two may be changed before the first tensor is declared. */
+    /* These three may be changed before the first tensor is declared. */
     bool waits_in_stream; /* for other members; the stream's setting */
     bool must_finish;     /* gpu_end() waits until the work is done */
+    bool is_borrowers;    /* it stands for the work of a DLPack view's borrower */
 
     bool has_written;
     uint64_t point;        /* which the stream passes when this work is done */

@@ -2,6 +2,8 @@
 #include <search.h>
 
 #include "base/clock.h"
+#include "domain/point.h"
+#include "domain/streams.h"
 #include "memory/host.h"
 #include "shm/bell.h"
 #include "shm/segment.h"
@@ -136,6 +138,25 @@ accel_status accel_tensor_wait(const accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(tensor) || report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
         return error_status();
-    int64_t deadline = timeout_ns < 0 ? NEVER : clock_after(clock_now(), timeout_ns);
+    int64_t deadline = clock_after(clock_now(), timeout_ns);
     return report(__func__, visit_dense(tensor, (struct visit){wait_for_elements, deadline, NULL}));
+}
+
+accel_status accel_tensor_wait_to_use(const accel_tensor *tensor, int64_t timeout_ns)
+{
+    if (REPORT_IF_NULL(tensor) || report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
+        return error_status();
+    if (!device_is_gpu(tensor->device))
+        return ACCEL_OK;
+    if (report(__func__, tensor_check_dense(tensor)) != ACCEL_OK)
+        return error_status();
+    accel_context *context = tensor_context(tensor);
+    const accel_stream *stream = stream_find_current(tensor->device);
+    uint64_t ready =
+        record_ready_point(&context->region, record_at(&context->region, tensor->hold->record));
+    if (streams_find(context, point_timeline(ready)) ||
+        (stream && atomic_load_explicit(&stream->waits_in_stream, memory_order_relaxed)))
+        return ACCEL_OK;
+    return report(__func__,
+                  record_wait(context, tensor->hold->record, clock_after(clock_now(), timeout_ns)));
 }

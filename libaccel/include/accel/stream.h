@@ -17,7 +17,8 @@ typedef struct accel_stream accel_stream;
 
 /* A stream on a GPU, for the caller to close. `handle` is a CUstream or cudaStream_t of the GPU's
  * primary context, which must last until then, or NULL for a new non-blocking one. CUDA's default
- * stream is CU_STREAM_LEGACY here, which also stands in for CU_STREAM_PER_THREAD.
+ * stream is CU_STREAM_LEGACY here, which also stands in for CU_STREAM_PER_THREAD. Opening a handle
+ * that is open already gives the same stream, which is then closed once for each.
  *
  * Errors: INVALID_ARGUMENT if the device is no GPU. */
 accel_stream *accel_stream_open(const accel_device *device, void *handle);
@@ -49,9 +50,12 @@ accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waitin
  * DATA_LOSS after a fault. */
 accel_status accel_stream_synchronize(accel_stream *stream, int64_t timeout_ns);
 
-/* The same for all the context's streams. exit() and accel_context_close() do it themselves, but a
- * process that ends by _exit() or exec must call it, or its unfinished tensors are lost. */
+/* The same for all the context's streams. accel_context_close() does it itself. */
 accel_status accel_context_synchronize(accel_context *context, int64_t timeout_ns);
+
+/* Waits for the streams of every context, open or closed. exit() does it itself, but a process that
+ * ends by _exit() or exec must call it, or its unfinished tensors are lost. */
+void accel_gpu_finish(void);
 
 /* One tensor that the caller's own kernels or copies use. */
 typedef struct accel_use {
@@ -70,6 +74,10 @@ accel_status accel_stream_end(accel_stream *stream);
 /* Waits until the tensor's elements are ready; for a variant, those of every item. It needs no GPU
  * in this process, and a host tensor is always ready. Errors: TIMED_OUT, DATA_LOSS. */
 accel_status accel_tensor_wait(const accel_tensor *tensor, int64_t timeout_ns);
+
+/* Waits only for what work on the thread's current stream would block on before it used a dense
+ * tensor, so that the caller can give that wait a timeout. Errors: as accel_tensor_wait(). */
+accel_status accel_tensor_wait_to_use(const accel_tensor *tensor, int64_t timeout_ns);
 
 ACCEL_END_DECLS
 
