@@ -318,7 +318,7 @@ START_TEST(a_refused_import_is_still_the_callers)
         assert_null(accel_dlpack_import(cpu, &bad), ACCEL_INVALID_ARGUMENT, words);                \
     } while (0)
     assert_refused(bad.version[0] = 2, "DLPack 2.3");
-    assert_refused(bad.dl_tensor.device_type = 2, "not host memory");
+    assert_refused(bad.dl_tensor.device_type = 10, "not host memory");
     assert_refused((bad.dl_tensor.code = 17, bad.dl_tensor.bits = 4), "type code 17 with 4 bits");
     assert_refused(bad.dl_tensor.lanes = 4, "4 lanes");
     assert_refused(bad.dl_tensor.ndim = 17, "17");

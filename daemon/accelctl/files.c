@@ -70,7 +70,10 @@ static accel_status put(struct transfer *transfer)
         return error_status();
     transfer->value = holds_npy(transfer->path) ? accel_npy_load(device, transfer->path)
                                                 : load_safetensors(device, transfer->path);
-    return transfer->value ? publish(transfer) : error_status();
+    /* So that a fault in an upload is this command's failure, and not its readers'. */
+    if (!transfer->value || accel_tensor_wait(transfer->value, ACCEL_FOREVER) != ACCEL_OK)
+        return error_status();
+    return publish(transfer);
 }
 
 static accel_status save_safetensors(const struct transfer *transfer)

@@ -37,7 +37,7 @@ static void print_usage(FILE *stream)
                 commands[i].summary);
     fputs("\n"
           "  --json                print JSON\n"
-          "  --device CPU:N        for put: the NUMA node to load onto\n"
+          "  --device CPU:N|GPU:N  for put: the NUMA node or GPU to load onto\n"
           "  --metadata KEY=VALUE  for get: text for the safetensors header; may be repeated\n"
           "  --runtime-dir DIR     where the sockets are (default: $ACCEL_RUNTIME_DIR, or "
           "/tmp/accel-UID)\n"

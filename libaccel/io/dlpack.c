@@ -1,8 +1,9 @@
 #include <accel/dlpack.h>
 #include <stdlib.h>
 
-#include "tensor/loan.h"
-#include "tensor/pack.h"
+#include "domain/gpu_device.h"
+#include "io/dlpack_gpu.h"
+#include "tensor/gpu.h"
 
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_BOOL = 6 };
 enum { DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
@@ -35,10 +36,13 @@ struct export
         accel_dl_legacy legacy;
     };
     struct loan loan;
+    accel_stream *stream; /* the borrower's, on a GPU, if it named one */
 };
 
 static void end_export(struct export *export)
 {
+    if (tensor_is_on_gpu(export->loan.tensor))
+        dlpack_gpu_end(&export->loan, export->stream);
     loan_end(&export->loan);
     free(export);
 }
@@ -85,11 +89,17 @@ static accel_status lend(struct loan *loan, accel_tensor *tensor, accel_access a
     return fail(ACCEL_INVALID_ARGUMENT, "unknown access %d", (int)access);
 }
 
-static struct export *begin_export(accel_tensor *tensor, accel_access access, bool is_legacy)
+static struct export *begin_export(accel_tensor *tensor, accel_access access, bool is_legacy,
+                                   void *stream)
 {
     struct export *export = malloc(sizeof *export);
     accel_status status =
         export ? lend(&export->loan, tensor, access, is_legacy) : fail_no_memory();
+    if (status == ACCEL_OK && tensor_is_on_gpu(tensor)) {
+        status = dlpack_gpu_begin(&export->loan, stream, &export->stream);
+        if (status != ACCEL_OK)
+            loan_end(&export->loan);
+    }
     if (status == ACCEL_OK)
         return export;
     free(export);
@@ -99,8 +109,10 @@ static struct export *begin_export(accel_tensor *tensor, accel_access access, bo
 static accel_dl_tensor describe(const struct loan *loan)
 {
     const accel_tensor *tensor = loan->tensor;
+    const struct gpu *gpu = tensor_is_on_gpu(tensor) ? device_gpu(tensor->device) : NULL;
     return (accel_dl_tensor){.data = loan->data,
-                             .device_type = ACCEL_DL_CPU,
+                             .device_type = gpu ? ACCEL_DL_CUDA : ACCEL_DL_CPU,
+                             .device_id = gpu ? gpu->ordinal : 0,
                              .ndim = tensor->ndim,
                              .code = codes[tensor->dtype],
                              .bits = (uint8_t)(8 * dtype_size(tensor->dtype)),
@@ -109,13 +121,11 @@ static accel_dl_tensor describe(const struct loan *loan)
                              .strides = tensor->strides};
 }
 
-struct DLManagedTensorVersioned *accel_dlpack_export(accel_tensor *tensor, accel_access access)
+static void *export_versioned(accel_tensor *tensor, accel_access access, void *stream)
 {
-    if (REPORT_IF_NULL(tensor))
-        return NULL;
-    struct export *export = begin_export(tensor, access, false);
+    struct export *export = begin_export(tensor, access, false, stream);
     if (!export)
-        return report_pointer(__func__, NULL);
+        return NULL;
     export->versioned =
         (accel_dl_versioned){.major = ACCEL_DL_MAJOR,
                              .minor = ACCEL_DL_MINOR,
@@ -123,18 +133,46 @@ struct DLManagedTensorVersioned *accel_dlpack_export(accel_tensor *tensor, accel
                              .flags = (export->loan.is_writable ? 0U : ACCEL_DL_READ_ONLY) |
                                       (access == ACCEL_ACCESS_COPY ? ACCEL_DL_IS_COPIED : 0U),
                              .tensor = describe(&export->loan)};
-    return (struct DLManagedTensorVersioned *)export;
+    return export;
+}
+
+static void *export_legacy(accel_tensor *tensor, accel_access access, void *stream)
+{
+    struct export *export = begin_export(tensor, access, true, stream);
+    if (export)
+        export->legacy =
+            (accel_dl_legacy){.tensor = describe(&export->loan), .deleter = delete_legacy};
+    return export;
+}
+
+struct DLManagedTensorVersioned *accel_dlpack_export(accel_tensor *tensor, accel_access access)
+{
+    if (REPORT_IF_NULL(tensor))
+        return NULL;
+    return report_pointer(__func__, export_versioned(tensor, access, NULL));
+}
+
+struct DLManagedTensorVersioned *accel_dlpack_export_on(accel_tensor *tensor, accel_access access,
+                                                        void *stream)
+{
+    if (REPORT_IF_NULL(tensor))
+        return NULL;
+    return report_pointer(__func__, export_versioned(tensor, access, stream));
 }
 
 struct DLManagedTensor *accel_dlpack_export_legacy(accel_tensor *tensor, accel_access access)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
-    struct export *export = begin_export(tensor, access, true);
-    if (!export)
-        return report_pointer(__func__, NULL);
-    export->legacy = (accel_dl_legacy){.tensor = describe(&export->loan), .deleter = delete_legacy};
-    return (struct DLManagedTensor *)export;
+    return report_pointer(__func__, export_legacy(tensor, access, NULL));
+}
+
+struct DLManagedTensor *accel_dlpack_export_legacy_on(accel_tensor *tensor, accel_access access,
+                                                      void *stream)
+{
+    if (REPORT_IF_NULL(tensor))
+        return NULL;
+    return report_pointer(__func__, export_legacy(tensor, access, stream));
 }
 
 bool accel_dlpack_has_writers(const accel_tensor *tensor)
@@ -154,8 +192,8 @@ static accel_dtype dtype_of(const accel_dl_tensor *foreign)
 static accel_status check_foreign(const accel_dl_tensor *foreign)
 {
     if (foreign->device_type != ACCEL_DL_CPU && foreign->device_type != ACCEL_DL_CUDA_HOST &&
-        foreign->device_type != ACCEL_DL_ROCM_HOST)
-        return fail(ACCEL_INVALID_ARGUMENT, "DLPack device type %d is not host memory",
+        foreign->device_type != ACCEL_DL_ROCM_HOST && foreign->device_type != ACCEL_DL_CUDA)
+        return fail(ACCEL_INVALID_ARGUMENT, "DLPack device type %d is not host memory, nor CUDA's",
                     foreign->device_type);
     if (!dtype_of(foreign))
         return fail(ACCEL_INVALID_ARGUMENT,
@@ -165,13 +203,31 @@ static accel_status check_foreign(const accel_dl_tensor *foreign)
 }
 
 static accel_tensor *import(const char *function, const accel_device *device,
-                            const accel_dl_tensor *foreign)
+                            const accel_dl_tensor *foreign, void *stream)
 {
     if (check_foreign(foreign) != ACCEL_OK)
         return report_pointer(function, NULL);
     const char *data = foreign->data ? (const char *)foreign->data + foreign->byte_offset : NULL;
+    if (foreign->device_type == ACCEL_DL_CUDA)
+        return tensor_return(function,
+                             dlpack_gpu_copy(device, foreign, dtype_of(foreign), data, stream));
     return tensor_return(function, tensor_from_strided(device, dtype_of(foreign), foreign->ndim,
                                                        foreign->shape, foreign->strides, data));
+}
+
+static accel_tensor *import_versioned(const char *function, const accel_device *device,
+                                      struct DLManagedTensorVersioned *managed, void *stream)
+{
+    const accel_dl_versioned *foreign = (const accel_dl_versioned *)managed;
+    if (foreign->major != ACCEL_DL_MAJOR) {
+        error_set(ACCEL_INVALID_ARGUMENT, "the tensor is of DLPack %u.%u, not %d.x", foreign->major,
+                  foreign->minor, ACCEL_DL_MAJOR);
+        return report_pointer(function, NULL);
+    }
+    accel_tensor *tensor = import(function, device, &foreign->tensor, stream);
+    if (tensor && foreign->deleter)
+        foreign->deleter(managed);
+    return tensor;
 }
 
 accel_tensor *accel_dlpack_import(const accel_device *device,
@@ -179,16 +235,15 @@ accel_tensor *accel_dlpack_import(const accel_device *device,
 {
     if (REPORT_IF_NULL(device) || REPORT_IF_NULL(managed))
         return NULL;
-    const accel_dl_versioned *foreign = (const accel_dl_versioned *)managed;
-    if (foreign->major != ACCEL_DL_MAJOR) {
-        error_set(ACCEL_INVALID_ARGUMENT, "the tensor is of DLPack %u.%u, not %d.x", foreign->major,
-                  foreign->minor, ACCEL_DL_MAJOR);
-        return report_pointer(__func__, NULL);
-    }
-    accel_tensor *tensor = import(__func__, device, &foreign->tensor);
-    if (tensor && foreign->deleter)
-        foreign->deleter(managed);
-    return tensor;
+    return import_versioned(__func__, device, managed, NULL);
+}
+
+accel_tensor *accel_dlpack_import_on(const accel_device *device,
+                                     struct DLManagedTensorVersioned *managed, void *stream)
+{
+    if (REPORT_IF_NULL(device) || REPORT_IF_NULL(managed))
+        return NULL;
+    return import_versioned(__func__, device, managed, stream);
 }
 
 accel_tensor *accel_dlpack_import_legacy(const accel_device *device,
@@ -197,7 +252,7 @@ accel_tensor *accel_dlpack_import_legacy(const accel_device *device,
     if (REPORT_IF_NULL(device) || REPORT_IF_NULL(managed))
         return NULL;
     const accel_dl_legacy *foreign = (const accel_dl_legacy *)managed;
-    accel_tensor *tensor = import(__func__, device, &foreign->tensor);
+    accel_tensor *tensor = import(__func__, device, &foreign->tensor, NULL);
     if (tensor && foreign->deleter)
         foreign->deleter(managed);
     return tensor;

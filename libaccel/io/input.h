@@ -3,6 +3,7 @@
 #ifndef ACCEL_IO_INPUT_H
 #define ACCEL_IO_INPUT_H
 
+#include <accel/tensor.h>
 #include <assert.h>
 
 #include "base/error.h"
@@ -25,6 +26,10 @@ accel_status input_require(const struct input *input, uint64_t offset, uint64_t 
 /* Reads all of those bytes, or fails. */
 accel_status input_read(const struct input *input, uint64_t offset, void *to, uint64_t bytes,
                         const char *part);
+
+/* The same for all the elements of a new tensor, on any device. */
+accel_status input_read_tensor(const struct input *input, uint64_t offset, const accel_tensor *to,
+                               const char *part);
 
 /* The same into new memory, with a NUL after it, which the caller frees. NULL on failure. */
 char *input_read_text(const struct input *input, uint64_t offset, uint64_t bytes, const char *part);

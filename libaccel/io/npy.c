@@ -5,7 +5,8 @@
 #include "io/npy_header.h"
 #include "io/output.h"
 #include "io/path.h"
-#include "tensor/pack.h"
+#include "tensor/copy.h"
+#include "tensor/gpu.h"
 
 /* Each half of a complex number is a number of its own. */
 static void swap_bytes(char *data, const struct stored *stored)
@@ -35,6 +36,19 @@ static accel_status read_column_major(void *to, const struct input *input,
     return ACCEL_OK;
 }
 
+/* Into host memory. */
+static accel_status read_rearranged(void *to, const struct input *input,
+                                    const struct npy_header *header)
+{
+    const struct stored *stored = &header->stored;
+    accel_status status = header->is_column_major
+                              ? read_column_major(to, input, stored)
+                              : input_read(input, stored->offset, to, stored->bytes, "the array");
+    if (status == ACCEL_OK && header->is_big_endian)
+        swap_bytes(to, stored);
+    return status;
+}
+
 static accel_status load(const accel_device *device, const struct input *input,
                          accel_tensor **tensor)
 {
@@ -45,12 +59,15 @@ static accel_status load(const accel_device *device, const struct input *input,
     *tensor = tensor_new(device, stored->dtype, stored->ndim, stored->shape);
     if (!*tensor)
         return error_status();
-    void *data = (*tensor)->data;
-    accel_status status = header.is_column_major
-                              ? read_column_major(data, input, stored)
-                              : input_read(input, stored->offset, data, stored->bytes, "the array");
-    if (status == ACCEL_OK && header.is_big_endian)
-        swap_bytes(data, stored);
+    if (!header.is_column_major && !header.is_big_endian)
+        return input_read_tensor(input, stored->offset, *tensor, "the array");
+    if (!tensor_is_on_gpu(*tensor))
+        return read_rearranged((*tensor)->data, input, &header);
+    void *rows = malloc(stored->bytes + 1);
+    accel_status status = rows ? read_rearranged(rows, input, &header) : fail_no_memory();
+    if (status == ACCEL_OK)
+        status = tensor_load(*tensor, rows, NULL);
+    free(rows);
     return status;
 }
 

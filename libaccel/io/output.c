@@ -14,8 +14,8 @@
 
 #include "base/wire.h"
 #include "io/path.h"
-#include "tensor/shape.h"
-#include "tensor/tensor.h"
+#include "tensor/copy.h"
+#include "tensor/gpu.h"
 
 enum { BUFFER_BYTES = 1 << 20 };
 
@@ -62,27 +62,48 @@ accel_status output_write(struct output *output, const void *bytes, size_t count
     return ACCEL_OK;
 }
 
-/* Gathers as many slices of the first axis at a time as the buffer holds. */
-static accel_status write_strided(struct output *output, const char *from, size_t size, int ndim,
-                                  const int64_t *shape, const int64_t *strides)
+/* Into the buffer, which has room: some of the tensor's last axes, `offset` elements into it. */
+static accel_status gather(struct output *output, const accel_tensor *tensor, int64_t offset,
+                           int ndim, const int64_t *shape)
 {
-    size_t slice_bytes = size;
+    const int64_t *strides = tensor->strides + tensor->ndim - ndim;
+    char *to = output->buffer + output->buffered;
+    size_t size = dtype_size(tensor->dtype);
+    if (!tensor_is_on_gpu(tensor)) {
+        shape_gather(to, (const char *)tensor->data + offset * (int64_t)size, size, ndim, shape,
+                     strides);
+        return ACCEL_OK;
+    }
+    accel_tensor *part = tensor_view(tensor, ndim, shape, strides, offset);
+    accel_status status = part ? tensor_store(part, to) : error_status();
+    accel_tensor_release(part);
+    return status;
+}
+
+/* Gathers as many slices of that axis at a time as the buffer holds. */
+static accel_status write_slices(struct output *output, const accel_tensor *tensor, int64_t offset,
+                                 int axis)
+{
+    const int ndim = tensor->ndim - axis;
+    const int64_t length = ndim > 0 ? tensor->shape[axis] : 1,
+                  stride = ndim > 0 ? tensor->strides[axis] : 0;
+    size_t slice_bytes = dtype_size(tensor->dtype);
     int64_t batch[ACCEL_MAX_RANK] = {1};
-    for (int axis = 1; axis < ndim; axis++) {
-        batch[axis] = shape[axis];
-        slice_bytes *= (size_t)shape[axis];
+    for (int i = 1; i < ndim; i++) {
+        batch[i] = tensor->shape[axis + i];
+        slice_bytes *= (size_t)batch[i];
     }
     accel_status status = ACCEL_OK;
-    for (int64_t done = 0; status == ACCEL_OK && done < shape[0]; done += batch[0]) {
-        const char *first = from + done * strides[0] * (int64_t)size;
+    for (int64_t done = 0; status == ACCEL_OK && done < length; done += batch[0]) {
         if (slice_bytes > BUFFER_BYTES) {
-            status = write_strided(output, first, size, ndim - 1, shape + 1, strides + 1);
+            status = write_slices(output, tensor, offset + done * stride, axis + 1);
             continue;
         }
-        batch[0] = (int64_t)min_u64((uint64_t)(shape[0] - done), BUFFER_BYTES / slice_bytes);
+        batch[0] = (int64_t)min_u64((uint64_t)(length - done), BUFFER_BYTES / slice_bytes);
         size_t bytes = (size_t)batch[0] * slice_bytes;
         status = make_room(output, bytes);
-        shape_gather(output->buffer + output->buffered, first, size, ndim, batch, strides);
+        if (status == ACCEL_OK)
+            status = gather(output, tensor, offset + done * stride, ndim, batch);
         output->buffered += bytes;
     }
     return status;
@@ -90,10 +111,16 @@ static accel_status write_strided(struct output *output, const char *from, size_
 
 accel_status output_write_tensor(struct output *output, const accel_tensor *tensor)
 {
-    size_t size = dtype_size(tensor->dtype);
-    if (tensor->contiguous || tensor->elements <= 1)
-        return output_write(output, tensor->data, (size_t)tensor->elements * size);
-    return write_strided(output, tensor->data, size, tensor->ndim, tensor->shape, tensor->strides);
+    if (tensor->elements == 0)
+        return ACCEL_OK;
+    if (!tensor_is_on_gpu(tensor))
+        return tensor->contiguous ? output_write(output, tensor->data, tensor_bytes(tensor))
+                                  : write_slices(output, tensor, 0, 0);
+    /* Each view of a tensor that is lent for writing would be a copy of all of it. */
+    accel_tensor *steady = tensor_share(tensor);
+    accel_status status = steady ? write_slices(output, steady, 0, 0) : error_status();
+    accel_tensor_release(steady);
+    return status;
 }
 
 /* Hugging Face's cache names each file by a hash, and links to it from every revision that has it.

@@ -81,8 +81,7 @@ static accel_status pass_visit(struct pass *pass, size_t position, const char *k
     accel_tensor *tensor = tensor_new(pass->device, stored->dtype, stored->ndim, stored->shape);
     pass->keys[position] = key;
     pass->tensors[position] = tensor;
-    if (!tensor ||
-        input_read(input, stored->offset, tensor->data, stored->bytes, "its data") != ACCEL_OK)
+    if (!tensor || input_read_tensor(input, stored->offset, tensor, "its data") != ACCEL_OK)
         return fail(error_status(), "tensor %s: %s", quoted(key).text, accel_last_error());
     return ACCEL_OK;
 }

@@ -11,7 +11,7 @@
  * no room; INVALID_ARGUMENT for a value that the format cannot hold, or if the path exists and is
  * no regular file, or links into a cache whose files are named by their hashes.
  *
- * No tape records either. */
+ * Both work on any device, and no tape records either. */
 #ifndef ACCEL_FILE_H
 #define ACCEL_FILE_H
 

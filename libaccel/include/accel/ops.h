@@ -184,6 +184,16 @@ accel_tensor *accel_gather(accel_tensor *x, accel_tensor *indices, int axis);
 accel_tensor *accel_scatter_add(accel_tensor *x, accel_tensor *indices, accel_tensor *updates,
                                 int axis);
 
+/* Writes `values` into a GPU tensor that accel_tensor_mutable_data() has readied. The
+ * values' axes from `axis` on that the int64 `offsets` have pick one of those, and each other axis
+ * steps by its entry in `strides`. Both count elements from the tensor's first. Of writes to one
+ * place, the last stays. No tape records it.
+ *
+ * Errors: INVALID_ARGUMENT for a place outside the span of the tensor's elements;
+ * FAILED_PRECONDITION if anyone else holds the storage. */
+accel_status accel_put(accel_tensor *tensor, accel_tensor *offsets, int axis,
+                       const int64_t *strides, accel_tensor *values);
+
 ACCEL_END_DECLS
 
 #endif
