@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What pip gives, tried as a user would: in a bare virtual environment outside the checkout. The
-# wheel is built from the sdist, which proves both, and unoptimised, which takes a third as long.
+# wheel is built from the sdist, which proves both, and unoptimised and without GPU support, for speed.
 # shellcheck disable=SC2317 # the tests are called by name
 set -uo pipefail
 
@@ -20,7 +20,7 @@ install_wheel() {
     mkdir "$source"
     tar -cC "$checkout" --exclude-vcs --exclude=./build --exclude='./.*' --exclude='*.egg-info' . |
         tar -xC "$source"
-    CFLAGS=-O0 "$python" -m build --no-isolation --outdir "$work/dist" "$source"
+    CUDA='' CFLAGS=-O0 "$python" -m build --no-isolation --outdir "$work/dist" "$source"
     "$python" -m venv --without-pip "$venv"
     pip --python "$venv/bin/python" install --no-index "$work"/dist/libaccel-*.whl
 }

@@ -1,6 +1,6 @@
-"""Closes channels when a forked multiprocessing child ends.
+"""Finishes GPU work and closes channels when a forked multiprocessing child ends.
 
-It leaves by os._exit(), which frees nothing, so its peers would take a normal end for a death.
+It leaves by os._exit(), which does neither, so its peers would take a normal end for a death.
 """
 
 import os
@@ -11,9 +11,11 @@ from accel import _core
 _AFTER_ALL_OTHERS = -1000
 
 
-def _close_channels() -> None:
+def _finish() -> None:
     processes = sys.modules["multiprocessing"]
     ends_abruptly = processes.parent_process() and processes.get_start_method() != "spawn"
+    if ends_abruptly:
+        _core._finish_gpu_work()
     if ends_abruptly and sys.modules["threading"].active_count() == 1:
         for resource in _core._open_resources():
             if isinstance(resource, _core.Channel):
@@ -22,7 +24,7 @@ def _close_channels() -> None:
 
 def _add_finalizer(_: object = None) -> None:
     finalize = sys.modules["multiprocessing.util"].Finalize
-    finalize(None, _close_channels, exitpriority=_AFTER_ALL_OTHERS)
+    finalize(None, _finish, exitpriority=_AFTER_ALL_OTHERS)
 
 
 def _arrange() -> None:

@@ -30,6 +30,8 @@ def save(
         if len(ready) < len(values) or not ready:
             # The library saves from a domain, so others' arrays pass through one of their own.
             ctx = stack.enter_context(_core.open(pinning="off"))
-            ready = tuple(map(ctx.tensor, values)) or (ctx.empty(0),)
+            ready = tuple(ctx.tensor(value, device=ctx.device) for value in values) or (
+                ctx.empty(0),
+            )
         texts = itertools.chain.from_iterable((metadata or {}).items())
         _core._save(path, ready, names, tuple(texts))

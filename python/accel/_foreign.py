@@ -11,6 +11,8 @@ _PYTHON_TYPES: dict[object, str] = {
     complex: "complex128",
 }
 _NARROW_REALS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+_DL_CUDA = 2
+_LEGACY_STREAM = 1
 
 
 def dtype_name(dtype: Any) -> str:
@@ -35,13 +37,31 @@ def narrow_dtype(name: str) -> Any:
         ) from None
 
 
-def simplify(array: Any) -> tuple[object, str | None]:
+def gpu_of(array: Any) -> str | None:
+    """The name of the GPU that an array is on, if it is on one."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor):
+        return f"GPU:{array.device.index}" if array.is_cuda and not torch.version.hip else None
+    kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
+    return f"GPU:{number}" if kind == _DL_CUDA else None
+
+
+def torch_stream(ordinal: int) -> int:
+    """torch's current stream, as DLPack spells it."""
+    return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream) or _LEGACY_STREAM
+
+
+def simplify(array: Any, is_for_gpu: bool) -> tuple[object, str | None]:
     """A DLPack capsule or a native buffer with the array's values, and the buffer's dtype."""
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     if numpy and isinstance(array, numpy.ndarray | numpy.generic):
         return _simplify_numpy(numpy.asarray(array))
     if torch and isinstance(array, torch.Tensor):
-        return _capsule(array.detach().resolve_conj().resolve_neg().cpu()), None
+        array = array.detach().resolve_conj().resolve_neg()
+        if not (is_for_gpu and gpu_of(array)):
+            return _capsule(array.cpu()), None
+        with torch.cuda.device(array.device):  # it exports only from its current one
+            return _capsule(array), None
     if hasattr(array, "__dlpack__"):
         return _capsule(array), None
     if hasattr(array, "__array__"):
@@ -57,7 +77,8 @@ def _simplify_numpy(array: Any) -> tuple[object, str]:
 
 
 def _capsule(array: Any) -> object:
+    stream = {"stream": _LEGACY_STREAM} if gpu_of(array) else {}  # where the import reads it
     try:
-        return array.__dlpack__(max_version=(1, 1))
+        return array.__dlpack__(max_version=(1, 1), **stream)
     except TypeError:  # a producer from before DLPack 1.0
-        return array.__dlpack__()
+        return array.__dlpack__(**stream)

@@ -5,6 +5,7 @@ import os
 import select
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +28,10 @@ def reduce_channel(context: Context, name: str, mode: str, options: dict[str, An
 
 
 def reduce_tensor(tensor: Tensor, domain: str) -> _Reduced:
-    return _load_tensor, (domain, tensor.dtype, tensor.shape, tensor.tobytes())
+    values = (domain, tensor.dtype, tensor.shape, tensor.tobytes())
+    if tensor.device.startswith("GPU"):
+        return _load_gpu_tensor, (tensor.device, *values)
+    return _load_tensor, values
 
 
 def _open_context(domain: str, options: dict[str, Any]) -> Context:
@@ -125,3 +129,12 @@ def _load_tensor(domain: str, dtype: str, shape: tuple[int, ...], data: bytes) -
     tensor = _context_for(domain).empty(shape, dtype)
     tensor._fill(data)
     return tensor
+
+
+def _load_gpu_tensor(device: str, *values: Any) -> Tensor:
+    tensor = _load_tensor(*values)
+    try:
+        return tensor.copy(device)
+    except (ConnectionError, LookupError) as error:
+        warnings.warn(f"a pickled tensor stays on the host: {error}", RuntimeWarning, stacklevel=1)
+        return tensor

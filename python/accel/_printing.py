@@ -2,7 +2,7 @@
 
 import math
 
-from accel._core import Tensor
+from accel._core import DataLossError, Tensor
 
 _MOST_IN_FULL = 1000
 _EDGE = 3
@@ -10,7 +10,10 @@ _PREFIX = "accel.Tensor("
 
 
 def describe(tensor: Tensor) -> str:
-    values = _render(tensor, _edge(tensor.shape), 0, 0) if tensor.size else "[]"
+    try:
+        values = _render(tensor, _edge(tensor.shape), 0, 0) if tensor.size else "[]"
+    except (ConnectionError, DataLossError) as error:  # only a GPU's elements can be out of reach
+        values = f"<{error}>"
     details = f"dtype={tensor.dtype!r}, device={tensor.device!r}"
     if tensor.size == 0 or tensor.size > _MOST_IN_FULL:
         details = f"shape={tensor.shape}, {details}"

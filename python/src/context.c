@@ -1,9 +1,12 @@
 #include "python/src/context.h"
 
+#include <accel/ops.h>
+
 #include "python/src/arguments.h"
 #include "python/src/channel.h"
 #include "python/src/convert.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/tensor.h"
 
 typedef struct {
@@ -63,13 +66,34 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
 typedef accel_tensor *allocate_fn(const accel_device *device, accel_dtype dtype, int ndim,
                                   const int64_t *shape);
 
+static accel_status clear(accel_tensor *tensor)
+{
+    if (!is_on_gpu(tensor)) {
+        memset(accel_tensor_mutable_data(tensor), 0, tensor_bytes(tensor));
+        return ACCEL_OK;
+    }
+    const accel_device *device = accel_tensor_device(tensor);
+    accel_tensor *start = accel_tensor_zeros(host_for(device), ACCEL_INT64, 0, NULL);
+    accel_tensor *zero =
+        start ? accel_tensor_zeros(device, accel_tensor_dtype(tensor), 0, NULL) : NULL;
+    accel_tensor *zeros =
+        zero ? accel_broadcast(zero, 1, &(int64_t){accel_tensor_elements(tensor)}) : NULL;
+    accel_status status =
+        zeros ? accel_put(tensor, start, 0, &(int64_t){1}, zeros) : accel_last_status();
+    accel_tensor_release(zeros);
+    accel_tensor_release(zero);
+    accel_tensor_release(start);
+    return status;
+}
+
 static accel_tensor *new_aliased_zeros(const accel_device *device, accel_dtype dtype, int ndim,
                                        const int64_t *shape)
 {
     accel_tensor *tensor = accel_tensor_new_aliased(device, dtype, ndim, shape);
-    if (tensor)
-        memset(accel_tensor_mutable_data(tensor), 0, tensor_bytes(tensor));
-    return tensor;
+    if (!tensor || clear(tensor) == ACCEL_OK)
+        return tensor;
+    accel_tensor_release(tensor);
+    return NULL;
 }
 
 static bool is_large(accel_dtype dtype, int ndim, const int64_t *shape)
@@ -132,7 +156,8 @@ static PyObject *context_tensor(PyObject *self, PyObject *const *args, Py_ssize_
     accel_context *context = resource_enter(self);
     if (!context)
         return NULL;
-    const accel_device *device = parse_device(context, values[2]);
+    const accel_device *device =
+        is_given(values[2]) ? parse_device(context, values[2]) : device_for(context, values[0]);
     accel_tensor *tensor = device ? convert_to_tensor(device, values[0], dtype) : NULL;
     resource_leave(self);
     return tensor_wrap(tensor);
@@ -254,7 +279,8 @@ static PyMethodDef methods[] = {
     {"tensor", AS_METHOD(context_tensor), METH_FAST,
      "tensor($self, data, dtype=None, device=None)\n--\n\n"
      "A tensor with a copy of an array, a nested list or a number.\n\n"
-     "Arrays keep their dtype. Python's numbers become bool, int64, float32 or complex64."},
+     "Arrays keep their dtype, and their GPU. Python's numbers become bool, int64, float32 or\n"
+     "complex64."},
     {"channel", AS_METHOD(channel_open), METH_FAST,
      "channel($self, name, mode, *, capacity=None, overflow=None, reset=False, keep_open=False, "
      "spin=None)\n--\n\n"
@@ -276,7 +302,7 @@ static PyGetSetDef properties[] = {
     {"domain", get_domain, NULL, "The domain's name. An anonymous one's starts with '@'.", NULL},
     {"address_space", get_address_space, NULL, "'/job:J/replica:R/task:T'.", NULL},
     {"device", get_device, NULL, "The calling thread's device, which is the default.", NULL},
-    {"devices", get_devices, NULL, "The names of all devices.", NULL},
+    {"devices", get_devices, NULL, "The names of the host's nodes.", NULL},
     {0},
 };
 

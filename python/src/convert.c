@@ -4,6 +4,7 @@
 
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
+#include "python/src/gpu.h"
 #include "python/src/tensor.h"
 
 static bool is_sequence(PyObject *object)
@@ -236,6 +237,6 @@ accel_tensor *convert_to_tensor(const accel_device *device, PyObject *object, ac
     if (own && !is_narrow_real(dtype))
         return from_number(device, object, dtype ? dtype : own);
     if (own || is_sequence(object))
-        return from_numbers(device, object, dtype);
+        return move_to_device(from_numbers(host_for(device), object, dtype), device);
     return cast(copy_array(device, object), dtype);
 }

@@ -3,6 +3,7 @@
 #include <accel/ops.h>
 
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/tensor.h"
 
 /* For any dtype but the narrow reals. */
@@ -60,6 +61,12 @@ static PyObject *nest(const accel_tensor *handle, const void *data, int axis, in
 /* Nested lists of the dimensions from `axis` on, at index 0 of those before it. */
 static PyObject *read_from_axis(accel_tensor *handle, int axis)
 {
+    if (is_on_gpu(handle)) {
+        accel_tensor *copy = move_to_host(accel_tensor_share(handle));
+        PyObject *result = copy ? read_from_axis(copy, axis) : NULL;
+        accel_tensor_release(copy);
+        return result;
+    }
     accel_tensor *wide = NULL;
     if (is_narrow_real(accel_tensor_dtype(handle))) {
         accel_tensor *untracked = accel_tensor_share(handle);
@@ -92,8 +99,8 @@ PyObject *elements_tobytes(PyObject *self, PyObject *unused)
 {
     accel_tensor *handle = tensor_unwrap(self);
     accel_tensor *dense = NULL;
-    if (handle && !accel_tensor_is_contiguous(handle))
-        handle = dense = tensor_copy_to(self, NULL);
+    if (handle && (!accel_tensor_is_contiguous(handle) || is_on_gpu(handle)))
+        handle = dense = tensor_copy_to(self, host_for(accel_tensor_device(handle)));
     const char *data = handle ? accel_tensor_data(handle) : NULL;
     PyObject *bytes = data ? PyBytes_FromStringAndSize(data, (Py_ssize_t)tensor_bytes(handle))
                            : raise_last_error();
@@ -107,7 +114,7 @@ PyObject *elements_fill(PyObject *self, PyObject *bytes)
     if (!handle)
         return NULL;
     if (!PyBytes_Check(bytes) || (size_t)PyBytes_GET_SIZE(bytes) != tensor_bytes(handle) ||
-        !accel_tensor_is_contiguous(handle))
+        !accel_tensor_is_contiguous(handle) || is_on_gpu(handle))
         return PyErr_Format(PyExc_ValueError, "the bytes do not fit the tensor");
     void *data = accel_tensor_mutable_data(handle);
     if (!data)

@@ -1,5 +1,6 @@
 #include "python/src/exchange.h"
 
+#include "python/src/arguments.h"
 #include "python/src/errors.h"
 #include "python/src/tensor.h"
 
@@ -14,10 +15,10 @@ accel_tensor *export_source(PyObject *tensor, accel_access *access)
     return *access == ACCEL_ACCESS_WRITE ? tensor_unwrap_mutable(tensor) : handle;
 }
 
-accel_dl_versioned *export_begin(PyObject *tensor, accel_access access)
+accel_dl_versioned *export_begin(PyObject *tensor, accel_access access, void *stream)
 {
     accel_tensor *handle = export_source(tensor, &access);
-    void *managed = handle ? accel_dlpack_export(handle, access) : NULL;
+    void *managed = handle ? accel_dlpack_export_on(handle, access, stream) : NULL;
     if (!managed)
         raise_last_error();
     return managed;
@@ -26,6 +27,14 @@ accel_dl_versioned *export_begin(PyObject *tensor, accel_access access)
 void export_end(accel_dl_versioned *managed)
 {
     managed->deleter((struct DLManagedTensorVersioned *)managed);
+}
+
+void *torch_stream(int ordinal)
+{
+    PyObject *number = call_python("accel._foreign", "torch_stream", "(i)", ordinal);
+    void *stream = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(number);
+    return stream;
 }
 
 static struct torch torch;

@@ -12,8 +12,17 @@
  * reading may not get a writer. NULL with an exception set on failure, as in the next. */
 accel_tensor *export_source(PyObject *tensor, accel_access *access);
 
-accel_dl_versioned *export_begin(PyObject *tensor, accel_access access);
+/* The stream is as for accel_dlpack_export_on(). */
+accel_dl_versioned *export_begin(PyObject *tensor, accel_access access, void *stream);
 void export_end(accel_dl_versioned *managed);
+
+static inline void *stream_of_number(intptr_t number)
+{
+    return (void *)number; /* NOLINT(performance-no-int-to-ptr): Python has no pointers */
+}
+
+/* torch's current stream on a GPU, or NULL with an exception set. */
+void *torch_stream(int ordinal);
 
 /* DLPack's table of C functions, which skips a producer's Python code. Each returns 0, or -1 with
  * an exception set. */

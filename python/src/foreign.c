@@ -3,6 +3,7 @@
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
 #include "python/src/exchange.h"
+#include "python/src/gpu.h"
 #include "python/src/tensor.h"
 
 static PyObject *is_conj_name;
@@ -37,10 +38,11 @@ static accel_tensor *copy_buffer(const accel_device *device, Py_buffer *buffer, 
         restore_gil(thread);
         return checked(tensor);
     }
-    accel_tensor *tensor = checked(accel_tensor_new(device, dtype, buffer->ndim, buffer->shape));
+    accel_tensor *tensor =
+        checked(accel_tensor_new(host_for(device), dtype, buffer->ndim, buffer->shape));
     if (!tensor ||
         PyBuffer_ToContiguous(accel_tensor_mutable_data(tensor), buffer, buffer->len, 'C') == 0)
-        return tensor;
+        return move_to_device(tensor, device);
     accel_tensor_release(tensor);
     return NULL;
 }
@@ -71,22 +73,25 @@ static accel_tensor *import_buffer(const accel_device *device, PyObject *object,
 }
 
 /* Leaves the deleter, which may need the GIL, to the caller. */
-static accel_tensor *copy_described(const accel_device *device, const accel_dl_tensor *foreign)
+static accel_tensor *copy_described(const accel_device *device, const accel_dl_tensor *foreign,
+                                    void *stream)
 {
-    accel_dl_legacy borrowed = {.tensor = *foreign};
+    accel_dl_versioned borrowed = {.major = ACCEL_DL_MAJOR, .tensor = *foreign};
     double bytes = foreign->bits / 8.0;
     for (int axis = 0; foreign->shape && axis < foreign->ndim; axis++)
         bytes *= (double)foreign->shape[axis];
-    PyThreadState *thread = release_gil_if(bytes >= LARGE_BYTES);
-    accel_tensor *tensor = accel_dlpack_import_legacy(device, (struct DLManagedTensor *)&borrowed);
+    PyThreadState *thread =
+        release_gil_if(bytes >= LARGE_BYTES || foreign->device_type == ACCEL_DL_CUDA);
+    accel_tensor *tensor = accel_dlpack_import_on(device, (void *)&borrowed, stream);
     restore_gil(thread);
     return checked(tensor);
 }
 
-static accel_tensor *import_versioned(const accel_device *device, accel_dl_versioned *managed)
+static accel_tensor *import_versioned(const accel_device *device, accel_dl_versioned *managed,
+                                      void *stream)
 {
     accel_tensor *tensor = managed->major == ACCEL_DL_MAJOR
-                               ? copy_described(device, &managed->tensor)
+                               ? copy_described(device, &managed->tensor, stream)
                                : checked(accel_dlpack_import(device, (void *)managed));
     if (tensor && managed->deleter)
         managed->deleter((void *)managed);
@@ -95,7 +100,7 @@ static accel_tensor *import_versioned(const accel_device *device, accel_dl_versi
 
 static accel_tensor *import_legacy(const accel_device *device, accel_dl_legacy *managed)
 {
-    accel_tensor *tensor = copy_described(device, &managed->tensor);
+    accel_tensor *tensor = copy_described(device, &managed->tensor, NULL);
     if (tensor && managed->deleter)
         managed->deleter((void *)managed);
     return tensor;
@@ -113,7 +118,7 @@ static accel_tensor *import_capsule(const accel_device *device, PyObject *capsul
     void *managed = PyCapsule_GetPointer(capsule, name);
     PyCapsule_SetName(capsule, is_versioned ? "used_" VERSIONED_CAPSULE : "used_" LEGACY_CAPSULE);
     accel_tensor *tensor =
-        is_versioned ? import_versioned(device, managed) : import_legacy(device, managed);
+        is_versioned ? import_versioned(device, managed, NULL) : import_legacy(device, managed);
     if (!tensor)
         PyCapsule_SetName(capsule, name);
     return tensor;
@@ -139,7 +144,9 @@ static accel_tensor *import_torch(const accel_device *device, PyObject *object)
         PyErr_Clear();
         return NULL;
     }
-    accel_tensor *tensor = import_versioned(device, managed);
+    bool is_cuda = managed->major == ACCEL_DL_MAJOR && managed->tensor.device_type == ACCEL_DL_CUDA;
+    void *stream = is_cuda ? torch_stream(managed->tensor.device_id) : NULL;
+    accel_tensor *tensor = is_cuda && !stream ? NULL : import_versioned(device, managed, stream);
     if (!tensor) {
         PyErr_Clear();
         managed->deleter((void *)managed);
@@ -149,7 +156,8 @@ static accel_tensor *import_torch(const accel_device *device, PyObject *object)
 
 static accel_tensor *import_simplified(const accel_device *device, PyObject *object)
 {
-    PyObject *pair = call_python("accel._foreign", "simplify", "(O)", object);
+    PyObject *pair = call_python("accel._foreign", "simplify", "(OO)", object,
+                                 accel_device_is_gpu(device) ? Py_True : Py_False);
     PyObject *simple, *label;
     accel_dtype dtype = 0;
     accel_tensor *tensor = NULL;

@@ -5,6 +5,7 @@
 
 #include "python/src/context.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/op.h"
 #include "python/src/operands.h"
 #include "python/src/work.h"
@@ -167,7 +168,14 @@ static PyObject *run_with(const struct op *op, PyObject *const *arguments, accel
             return NULL;
     call.input_count = operands->count;
     call.inputs = operands->handles;
-    PyThreadState *released = work_begin(form->work(&call));
+    /* Any call to a GPU's driver may block. A view makes none, and needs no elements. */
+    double work = form->work(&call);
+    if (work > 0 && call.input_count > 0 && is_on_gpu(call.inputs[0])) {
+        if (operands_wait(operands) < 0)
+            return NULL;
+        work = LARGE_WORK;
+    }
+    PyThreadState *released = work_begin(work);
     accel_tensor *result = form->invoke(op, &call);
     restore_gil(released);
     return op_result(result);

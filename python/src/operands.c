@@ -4,6 +4,7 @@
 
 #include "python/src/convert.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/variable.h"
 
 static const long long EXACT_IN_DOUBLE = 1LL << 53;
@@ -88,12 +89,16 @@ static PyObject *convert_foreign(PyObject *object, const accel_device *device, a
         return tensor_wrap(accel_scalar(device, dtype, value));
     bool may_lose = (dtype == ACCEL_BOOL || is_integer_dtype(dtype)) &&
                     !(dtype == ACCEL_UINT64 && PyLong_Check(object));
-    accel_tensor *given = convert_to_tensor(device, object, may_lose ? 0 : dtype);
-    if (!given || !may_lose || accel_tensor_dtype(given) == dtype)
-        return tensor_wrap(given);
-    PyObject *narrow = narrow_exactly(given, dtype);
-    accel_tensor_release(given);
-    return narrow;
+    if (!may_lose)
+        return tensor_wrap(convert_to_tensor(device, object, dtype));
+    accel_tensor *given = convert_to_tensor(host_for(device), object, 0);
+    if (given && accel_tensor_dtype(given) != dtype) {
+        PyObject *narrow = narrow_exactly(given, dtype);
+        accel_tensor_release(given);
+        given = narrow ? tensor_detach(narrow) : NULL;
+        Py_XDECREF(narrow);
+    }
+    return tensor_wrap(move_to_device(given, device));
 }
 
 PyObject *operand_convert(PyObject *object, const accel_device *device, accel_dtype dtype)
@@ -233,6 +238,14 @@ int operands_add_inputs(struct operands *operands, const char *op, size_t count,
         if (result < 0)
             return -1;
     }
+    return 0;
+}
+
+int operands_wait(const struct operands *operands)
+{
+    for (size_t i = 0; i < operands->count; i++)
+        if (operands->handles[i] && gpu_wait_to_use(operands->handles[i]) < 0)
+            return -1;
     return 0;
 }
 

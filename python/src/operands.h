@@ -53,6 +53,9 @@ int operands_add_tuple(struct operands *operands, PyObject *tuple);
 int operands_add_inputs(struct operands *operands, const char *op, size_t count,
                         PyObject *const *inputs, Py_ssize_t index_at);
 
+/* As gpu_wait_to_use() for each. */
+int operands_wait(const struct operands *operands);
+
 void operands_clear(struct operands *operands);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
+#include "python/src/gpu.h"
 #include "python/src/tags.h"
 #include "python/src/tensor.h"
 #include "python/src/values.h"
@@ -218,7 +219,8 @@ static accel_tensor *pack(struct packer *packer, PyObject *value)
     if (PyComplex_Check(value))
         return pack_scalar(packer, TAG_COMPLEX, ACCEL_COMPLEX128,
                            &((PyComplexObject *)value)->cval);
-    return leaf(packer, foreign_import(packer->device, value), Py_None);
+    const accel_device *device = device_for(packer->context, value);
+    return device ? leaf(packer, foreign_import(device, value), Py_None) : NULL;
 }
 
 accel_tensor *value_pack_listing(accel_context *context, PyObject *value, PyObject *shared)

@@ -90,10 +90,10 @@ static int64_t now_ns(void)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static accel_status attempt_slice(Resource *self, attempt_fn *attempt, void *argument, int64_t left)
+static accel_status attempt_slice(void *handle, attempt_fn *attempt, void *argument, int64_t left)
 {
     PyThreadState *thread = PyEval_SaveThread();
-    accel_status status = attempt(self->handle, argument, left < SLICE_NS ? left : SLICE_NS);
+    accel_status status = attempt(handle, argument, left < SLICE_NS ? left : SLICE_NS);
     PyEval_RestoreThread(thread);
     return status;
 }
@@ -102,24 +102,29 @@ static int raise_timeout(const Resource *self, int64_t timeout_ns)
 {
     char seconds[32];
     snprintf(seconds, sizeof seconds, "%g", (double)timeout_ns / 1e9);
-    PyErr_Format(PyExc_TimeoutError, "timed out after %s s, waiting for %R", seconds, self);
+    if (self)
+        PyErr_Format(PyExc_TimeoutError, "timed out after %s s, waiting for %R", seconds, self);
+    else
+        PyErr_Format(PyExc_TimeoutError, "timed out after %s s, waiting for a GPU", seconds);
     return -1;
 }
 
-static int keep_attempting(Resource *self, attempt_fn *attempt, void *argument, int64_t timeout_ns)
+/* `self` is the handle's resource, or NULL. */
+static int keep_attempting(Resource *self, void *handle, attempt_fn *attempt, void *argument,
+                           int64_t timeout_ns)
 {
     int64_t start = timeout_ns > 0 ? now_ns() : 0;
     int64_t left = timeout_ns == ACCEL_FOREVER ? INT64_MAX : timeout_ns;
     for (;;) {
-        accel_status status = left == 0 ? attempt(self->handle, argument, 0)
-                                        : attempt_slice(self, attempt, argument, left);
+        accel_status status = left == 0 ? attempt(handle, argument, 0)
+                                        : attempt_slice(handle, attempt, argument, left);
         if (status == ACCEL_OK)
             return 0;
         if (status != ACCEL_TIMED_OUT && status != ACCEL_INTERRUPTED) {
             raise_last_error();
             return -1;
         }
-        if (PyErr_CheckSignals() < 0 || !resource_handle((PyObject *)self))
+        if (PyErr_CheckSignals() < 0 || (self && !resource_handle((PyObject *)self)))
             return -1;
         if (timeout_ns > 0)
             left = timeout_ns - (now_ns() - start);
@@ -130,11 +135,17 @@ static int keep_attempting(Resource *self, attempt_fn *attempt, void *argument, 
 
 int resource_wait(PyObject *object, attempt_fn *attempt, void *argument, int64_t timeout_ns)
 {
-    if (!resource_enter(object))
+    void *handle = resource_enter(object);
+    if (!handle)
         return -1;
-    int result = keep_attempting((Resource *)object, attempt, argument, timeout_ns);
+    int result = keep_attempting((Resource *)object, handle, attempt, argument, timeout_ns);
     resource_leave(object);
     return result;
+}
+
+int wait_for_gpu(attempt_fn *attempt, void *handle, int64_t timeout_ns)
+{
+    return keep_attempting(NULL, handle, attempt, NULL, timeout_ns);
 }
 
 PyObject *resource_close(PyObject *object, PyObject *unused)

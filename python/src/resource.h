@@ -56,6 +56,9 @@ typedef accel_status attempt_fn(void *handle, void *argument, int64_t timeout_ns
  * raises, or the resource is closed. Returns 0, or -1 with an exception set. */
 int resource_wait(PyObject *object, attempt_fn *attempt, void *argument, int64_t timeout_ns);
 
+/* The same for a GPU's work on a handle that is no resource's, and that the caller keeps alive. */
+int wait_for_gpu(attempt_fn *attempt, void *handle, int64_t timeout_ns);
+
 PyObject *resource_close(PyObject *object, PyObject *unused);
 
 int resource_add_to_module(PyObject *module);

@@ -4,6 +4,7 @@
 
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/operands.h"
 
 enum kind { INTEGER, SLICE, NONE, ELLIPSIS, ARRAY, MASK };
@@ -39,6 +40,10 @@ static int read_array(struct entry *entry, const accel_device *device)
 {
     PyObject *tensor = operand_convert(entry->object, device, 0);
     accel_tensor *handle = tensor ? tensor_unwrap(tensor) : NULL;
+    if (handle && is_on_gpu(handle)) {
+        Py_SETREF(tensor, tensor_wrap(tensor_copy_to(tensor, device)));
+        handle = tensor ? tensor_unwrap(tensor) : NULL;
+    }
     if (handle) {
         accel_dtype dtype = accel_tensor_dtype(handle);
         entry->kind = dtype == ACCEL_BOOL ? MASK : ARRAY;
@@ -270,7 +275,7 @@ static int parse(struct parser *parser, PyObject *const *objects, Py_ssize_t cou
     while (parser->count < count) {
         struct entry *entry = &parser->entries[parser->count];
         *entry = (struct entry){.object = objects[parser->count++]};
-        if (read_entry(entry, accel_tensor_device(parser->tensor)) < 0)
+        if (read_entry(entry, host_for(accel_tensor_device(parser->tensor))) < 0)
             return -1;
         used += axes_used_by(entry);
         ellipses += entry->kind == ELLIPSIS;

@@ -15,7 +15,7 @@ struct range {
     int axis; /* of the tensor, or NEW_AXIS */
     int64_t start, step, length;
     bool dropped;        /* by an integer */
-    accel_tensor *picks; /* owned and int64, each from 0 to length - 1; or NULL */
+    accel_tensor *picks; /* owned, on the host and int64, each from 0 to length - 1; or NULL */
 };
 
 struct selection {

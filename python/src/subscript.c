@@ -3,6 +3,7 @@
 
 #include "python/src/compute.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/selection.h"
 #include "python/src/tensor.h"
 #include "python/src/work.h"
@@ -100,7 +101,8 @@ static PyObject *get_item(PyObject *self, PyObject *subscript)
     tensor_pin(self);
     struct selection selection;
     PyObject *result = NULL;
-    if (selection_parse(&selection, handle, subscript) == 0) {
+    if (selection_parse(&selection, handle, subscript) == 0 &&
+        (!selection.has_picks || gpu_wait_to_use(handle) == 0)) {
         PyThreadState *released = work_begin(work_of_selection(&selection));
         accel_tensor *selected = apply(&selection, handle);
         restore_gil(released);
@@ -132,6 +134,10 @@ static PyObject *iterate(PyObject *self)
 static int contains(PyObject *self, PyObject *value)
 {
     PyObject *equal = PyObject_RichCompare(self, value, Py_EQ);
+    if (!equal)
+        return -1;
+    if (is_tensor(equal) && is_on_gpu(tensor_unwrap(equal)))
+        Py_SETREF(equal, tensor_wrap(move_to_host(tensor_detach(equal))));
     if (!equal)
         return -1;
     accel_tensor *mask = is_tensor(equal) ? tensor_unwrap(equal) : NULL;

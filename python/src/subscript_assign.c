@@ -4,6 +4,7 @@
 
 #include "python/src/compute.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/operands.h"
 #include "python/src/selection.h"
 
@@ -51,9 +52,27 @@ static void copy_from(const struct copy *copy, int depth, char *to, const char *
     }
 }
 
+static accel_status put_on_gpu(accel_tensor *tensor, const struct selection *selection,
+                               const struct copy *copy, int64_t start, accel_tensor *offsets,
+                               accel_tensor *value)
+{
+    int64_t strides[ACCEL_MAX_RANK];
+    for (int axis = 0; axis < copy->ndim; axis++)
+        strides[axis] = copy->axes[axis].to;
+    const accel_device *host = host_for(accel_tensor_device(tensor));
+    accel_tensor *first = accel_tensor_from_data(host, ACCEL_INT64, 0, NULL, &start);
+    accel_tensor *all = first && offsets ? accel_add(offsets, first) : accel_tensor_share(first);
+    accel_status status =
+        all ? accel_put(tensor, all, offsets ? selection->picks_at : 0, strides, value)
+            : accel_last_status();
+    accel_tensor_release(all);
+    accel_tensor_release(first);
+    return status;
+}
+
 /* `value` has the selection's shape, and some elements. */
 static int write_selection(accel_tensor *tensor, const struct selection *selection,
-                           const accel_tensor *value)
+                           accel_tensor *value)
 {
     char *to = accel_tensor_mutable_data(tensor);
     if (!to)
@@ -61,11 +80,11 @@ static int write_selection(accel_tensor *tensor, const struct selection *selecti
     struct copy copy = {.size = accel_dtype_size(accel_tensor_dtype(tensor)),
                         .ndim = Py_MAX(selection->ndim, 1),
                         .axes[0].length = 1};
-    int64_t strides[MOST_RANGES];
+    int64_t strides[MOST_RANGES], start = 0;
     for (int i = 0, kept = 0; i < selection->count; i++) {
         const struct range *range = &selection->ranges[i];
         strides[i] = range->axis == NEW_AXIS ? 0 : accel_tensor_strides(tensor)[range->axis];
-        to += range->start * strides[i] * (int64_t)copy.size;
+        start += range->start * strides[i];
         if (range->dropped || range->picks)
             continue;
         int axis = kept < selection->picks_at ? kept : kept + selection->picks_ndim;
@@ -81,10 +100,14 @@ static int write_selection(accel_tensor *tensor, const struct selection *selecti
         copy.axes[axis].length = selection->shape[axis];
         copy.axes[axis].from = accel_tensor_strides(value)[axis];
     }
-    copy_from(&copy, 0, to, accel_tensor_data(value),
-              offsets ? accel_tensor_data(offsets) : &(int64_t){0});
+    accel_status status = ACCEL_OK;
+    if (is_on_gpu(tensor))
+        status = put_on_gpu(tensor, selection, &copy, start, offsets, value);
+    else
+        copy_from(&copy, 0, to + start * (int64_t)copy.size, accel_tensor_data(value),
+                  offsets ? accel_tensor_data(offsets) : &(int64_t){0});
     accel_tensor_release(offsets);
-    return 0;
+    return status == ACCEL_OK ? 0 : -1;
 }
 
 /* A new handle of the selection's shape. Holding it makes a tensor that overlaps it copy before the
@@ -114,6 +137,11 @@ static accel_tensor *prepare_value(const accel_tensor *tensor, const struct sele
     accel_dtype dtype = accel_tensor_dtype(tensor);
     PyObject *converted = operand_convert(value, accel_tensor_device(tensor), dtype);
     accel_tensor *handle = converted ? tensor_unwrap(converted) : NULL, *prepared = NULL;
+    if (handle && (is_on_gpu(tensor) || is_on_gpu(handle)) &&
+        accel_tensor_device(handle) != accel_tensor_device(tensor)) {
+        Py_SETREF(converted, tensor_wrap(tensor_copy_to(converted, accel_tensor_device(tensor))));
+        handle = converted ? tensor_unwrap(converted) : NULL;
+    }
     if (handle && accel_tensor_dtype(handle) != dtype)
         PyErr_Format(PyExc_ValueError, "a tensor of %s cannot be assigned to one of %s; cast it",
                      accel_dtype_name(accel_tensor_dtype(handle)), accel_dtype_name(dtype));
@@ -138,9 +166,12 @@ int subscript_assign(PyObject *self, PyObject *subscript, PyObject *value)
     accel_tensor *prepared = selection_parse(&selection, handle, subscript) == 0
                                  ? prepare_value(handle, &selection, value)
                                  : NULL;
-    tensor_unpin(self);
     int result = prepared ? 0 : -1;
-    if (prepared && accel_tensor_elements(prepared) > 0) {
+    if (prepared && is_on_gpu(handle) &&
+        (gpu_wait(handle, ACCEL_FOREVER) < 0 || gpu_wait_to_use(prepared) < 0))
+        result = -1;
+    tensor_unpin(self);
+    if (result == 0 && accel_tensor_elements(prepared) > 0) {
         handle = tensor_unwrap_mutable(self);
         result = handle ? write_selection(handle, &selection, prepared) : -1;
     }

@@ -4,6 +4,7 @@
 #include "python/src/compute.h"
 #include "python/src/elements.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/views.h"
 
 enum { MOST_SPARES = 256 };
@@ -121,9 +122,13 @@ accel_tensor *tensor_copy_to(PyObject *tensor, const accel_device *device)
     if (!handle)
         return NULL;
     tensor_pin(tensor);
-    PyThreadState *thread = release_gil_if(tensor_bytes(handle) >= LARGE_BYTES);
-    accel_tensor *copy = accel_tensor_copy(handle, device);
-    restore_gil(thread);
+    accel_tensor *copy = NULL;
+    if (gpu_wait_to_copy(handle, device) == 0) {
+        PyThreadState *thread =
+            release_gil_if(tensor_bytes(handle) >= LARGE_BYTES || is_on_gpu(handle));
+        copy = accel_tensor_copy(handle, device);
+        restore_gil(thread);
+    }
     if (!copy)
         raise_last_error();
     tensor_unpin(tensor);
@@ -276,7 +281,7 @@ static PyGetSetDef properties[] = {
     PROPERTY(shape, "The extent of each dimension."),
     PROPERTY(strides, "The step along each dimension, in elements."),
     PROPERTY(dtype, "'float32' and so on."),
-    PROPERTY(device, "'CPU:0' and so on."),
+    PROPERTY(device, "'CPU:0', 'GPU:0' and so on."),
     PROPERTY(ndim, "The number of dimensions."),
     PROPERTY(size, "The number of elements."),
     PROPERTY(nbytes, "The size of the elements, in bytes."),
@@ -294,7 +299,8 @@ static PyMethodDef methods[] = {
      "torch($self, writable=True)\n--\n\n"
      "A torch view of the elements.\n\n"
      "A writable one first makes this tensor the only holder, copying if it must. The other\n"
-     "kind never copies, and a write through it is a segmentation fault."},
+     "kind never copies, and on the host a write through it is a segmentation fault.\n"
+     "On a GPU, use the view on the stream that is torch's current one now."},
     {"share", tensor_share, METH_NOARGS,
      "share($self, /)\n--\n\nAnother tensor on the same storage. A write to either copies first."},
     {"copy", AS_METHOD(tensor_copy), METH_FAST,
@@ -313,6 +319,9 @@ static PyMethodDef methods[] = {
      "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
      "A DLPack capsule, which is writable only for the only holder."},
     {"__dlpack_device__", view_dlpack_device, METH_NOARGS, NULL},
+    {"_dlpack_for_reading", view_for_reading, METH_NOARGS,
+     "_dlpack_for_reading($self, /)\n--\n\nA capsule from before DLPack 1.0, for reading on any "
+     "stream."},
     {"__complex__", elements_complex, METH_NOARGS, NULL},
     {"__format__", elements_format, METH_O, NULL},
     {"__copy__", tensor_share, METH_NOARGS, NULL},

@@ -4,6 +4,7 @@
 
 #include "python/src/elements.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/tags.h"
 #include "python/src/tensor.h"
 #include "python/src/values.h"
@@ -121,7 +122,8 @@ static const struct reader *reader_for(const accel_tensor *dict)
 static bool suits(const struct reader *reader, const accel_tensor *item)
 {
     return accel_tensor_dtype(item) == reader->dtype && accel_tensor_ndim(item) == reader->ndim &&
-           (is_variant(item) ? !accel_variant_is_dict(item) : accel_tensor_is_contiguous(item));
+           (is_variant(item) ? !accel_variant_is_dict(item)
+                             : accel_tensor_is_contiguous(item) && !is_on_gpu(item));
 }
 
 static PyObject *unpack_keyed(const accel_tensor *dict)

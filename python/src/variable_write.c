@@ -1,6 +1,7 @@
 /* Assigning variables and updating them. */
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/operands.h"
 #include "python/src/values.h"
 #include "python/src/variable.h"
@@ -182,7 +183,9 @@ static PyObject *update_entered(PyObject *self, accel_variable *variable,
     struct operands operands;
     operands_init(&operands);
     if (operands_adopt(&operands, operand_convert(values, holding.device, dtype)) == 0 &&
-        (!indices || operands_adopt(&operands, operand_convert(indices, holding.device, 0)) == 0)) {
+        (!indices ||
+         operands_adopt(&operands, operand_convert(indices, host_for(holding.device), 0)) == 0) &&
+        operands_wait(&operands) == 0) {
         accel_tensor **handles = operands.handles;
         PyThreadState *released = work_begin(holding.work + work_of(handles[0]));
         accel_status status = update->whole

@@ -1,4 +1,5 @@
 /* Views through the buffer protocol, for NumPy and for any other consumer. */
+#include "python/src/gpu.h"
 #include "python/src/views.h"
 
 #include "python/src/arguments.h"
@@ -76,10 +77,21 @@ static int fill_buffer(Py_buffer *view, const accel_dl_versioned *managed, accel
     return -1;
 }
 
+static accel_dl_versioned *export_from_host(PyObject *self, accel_access access)
+{
+    accel_tensor *handle = tensor_unwrap(self);
+    if (!handle || !is_on_gpu(handle))
+        return handle ? export_begin(self, access, NULL) : NULL;
+    PyErr_Format(PyExc_BufferError,
+                 "the tensor is on %s, which the host cannot read; use to(ctx.device) first",
+                 accel_device_name(accel_tensor_device(handle)));
+    return NULL;
+}
+
 int view_get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
     view->obj = NULL;
-    accel_dl_versioned *managed = export_begin(self, ACCEL_ACCESS_BEST);
+    accel_dl_versioned *managed = export_from_host(self, ACCEL_ACCESS_BEST);
     if (!managed)
         return -1;
     if (fill_buffer(view, managed, accel_tensor_dtype(tensor_unwrap(self)), flags) < 0) {
@@ -146,7 +158,7 @@ static PyObject *numpy_asarray(void)
 static PyObject *array_of(PyObject *self, accel_access access, accel_dtype dtype)
 {
     PyObject *asarray = numpy_asarray();
-    accel_dl_versioned *managed = asarray ? export_begin(self, access) : NULL;
+    accel_dl_versioned *managed = asarray ? export_from_host(self, access) : NULL;
     if (!managed)
         return NULL;
     LoanObject *loan = PyObject_New(LoanObject, &LoanType);

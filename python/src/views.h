@@ -9,6 +9,7 @@ PyObject *view_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
 PyObject *view_torch(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
 PyObject *view_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
 PyObject *view_dlpack_device(PyObject *self, PyObject *unused);
+PyObject *view_for_reading(PyObject *self, PyObject *unused);
 int view_get_buffer(PyObject *self, Py_buffer *view, int flags);
 void view_release_buffer(PyObject *self, Py_buffer *view);
 

@@ -1,13 +1,16 @@
 #include "python/src/work.h"
 
+#include "python/src/gpu.h"
+
 enum { MULTIPLICATIONS_PER_ELEMENT = 8 }; /* a product's are that much cheaper */
 
 double work_done;
 
 double work_of(const accel_tensor *tensor)
 {
-    return accel_tensor_dtype(tensor) == ACCEL_VARIANT ? LARGE_WORK
-                                                       : (double)accel_tensor_elements(tensor);
+    return accel_tensor_dtype(tensor) == ACCEL_VARIANT || is_on_gpu(tensor)
+               ? LARGE_WORK
+               : (double)accel_tensor_elements(tensor);
 }
 
 double work_of_broadcast(size_t count, accel_tensor *const *tensors)

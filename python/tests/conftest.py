@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing.forkserver
+import os
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,9 @@ import accel
 ACCELCTL = Path(accel.__file__).parent / "accelctl"
 DOMAIN = "test"
 PATIENCE_SECONDS = 10
+
+# They have a run of their own, since torch cannot share a process with the simulated driver.
+collect_ignore_glob = [] if os.environ.get("TEST_GPU") else ["test_gpu*.py"]
 
 
 def run_accelctl(*arguments):

@@ -58,24 +58,32 @@ def is_plain(torch: Any, obj: Any) -> bool:
     """Whether an accel tensor with the same elements is all that the receiver needs."""
     return bool(
         is_dense(torch, obj)
-        and obj.is_cpu
         and obj.is_contiguous()
         and not obj.requires_grad
-        and not obj.untyped_storage().is_shared()
+        and (not obj.untyped_storage().is_shared() if obj.is_cpu else _is_on_gpu(torch, obj))
     )
 
 
+def _is_on_gpu(torch: Any, obj: Any) -> bool:
+    """Whether a tensor or storage is on a GPU that accel can use."""
+    return bool(obj.is_cuda and not torch.version.hip and accel.gpu_count())
+
+
 def is_private(torch: Any, obj: Any) -> bool:
-    """Whether it is a tensor or storage in host memory that torch does not share already."""
+    """Whether it is a tensor or storage on a GPU, or in host memory that torch does not share."""
     if isinstance(obj, torch.Tensor):
         # Other kinds reduce to plain tensors and storages, which are then asked about in turn.
-        return bool(obj.is_cpu and not (is_dense(torch, obj) and obj.is_shared()))
-    return type(obj) is torch.UntypedStorage and obj.device.type == "cpu" and not obj.is_shared()
+        if obj.is_cpu:
+            return not (is_dense(torch, obj) and obj.is_shared())
+        return _is_on_gpu(torch, obj)
+    if type(obj) is not torch.UntypedStorage:
+        return False
+    return not obj.is_shared() if obj.device.type == "cpu" else _is_on_gpu(torch, obj)
 
 
 def reduce_torch(packer: "Packer", torch: Any, obj: Any) -> Any:
     if type(obj) is torch.UntypedStorage:
-        as_bytes = torch.empty(0, dtype=torch.uint8, device="cpu").set_(obj)
+        as_bytes = torch.empty(0, dtype=torch.uint8, device=obj.device).set_(obj)
         return rebuild_storage, (packer.enclose_copy(as_bytes),)
     if obj.requires_grad and not obj.is_leaf:
         raise RuntimeError(

@@ -16,6 +16,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any, TypeAlias
 
 import accel
+from accel._foreign import gpu_of
 
 from . import _arrays
 
@@ -33,7 +34,7 @@ def _stays_in_band(buffer: pickle.PickleBuffer) -> bool:
 
 
 class Packer(pickle.Pickler):
-    """Makes one message, with copies of the object's arrays on `device`."""
+    """Makes one message, with copies of the object's arrays on `device`, or on their own GPUs."""
 
     def __init__(self, context: accel.Context, device: str | None = None) -> None:
         self._file = io.BytesIO()
@@ -54,7 +55,8 @@ class Packer(pickle.Pickler):
         return _PLACEHOLDER
 
     def enclose_copy(self, source: object) -> pickle.PickleBuffer:
-        return self.enclose(self.context.tensor(source, device=self.device))
+        device = None if gpu_of(source) else self.device
+        return self.enclose(self.context.tensor(source, device=device))
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)

@@ -46,20 +46,24 @@ class Queue(Generic[T]):
     """multiprocessing.Queue, with arrays and tensors travelling through shared memory.
 
     put() copies them there before it returns, and get() returns them in place: of the type that
-    was put, writable, and nobody else's. A torch tensor that is_shared() is not copied, and stays
-    shared. With maxsize=0, put() never waits.
+    was put, writable, and nobody else's. A torch tensor on the host that is_shared() is not
+    copied, and stays shared. One on a GPU stays there, and outlives the process that put it. With
+    maxsize=0, put() never waits.
 
     `context` is the anonymous domain that the queue lives in.
     """
 
     def __init__(self, maxsize: int = 0, *, ctx: object = None) -> None:
-        self.context = _lifetime.own_context()
+        self.context = self._find_context()
         self._name = f"queue-{next(_numbers)}"
         self._maxsize = maxsize if 0 < maxsize <= _MAX_CAPACITY else 0
         self._open()
         self._token = _lifetime.make_token(
             self, functools.partial(discard, self._channel, self._backlog)
         )
+
+    def _find_context(self) -> accel.Context:
+        return _lifetime.own_context()
 
     def _open(self) -> None:
         capacity = self._maxsize or _UNBOUNDED_CAPACITY

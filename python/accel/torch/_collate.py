@@ -80,4 +80,5 @@ class _BatchPacker(Packer):
 
 def _rebuild(block: accel.Tensor, dtype: Any, shape: Any, strides: Any, offset: int) -> Any:
     storage = block.torch().untyped_storage()
+    storage._accel_source = block  # for the upload
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, offset, shape, strides)

@@ -24,8 +24,9 @@ def find_needed(roots: Iterable[object]) -> set[int]:
 def give_up_all_but(needed: set[int]) -> None:
     """In the worker. Using what it gave up is an error, and never a read of freed memory."""
     for weight in attached_tensors():
+        # A fork's child cannot make even an empty CUDA tensor.
         if id(weight) not in needed:
-            weight.data = torch.empty(0, dtype=weight.dtype, device=weight.device)
+            weight.data = torch.empty(0, dtype=weight.dtype, device="cpu")
     for tensor in _core._live_tensors():
         if id(tensor) not in needed:
             tensor._abandon()

@@ -16,6 +16,7 @@ from accel.multiprocessing import Queue
 
 from . import _inherited
 from ._collate import BatchQueue
+from ._upload import UploadQueue, gpu_name, upload
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -26,11 +27,18 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
     Workers stack each batch straight into shared memory that is pinned, reused, and on the NUMA
     node of the thread that starts the epoch. A forked worker gives up the accel tensors and
     attached weights that its dataset, collate_fn and worker_init_fn do not lead to.
+
+    With device="GPU:0" or "cuda:0", each batch's tensors arrive on that GPU, ready on torch's current
+    stream. The GPU reads them from where the workers put them, so pin_memory is then ignored.
     """
+
+    def __init__(self, *arguments: Any, device: Any = None, **options: Any) -> None:
+        self.gpu = None if device is None else gpu_name(device)
+        super().__init__(*arguments, **options)
 
     def _get_iterator(self) -> Any:
         if self.num_workers == 0:
-            return super()._get_iterator()
+            return _LocalIterator(self) if self.gpu else super()._get_iterator()
         self.check_worker_number_rationality()
         workers = _Workers(self)
         # Between epochs too, so that each finds the memory of the last.
@@ -38,14 +46,28 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
         stand_in = copy.copy(self)
         stand_in.multiprocessing_context = workers
         # Without an accelerator, torch would warn that the batches are not pinned.
-        stand_in.pin_memory = self.pin_memory and torch.accelerator.is_available()
+        stand_in.pin_memory = not self.gpu and self.pin_memory and torch.accelerator.is_available()
         return _Iterator(stand_in)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_domain"}
 
 
-class _Iterator(dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc]
+class _Uploading(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
+    def __init__(self, loader: Any) -> None:
+        self._gpu = loader.gpu
+        super().__init__(loader)
+
+    def __next__(self) -> Any:
+        batch = super().__next__()
+        return upload(batch, self._gpu) if self._gpu else batch
+
+
+class _LocalIterator(_Uploading, dataloader._SingleProcessDataLoaderIter):  # type: ignore[misc]
+    pass
+
+
+class _Iterator(_Uploading, dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc]
     def __init__(self, loader: Any) -> None:
         self._consumer = os.getpid()
         super().__init__(loader)
@@ -67,7 +89,8 @@ class _Workers(BaseContext):
 
     def __init__(self, loader: Any) -> None:
         self._base = loader.multiprocessing_context or multiprocessing.get_context()
-        self.batches = BatchQueue()
+        domain = getattr(loader, "_domain", None)
+        self.batches = UploadQueue(loader.gpu, domain) if loader.gpu else BatchQueue()
         self._unclaimed = [self.batches]
         self._needed = None
         if self._base.get_start_method() == "fork":

@@ -9,6 +9,7 @@ import torch
 from torch.nn.parameter import is_lazy
 
 import accel
+from accel._foreign import gpu_of
 
 _HEAD_BYTES = 4096
 
@@ -65,9 +66,10 @@ def attached_tensors() -> Iterator[torch.Tensor]:
         yield from (slot.tensor for slot in _slots(module))
 
 
-def publish(module: torch.nn.Module, variable: accel.Variable) -> int:
+def publish(module: torch.nn.Module, variable: accel.Variable, device: str | None = None) -> int:
     """Assigns a copy of the module's parameters and buffers to the variable; returns its version.
 
+    They go to `device`, such as "GPU:0", or by default each stays on the host or on its GPU.
     Tied weights are stored once, and a tensor that has not changed keeps the memory that it has in
     the current version. A failure, such as MemoryError, leaves that version in place.
     """
@@ -77,7 +79,8 @@ def publish(module: torch.nn.Module, variable: accel.Variable) -> int:
     slots = _slots(module)
     for slot in slots:
         if id(slot.tensor) not in stored:
-            stored[id(slot.tensor)] = _store(slot, previous.get(slot.name), variable.context)
+            place = device or gpu_of(slot.tensor)
+            stored[id(slot.tensor)] = _store(slot, previous.get(slot.name), variable.context, place)
     weights = {slot.name: stored[id(slot.tensor)] for slot in slots}
     # A plain assign would not tell which version is this one, when another writer races.
     while not variable.compare_assign(version := variable.version, weights):
@@ -85,15 +88,23 @@ def publish(module: torch.nn.Module, variable: accel.Variable) -> int:
     return version + 1
 
 
-def _store(slot: _Slot, previous: object, context: accel.Context) -> accel.Tensor:
+def _store(
+    slot: _Slot, previous: object, context: accel.Context, device: str | None
+) -> accel.Tensor:
     if is_lazy(slot.tensor) or slot.tensor.is_meta:
         raise ValueError(f"{slot.name} has no values yet")
     if slot.tensor.layout is not torch.strided or slot.tensor.is_quantized:
         raise TypeError(f"{slot.name} is sparse or quantized, and accel holds only dense tensors")
-    values = slot.tensor.detach().cpu().resolve_conj().resolve_neg()
-    if isinstance(previous, accel.Tensor) and _same_bits(previous.torch(writable=False), values):
-        return previous
-    return context.tensor(values)
+    values = slot.tensor.detach().resolve_conj().resolve_neg()
+    if isinstance(previous, accel.Tensor) and _is_at(previous, device):
+        stored = previous.torch(writable=False)
+        if _same_bits(stored, values.to(stored.device)):
+            return previous
+    return context.tensor(values, device=device)
+
+
+def _is_at(tensor: accel.Tensor, device: str | None) -> bool:
+    return tensor.device == device if device else tensor.device.startswith("CPU")
 
 
 def _same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -176,7 +187,7 @@ class Attachment:
             view = first if own is None else own
             values = view.clone() if self._copy_buffers and not slot.is_parameter else view
             if view.data_ptr() not in targets:
-                can_stay = not targets and _takes_host_data(slot.tensor)
+                can_stay = not targets and _takes_new_data(slot.tensor)
                 targets[view.data_ptr()] = slot.tensor if can_stay else _new_target(slot, values)
             yield _Change(slot, targets[view.data_ptr()], values)
 
@@ -186,14 +197,23 @@ def attach(
 ) -> Attachment:
     """Makes the module run on the variable's shared weights, and frees its own.
 
-    The module may have been built on the meta device. It is put in eval mode with requires_grad
-    off, because the weights are read-only and a write to them faults. With copy_buffers, its
-    buffers are private copies, for a module that writes them as it runs.
+    The module may have been built on the meta device, and ends up where the weights are. It is put
+    in eval mode with requires_grad off, because the weights are read-only: a write to them faults
+    on the host, and on a GPU reaches every process. With copy_buffers, its buffers are private
+    copies, for a module that writes them as it runs.
 
     Raises KeyError if a tensor is missing and ValueError if one has another shape or dtype, and
     then leaves the module as it was.
     """
     return Attachment(module, variable, copy_buffers=copy_buffers)
+
+
+def _view_for_any_stream(stored: accel.Tensor) -> Any:
+    """On a GPU, dropping it waits for all of this process's kernels there."""
+    if not gpu_of(stored):
+        return stored.torch(writable=False)
+    stored.wait()
+    return torch.from_dlpack(stored._dlpack_for_reading())
 
 
 def _find(weights: Mapping[str, Any], slot: _Slot, prefix: str) -> Any:
@@ -202,7 +222,7 @@ def _find(weights: Mapping[str, Any], slot: _Slot, prefix: str) -> Any:
     stored = next((weights[name] for name in names if name in weights), None)
     if not isinstance(stored, accel.Tensor):
         return None
-    view, own = stored.torch(writable=False), slot.tensor
+    view, own = _view_for_any_stream(stored), slot.tensor
     # A buffer that is never saved is usually a cache, which grows with use.
     has_fixed_shape = slot.is_saved and not is_lazy(own)
     if view.dtype != own.dtype or (has_fixed_shape and view.shape != own.shape):
@@ -214,9 +234,10 @@ def _find(weights: Mapping[str, Any], slot: _Slot, prefix: str) -> Any:
     return view
 
 
-def _takes_host_data(tensor: torch.Tensor) -> bool:
+def _takes_new_data(tensor: torch.Tensor) -> bool:
     """Whether the object can stay, so that whatever else refers to it moves on with the module."""
-    return not is_lazy(tensor) and tensor.is_cpu and tensor.is_leaf and not tensor.is_inference()
+    has_memory = tensor.is_cpu or tensor.is_cuda
+    return not is_lazy(tensor) and has_memory and tensor.is_leaf and not tensor.is_inference()
 
 
 def _new_target(slot: _Slot, values: torch.Tensor) -> torch.Tensor:
