@@ -94,6 +94,18 @@ learns_and_serves() {
         says '^test accuracy 0\.7500$' && says '^handoff [1-9][0-9]* ns' && says '^bytes leaked 0$'
 }
 
+# A build that has no toolkit, and so no simulator, must at least say so.
+learns_on_a_gpu() {
+    local driver=$examples/../sim
+    [[ ${TEST_GPU:-} != real ]] || driver=
+    if [[ -n $driver && ! -e $driver/libcuda.so.1 ]]; then
+        ! demo --device GPU:0 && says 'GPU:0 is unavailable'
+        return
+    fi
+    LD_LIBRARY_PATH=$driver${LD_LIBRARY_PATH:+${driver:+:}$LD_LIBRARY_PATH} demo --epochs 20 --device GPU:0 &&
+        says 'killed server' && says '^test accuracy 0\.7500$' && says '^bytes leaked 0$'
+}
+
 survives_a_single_version() {
     demo --epochs 1 && says 'killed server' && says '^bytes leaked 0$'
 }
@@ -171,6 +183,7 @@ write_set t10k 200 150
 images=train-images-idx3-ubyte labels=train-labels-idx1-ubyte
 
 check learns_and_serves
+check learns_on_a_gpu
 check survives_a_single_version
 check refuses "$images: the file is truncated" $images head -c 1000 $images
 check refuses "$images: the file is truncated" $images head -c 6 $images

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "examples/gpt2/gpt2.h"
+#include "tests/support/devices.h"
 #include "tests/support/files.h"
 
 enum { VOCABULARY = 50, POSITIONS = 16, REPLY = 6 };
@@ -92,7 +93,7 @@ struct worker {
     FILE *requests, *replies;
 };
 
-static struct worker worker_start(const char *command, const char *option)
+static struct worker worker_start_with(const char *command, const char *option, const char *another)
 {
     int in[2], out[2];
     const char *program = build_path("examples/gpt2");
@@ -101,7 +102,7 @@ static struct worker worker_start(const char *command, const char *option)
     if (worker.pid == 0) {
         require(dup2(in[0], 0) == 0 && dup2(out[1], 1) == 1 && dup2(out[1], 2) == 2);
         execl(program, "gpt2", command, TEST_DOMAIN, "weights", "--heads=3", "--vocabulary=50",
-              "--positions=16", "--width=24", "--layers=2", option, NULL);
+              "--positions=16", "--width=24", "--layers=2", option, another, NULL);
         _exit(127);
     }
     close(in[0]);
@@ -109,6 +110,11 @@ static struct worker worker_start(const char *command, const char *option)
     worker.requests = fdopen(in[1], "w");
     worker.replies = fdopen(out[0], "r");
     return worker;
+}
+
+static struct worker worker_start(const char *command, const char *option)
+{
+    return worker_start_with(command, option, NULL);
 }
 
 static const char *next_line(struct worker *worker)
@@ -272,9 +278,55 @@ START_TEST(names_as_transformers_saves_them_are_found)
 }
 END_TEST
 
+START_TEST(a_gpu_gives_the_hosts_tokens_and_keeps_the_weights)
+{
+    accel_scope *scope = accel_scope_begin();
+    accel_tensor *weights = lively_weights(1);
+    const char *expected = expected_reply(weights);
+    publish(weights);
+    assert_ok(accel_scope_end(scope));
+    /* The second is not told of the GPU, and finds the weights there after the first has ended. */
+    for (int i = 0; i < 2; i++) {
+        struct worker worker =
+            worker_start_with("generate", "--tokens=6", i == 0 ? "--device=GPU:0" : NULL);
+        ck_assert_str_eq(ask(&worker, TEXT_LINE), expected);
+        worker_end(&worker, 0);
+        ck_assert_uint_gt(stats_of(context).gpu_bytes_used, 0);
+    }
+    publish(NULL);
+}
+END_TEST
+
+START_TEST(training_on_a_gpu_gives_the_hosts_losses)
+{
+    const char *const devices[] = {"--seed=7", "--device=GPU:0"};
+    double losses[2][3];
+    for (int i = 0; i < 2; i++) {
+        struct worker init = worker_start_with("init", "--seed=7", devices[i]);
+        worker_end(&init, 0);
+        struct worker trainer = worker_start_with("train", "--rate=0.01", devices[i]);
+        for (int step = 0; step < 3; step++)
+            losses[i][step] = strtod(ask(&trainer, TEXT_LINE), NULL);
+        worker_end(&trainer, 0);
+        publish(NULL);
+    }
+    ck_assert_double_lt(losses[1][2], losses[1][0] - 0.1);
+    for (int step = 0; step < 3; step++)
+        ck_assert_double_eq_tol(losses[1][step], losses[0][step], 0.01);
+}
+END_TEST
+
+const bool suite_runs_on_gpu = true;
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpt2");
+    if (on_gpu) {
+        TCase *tests = test_case_in_folder(suite, "gpu");
+        tcase_add_test(tests, a_gpu_gives_the_hosts_tokens_and_keeps_the_weights);
+        tcase_add_test(tests, training_on_a_gpu_gives_the_hosts_losses);
+        return suite;
+    }
     TCase *tests = test_case_in_folder(suite, "model");
     tcase_add_test(tests, cached_logits_equal_uncached_and_the_cache_is_never_copied);
     tcase_add_test(tests, names_as_transformers_saves_them_are_found);

@@ -21,10 +21,14 @@ struct dataset {
 /* A child inherits all this through fork, and holds the tensors as its parent does. */
 struct demo {
     accel_context *context;
-    const accel_device *device;
+    const accel_device *host;
+    const char *device_name; /* where the model runs; NULL for the host */
     struct dataset train, test;
     int64_t epochs, steps;
 };
+
+/* Only children call this, since a process that has used CUDA cannot fork one that does. */
+const accel_device *model_device(const struct demo *demo);
 
 /* What a server says of each version of the weights, as an int64 vector. */
 enum { REPORT_PID, REPORT_STEP, REPORT_CORRECT, REPORT_LENGTH };

@@ -25,7 +25,7 @@ static void pin_to_cpu(int nth)
 
 static void give_word(const struct demo *demo, accel_channel *channel, int32_t word)
 {
-    accel_tensor *tensor = accel_tensor_new(demo->device, ACCEL_INT32, 0, NULL);
+    accel_tensor *tensor = accel_tensor_new(demo->host, ACCEL_INT32, 0, NULL);
     check(tensor);
     int32_t *data = accel_tensor_mutable_data(tensor);
     check(data);

@@ -14,7 +14,7 @@ static const char *folder = "/usr/share/datasets/fashion-mnist";
 
 static _Noreturn void usage(int status)
 {
-    fputs("usage: demo [--data FOLDER] [--epochs N]\n"
+    fputs("usage: demo [--data FOLDER] [--epochs N] [--device GPU:0]\n"
           "FOLDER holds {train,t10k}-{images-idx3,labels-idx1}-ubyte, plain or as .gz.\n",
           status ? stderr : stdout);
     exit(status);
@@ -24,11 +24,14 @@ static void parse_arguments(struct demo *demo, int argc, char **argv)
 {
     static const struct option options[] = {{"data", required_argument, NULL, 'd'},
                                             {"epochs", required_argument, NULL, 'e'},
+                                            {"device", required_argument, NULL, 'D'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd') {
             folder = optarg;
+        } else if (option == 'D') {
+            demo->device_name = optarg;
         } else if (option == 'e') {
             char *end;
             demo->epochs = strtol(optarg, &end, 10);
@@ -44,8 +47,8 @@ static void parse_arguments(struct demo *demo, int argc, char **argv)
 
 static void load_data(struct demo *demo)
 {
-    demo->train = read_dataset(demo->device, folder, "train");
-    demo->test = read_dataset(demo->device, folder, "t10k");
+    demo->train = read_dataset(demo->host, folder, "train");
+    demo->test = read_dataset(demo->host, folder, "t10k");
     if (demo->train.pixels != demo->test.pixels)
         die("%s: training images have %" PRId64 " pixels, but test images %" PRId64, folder,
             demo->train.pixels, demo->test.pixels);
@@ -100,7 +103,7 @@ static int64_t bytes_used(accel_context *context)
 {
     accel_domain_stats stats = {.size = sizeof stats};
     check(accel_context_stats(context, &stats) == ACCEL_OK);
-    return (int64_t)stats.bytes_used;
+    return (int64_t)(stats.bytes_used + stats.gpu_bytes_used);
 }
 
 /* Lets go of all that this process still holds. A variable always has a value, so `nothing` takes
@@ -127,7 +130,7 @@ int main(int argc, char **argv)
 
     demo.context = accel_context_open(NULL, NULL); /* anonymous: it ends with its last member */
     check(demo.context);
-    demo.device = accel_device_current(demo.context);
+    demo.host = accel_device_current(demo.context);
     accel_channel_options options = {.size = sizeof options, .flags = ACCEL_CHANNEL_KEEP_OPEN};
     accel_channel *reports = accel_channel_open(demo.context, "reports", ACCEL_RECV, &options);
     accel_tensor *nothing = accel_variant_list(demo.context, 0, NULL);

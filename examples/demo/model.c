@@ -23,10 +23,12 @@ accel_tensor *predict(accel_tensor *const *model, accel_tensor *x)
 
 void learn(accel_tensor **model, accel_optimizer *adam, accel_tensor *batch)
 {
-    accel_tape *tape = accel_tape_begin(accel_device_context(accel_tensor_device(model[W1])), 0);
+    const accel_device *device = accel_tensor_device(model[W1]);
+    accel_tensor *x = accel_to_device(accel_variant_at(batch, 0), device);
+    accel_tape *tape = accel_tape_begin(accel_device_context(device), 0);
     for (int i = 0; i < PARAMETERS; i++)
         accel_tape_watch(tape, model[i]);
-    accel_tensor *logits = predict(model, accel_variant_at(batch, 0));
+    accel_tensor *logits = predict(model, x);
     accel_tensor *losses = accel_cross_entropy(logits, accel_variant_at(batch, 1));
     accel_tensor *loss = accel_mean(losses, ACCEL_ALL_AXES, NULL, false);
     accel_tensor *gradients[PARAMETERS];

@@ -9,31 +9,40 @@ enum { PUBLISH_EVERY = 100, SEED = 1 };
 static const char *const names[] = {"w1", "b1", "w2", "b2", "step"};
 static const accel_channel_options short_queue = {.size = sizeof short_queue, .capacity = 8};
 
-static accel_tensor *to_inputs(const struct demo *demo, accel_tensor *images)
+const accel_device *model_device(const struct demo *demo)
 {
-    accel_tensor *scale = accel_scalar(demo->device, ACCEL_FLOAT32, 1.0 / 255);
+    const accel_device *device =
+        demo->device_name ? accel_device_find(demo->context, demo->device_name) : demo->host;
+    check(device);
+    return device;
+}
+
+static accel_tensor *to_inputs(accel_tensor *images)
+{
+    accel_tensor *scale = accel_scalar(accel_tensor_device(images), ACCEL_FLOAT32, 1.0 / 255);
     return accel_mul(accel_cast(images, ACCEL_FLOAT32), scale);
 }
 
 static int64_t value_of(accel_tensor *scalar)
 {
-    const int64_t *value = accel_tensor_data(scalar);
-    check(value);
-    return *value;
+    int64_t value;
+    check(accel_tensor_to_data(scalar, &value, sizeof value) == ACCEL_OK);
+    return value;
 }
 
+/* It never loads CUDA, yet a GPU reads its batches straight from where it puts them. */
 void run_loader(const struct demo *demo)
 {
     const struct dataset *train = &demo->train;
     accel_channel *batches = accel_channel_open(demo->context, "batches", ACCEL_SEND, &short_queue);
     check(batches);
     for (int64_t epoch = 0; epoch < demo->epochs; epoch++) {
-        accel_tensor *order = accel_random_permutation(demo->device, train->count, SEED + epoch);
+        accel_tensor *order = accel_random_permutation(demo->host, train->count, SEED + epoch);
         check(order);
         for (int64_t first = 0; first < train->count; first += BATCH) {
             accel_scope *scope = accel_scope_begin();
             accel_tensor *picks = accel_slice(order, 0, first, first + BATCH, 1);
-            accel_tensor *x = to_inputs(demo, accel_gather(train->images, picks, 0));
+            accel_tensor *x = to_inputs(accel_gather(train->images, picks, 0));
             accel_tensor *y = accel_cast(accel_gather(train->labels, picks, 0), ACCEL_INT64);
             accel_tensor *batch = accel_variant_list(demo->context, 2, (accel_tensor *[]){x, y});
             accel_channel_give(batches, batch, ACCEL_FOREVER);
@@ -49,7 +58,7 @@ static void publish(const struct demo *demo, accel_variable *weights, accel_tens
                     int64_t step)
 {
     accel_tensor *items[] = {model[W1], model[B1], model[W2], model[B2],
-                             accel_scalar(demo->device, ACCEL_INT64, (double)step)};
+                             accel_scalar(demo->host, ACCEL_INT64, (double)step)};
     accel_variable_assign(weights, accel_variant_dict(demo->context, PARAMETERS + 1, names, items));
 }
 
@@ -60,7 +69,7 @@ void run_trainer(const struct demo *demo)
     accel_optimizer *adam = accel_optimizer_new_adam(PARAMETERS, NULL);
     check(batches && weights && adam);
     accel_tensor *model[PARAMETERS];
-    init_model(model, demo->device, demo->train.pixels);
+    init_model(model, model_device(demo), demo->train.pixels);
     check(model[W1] && model[B1] && model[W2] && model[B2]);
 
     for (int64_t step = 1; step <= demo->steps; step++) {
@@ -78,14 +87,16 @@ static int64_t count_correct(const struct demo *demo, accel_tensor *snapshot)
     accel_tensor *model[PARAMETERS];
     for (int i = 0; i < PARAMETERS; i++)
         model[i] = accel_variant_get(snapshot, names[i]);
+    const accel_device *device = accel_tensor_device(model[W1]);
     int64_t correct = 0;
     for (int64_t first = 0; first < demo->test.count; first += BATCH) {
         accel_scope *scope = accel_scope_begin();
         accel_tensor *images = accel_slice(demo->test.images, 0, first, first + BATCH, 1);
         accel_tensor *labels = accel_slice(demo->test.labels, 0, first, first + BATCH, 1);
-        accel_tensor *guesses =
-            accel_argmax(predict(model, to_inputs(demo, images)), 1, (int[]){-1}, false);
-        accel_tensor *hits = accel_equal(guesses, accel_cast(labels, ACCEL_INT64));
+        accel_tensor *guesses = accel_argmax(
+            predict(model, to_inputs(accel_to_device(images, device))), 1, (int[]){-1}, false);
+        accel_tensor *hits =
+            accel_equal(guesses, accel_cast(accel_to_device(labels, device), ACCEL_INT64));
         correct += value_of(accel_sum(accel_cast(hits, ACCEL_INT64), ACCEL_ALL_AXES, NULL, false));
         check(accel_scope_end(scope) == ACCEL_OK);
     }
@@ -106,7 +117,7 @@ void run_server(const struct demo *demo)
                             [REPORT_STEP] = value_of(accel_variant_get(snapshot, "step")),
                             [REPORT_CORRECT] = count_correct(demo, snapshot)};
         accel_tensor *report =
-            accel_tensor_from_data(demo->device, ACCEL_INT64, 1, &(int64_t){REPORT_LENGTH}, fields);
+            accel_tensor_from_data(demo->host, ACCEL_INT64, 1, &(int64_t){REPORT_LENGTH}, fields);
         accel_channel_give(reports, report, ACCEL_FOREVER);
         check(accel_scope_end(scope) == ACCEL_OK);
     }

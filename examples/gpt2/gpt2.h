@@ -38,6 +38,12 @@ struct gpt2_cache {
     } layers[GPT2_MAX_LAYERS];
 };
 
+/* Where tokens and positions are kept, so that a GPU need not be waited for to check them. */
+static inline const accel_device *gpt2_host(const struct gpt2 *model)
+{
+    return accel_device_nearest(accel_tensor_device(model->token_embedding));
+}
+
 /* weights.c */
 
 /* Finds the model in a dict of weights, copying none. Weights do not say how many heads they have:

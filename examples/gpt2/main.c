@@ -15,12 +15,17 @@ static const char usage[] =
     "       gpt2 init     DOMAIN VARIABLE [--vocabulary 50257] [--positions 1024] [--width 768]\n"
     "                                     [--layers 12] [--seed 1]\n"
     "For each line of token ids that they read, generate prints the ids that follow, and train\n"
-    "prints the loss and takes a step. init assigns untrained weights.\n";
+    "prints the loss and takes a step. init assigns untrained weights.\n"
+    "The model runs where its weights are. With --device GPU:0, say, init puts them there, and "
+    "the\n"
+    "others first move them there, for every process.\n";
 
 struct job {
     struct gpt2_sizes sizes; /* for init, but for the heads */
     int64_t tokens, seed;
     accel_adam_options adam;
+    const char *device_name;
+    const accel_device *device; /* NULL for wherever the weights are */
     accel_context *context;
     accel_variable *variable;
     accel_optimizer *optimizer;
@@ -28,6 +33,28 @@ struct job {
 
 /* Runs inside a scope. False if it failed. */
 typedef bool request_fn(struct job *job, const char *line);
+
+/* Publishes the weights anew on the job's device, unless they are there. Of processes that race to
+ * do so, one succeeds, so they still share one copy. */
+static bool move_weights(struct job *job, const char *line)
+{
+    (void)line;
+    uint64_t version;
+    accel_tensor *weights = accel_variable_read(job->variable, &version);
+    bool has_moved = false, has_assigned;
+    if (!weights || accel_tensor_dtype(weights) != ACCEL_VARIANT)
+        return true; /* the request will say what is wrong */
+    for (size_t i = 0; i < accel_variant_count(weights); i++) {
+        accel_tensor *weight = accel_variant_at(weights, i);
+        if (!weight || accel_tensor_device(weight) == job->device)
+            continue;
+        accel_variant_set_at(weights, i, accel_tensor_copy(weight, job->device));
+        has_moved = true;
+    }
+    if (has_moved)
+        accel_variable_compare_assign(job->variable, version, weights, &has_assigned);
+    return true;
+}
 
 static bool generate(struct job *job, const char *line)
 {
@@ -61,19 +88,20 @@ static bool train(struct job *job, const char *line)
         accel_tape_gradient(tape, loss, 1, &weights, &gradient);
     }
     accel_tape_free(tape);
-    const double *value = gradient ? accel_tensor_data(accel_cast(loss, ACCEL_FLOAT64)) : NULL;
-    if (!value ||
+    double value;
+    if (!gradient ||
+        accel_tensor_to_data(accel_cast(loss, ACCEL_FLOAT64), &value, sizeof value) != ACCEL_OK ||
         accel_optimizer_step_variables(job->optimizer, 1, &job->variable, &gradient) != ACCEL_OK)
         return false;
-    printf("%.6f", *value);
+    printf("%.6f", value);
     return true;
 }
 
 static bool init(struct job *job, const char *line)
 {
     (void)line;
-    accel_tensor *weights =
-        gpt2_random_weights(accel_device_current(job->context), &job->sizes, (uint64_t)job->seed);
+    const accel_device *device = job->device ? job->device : accel_device_current(job->context);
+    accel_tensor *weights = gpt2_random_weights(device, &job->sizes, (uint64_t)job->seed);
     return accel_variable_assign(job->variable, weights) == ACCEL_OK;
 }
 
@@ -90,7 +118,8 @@ static bool run(request_fn *request, struct job *job, const char *line)
 /* A line that is blank or fails gets an empty one, so that the replies stay in step. */
 static bool answer(request_fn *request, struct job *job, const char *line)
 {
-    bool succeeded = !line[strspn(line, " \t\n")] || run(request, job, line);
+    bool succeeded = !line[strspn(line, " \t\n")] ||
+                     ((!job->device || run(move_weights, job, line)) && run(request, job, line));
     if (putchar('\n') == EOF || fflush(stdout) != 0)
         err(EXIT_FAILURE, "cannot write the reply");
     return succeeded;
@@ -135,15 +164,12 @@ static double rate_option(void)
 /* The command, or NULL if the arguments make no sense. */
 static request_fn *parse_arguments(struct job *job, int argc, char **argv)
 {
-    static const struct option options[] = {{"tokens", required_argument, NULL, 'n'},
-                                            {"heads", required_argument, NULL, 'n'},
-                                            {"vocabulary", required_argument, NULL, 'n'},
-                                            {"positions", required_argument, NULL, 'n'},
-                                            {"width", required_argument, NULL, 'n'},
-                                            {"seed", required_argument, NULL, 'n'},
-                                            {"layers", required_argument, NULL, 'l'},
-                                            {"rate", required_argument, NULL, 'r'},
-                                            {0}};
+    static const struct option options[] = {
+        {"tokens", required_argument, NULL, 'n'},     {"heads", required_argument, NULL, 'n'},
+        {"vocabulary", required_argument, NULL, 'n'}, {"positions", required_argument, NULL, 'n'},
+        {"width", required_argument, NULL, 'n'},      {"seed", required_argument, NULL, 'n'},
+        {"layers", required_argument, NULL, 'l'},     {"rate", required_argument, NULL, 'r'},
+        {"device", required_argument, NULL, 'd'},     {0}};
     int64_t *const counts[] = {&job->tokens,          &job->sizes.heads, &job->sizes.vocabulary,
                                &job->sizes.positions, &job->sizes.width, &job->seed};
     for (int kind, index = 0; (kind = getopt_long(argc, argv, "", options, &index)) != -1;) {
@@ -153,6 +179,8 @@ static request_fn *parse_arguments(struct job *job, int argc, char **argv)
             job->sizes.layers = count_option("layers", GPT2_MAX_LAYERS);
         else if (kind == 'r')
             job->adam.learning_rate = rate_option();
+        else if (kind == 'd')
+            job->device_name = optarg;
         else
             return NULL;
     }
@@ -178,7 +206,9 @@ int main(int argc, char **argv)
     job.optimizer = accel_optimizer_new_adam(1, &job.adam);
     job.context = job.optimizer ? accel_context_open(argv[optind + 1], NULL) : NULL;
     job.variable = job.context ? accel_variable_open(job.context, argv[optind + 2]) : NULL;
-    if (!job.variable)
+    if (job.variable && job.device_name)
+        job.device = accel_device_find(job.context, job.device_name);
+    if (!job.variable || (job.device_name && !job.device))
         errx(EXIT_FAILURE, "%s", accel_last_error());
     bool succeeded = request == init ? run(init, &job, "") : serve(request, &job);
     accel_optimizer_free(job.optimizer);

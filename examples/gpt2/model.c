@@ -1,6 +1,4 @@
 /* The mathematics of GPT-2. Between layers, x is [tokens, width]. */
-#include <string.h>
-
 #include "gpt2.h"
 
 static accel_tensor *affine(accel_tensor *x, struct gpt2_affine layer)
@@ -62,8 +60,8 @@ static accel_tensor *encode(const struct gpt2 *model, accel_tensor *tokens,
     const int64_t start = cache ? cache->length : 0;
     struct span span = {.count = accel_tensor_elements(tokens)};
     span.end = start + span.count;
-    span.positions = accel_arange(accel_tensor_device(model->token_embedding), ACCEL_INT64,
-                                  (double)start, (double)span.end, 1);
+    span.positions =
+        accel_arange(gpt2_host(model), ACCEL_INT64, (double)start, (double)span.end, 1);
 
     accel_tensor *x = accel_add(accel_gather(model->token_embedding, tokens, 0),
                                 accel_gather(model->position_embedding, span.positions, 0));
@@ -90,7 +88,7 @@ accel_tensor *gpt2_next_token(const struct gpt2 *model, accel_tensor *tokens,
     accel_scope *scope = accel_scope_begin();
     accel_tensor *last = accel_slice(encode(model, tokens, cache), 0, -1, INT64_MAX, 1);
     accel_tensor *next = accel_argmax(predict(model, last), 1, (const int[]){1}, false);
-    next = accel_scope_escape(next);
+    next = accel_scope_escape(accel_to_device(next, gpt2_host(model)));
     return accel_scope_end(scope) == ACCEL_OK ? next : NULL;
 }
 
@@ -98,13 +96,13 @@ accel_tensor *gpt2_generate(const struct gpt2 *model, accel_tensor *prompt, int6
 {
     struct gpt2_cache cache;
     gpt2_cache_open(&cache, model, accel_tensor_elements(prompt) + count);
-    accel_tensor *reply = accel_tensor_new(accel_tensor_device(prompt), ACCEL_INT64, 1, &count);
+    accel_tensor *reply = accel_tensor_new(gpt2_host(model), ACCEL_INT64, 1, &count);
     int64_t *ids = accel_tensor_mutable_data(reply);
     accel_tensor *latest = ids ? prompt : NULL;
     for (int64_t i = 0; latest && i < count; i++) {
         latest = gpt2_next_token(model, latest, &cache);
         if (latest)
-            memcpy(&ids[i], accel_tensor_data(latest), sizeof *ids);
+            ids[i] = *(const int64_t *)accel_tensor_data(latest);
     }
     gpt2_cache_close(&cache);
     return latest ? reply : NULL;

@@ -31,8 +31,7 @@ accel_tensor *tokens_parse(const struct gpt2 *model, const char *line, int64_t f
                   count, model->sizes.positions, most > 0 ? most : 0);
         return NULL;
     }
-    accel_tensor *tokens =
-        accel_tensor_new(accel_tensor_device(model->token_embedding), ACCEL_INT64, 1, &count);
+    accel_tensor *tokens = accel_tensor_new(gpt2_host(model), ACCEL_INT64, 1, &count);
     int64_t *ids = accel_tensor_mutable_data(tokens);
     for (int64_t i = 0; ids && i < count; i++) {
         char *end;
