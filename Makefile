@@ -3,6 +3,7 @@
 # make test       the test suites                       } the packages that
 # make bench      the benchmarks, beside their peers    } they lack
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
+# make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine
 # make install    honours PREFIX and DESTDIR
 #
 # WERROR=1 makes warnings errors. SANITIZE=address,undefined (or thread) wants a BUILD of its own.
@@ -122,5 +123,5 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard */rules.mk)
-include tests/fuzz/rules.mk
+include tests/fuzz/rules.mk tests/gpu/rules.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -13,12 +13,15 @@ done
 cd "$(dirname "$0")/.." || exit
 
 formatted=() sources=() shell_scripts=() python_files=() typed=()
+toolkit=$(scripts/make-variable.sh CUDA) # without it, some tests' headers are missing
 files=$(git ls-files --cached --others --exclude-standard -- "${paths[@]}") || exit
 while read -r file; do
     [[ -f $file ]] || continue
     case $file in
+    tests/sim/*.c | tests/gpu/*.c) formatted+=("$file") && [[ -n $toolkit ]] && sources+=("$file") ;;
     *.c) formatted+=("$file") sources+=("$file") ;;
-    *.h) formatted+=("$file") ;;
+    *.h | *.cu | *.cuh | *.cpp | *.hpp) formatted+=("$file") ;;
+    tests/gpu/*.py) python_files+=("$file") typed+=("$file") ;;
     python/tests/*.py | tests/*.py) python_files+=("$file") ;;
     *.py | *.pyi) python_files+=("$file") typed+=("$file") ;;
     *.sh | .ci/run) shell_scripts+=("$file") ;;

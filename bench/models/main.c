@@ -27,6 +27,14 @@ static void set_threads(const char *count)
     printf("%zu\n", accel_device_threads(device));
 }
 
+/* Moves the commands that follow to a GPU. */
+static void use_gpu(const char *name)
+{
+    device = accel_device_find(context, name);
+    require(device);
+    printf("%d\n", accel_device_is_gpu(device));
+}
+
 /* The daemon's pid, and the share of the domain that is on huge pages. */
 static void describe_domain(const char *unused)
 {
@@ -43,7 +51,7 @@ static command *find_command(const char *name)
         command *run;
     } commands[] = {{"threads", set_threads}, {"domain", describe_domain}, {"train", train},
                     {"publish", publish},     {"invent", invent},          {"attach", attach},
-                    {"decode", decode},       {"read", read_weights}};
+                    {"decode", decode},       {"read", read_weights},      {"gpu", use_gpu}};
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
         if (strcmp(commands[i].name, name) == 0)
             return commands[i].run;

@@ -1,6 +1,7 @@
 """The demo's training step, from C, beside the same step in PyTorch."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import harness
@@ -11,16 +12,17 @@ STEPS, PASSES = (4, 2) if harness.QUICK else (2 * BATCHES, 15)
 TARGET = 0.7
 
 
-def torch_steps(torch: Any) -> harness.Block:
+def torch_step(torch: Any, device: str = "cpu") -> Callable[[], None]:
     """Calls the functions directly, which is faster than going through modules."""
     functional = torch.nn.functional
-    w1 = (torch.randn(HIDDEN, PIXELS) * (2 / PIXELS) ** 0.5).requires_grad_()
-    w2 = (torch.randn(CLASSES, HIDDEN) * (2 / HIDDEN) ** 0.5).requires_grad_()
-    b1, b2 = (torch.zeros(length, requires_grad=True) for length in (HIDDEN, CLASSES))
+    with torch.device(device):
+        w1 = (torch.randn(HIDDEN, PIXELS) * (2 / PIXELS) ** 0.5).requires_grad_()
+        w2 = (torch.randn(CLASSES, HIDDEN) * (2 / HIDDEN) ** 0.5).requires_grad_()
+        b1, b2 = (torch.zeros(length, requires_grad=True) for length in (HIDDEN, CLASSES))
+        batches = itertools.cycle(
+            [(torch.rand(BATCH, PIXELS), torch.randint(CLASSES, (BATCH,))) for _ in range(BATCHES)]
+        )
     adam = torch.optim.Adam([w1, b1, w2, b2], fused=True)
-    batches = itertools.cycle(
-        [(torch.rand(BATCH, PIXELS), torch.randint(CLASSES, (BATCH,))) for _ in range(BATCHES)]
-    )
 
     def step() -> None:
         x, labels = next(batches)
@@ -29,7 +31,7 @@ def torch_steps(torch: Any) -> harness.Block:
         adam.step()
         adam.zero_grad()
 
-    return harness.repeated(step, STEPS)
+    return step
 
 
 def compare(models: Models, torch: Any, threads: int) -> None:
@@ -39,7 +41,7 @@ def compare(models: Models, torch: Any, threads: int) -> None:
     medians = harness.interleave(
         {
             "accel": after_a_pause(lambda: models.ask("train", STEPS)[0]),
-            "torch": after_a_pause(torch_steps(torch)) if torch else None,
+            "torch": after_a_pause(harness.repeated(torch_step(torch), STEPS)) if torch else None,
         },
         PASSES,
     )

@@ -23,6 +23,8 @@ class Models:
         program = Path(os.environ["BUILD"], "bench", "accel-models")
         command = [str(program), domain] if domain else [str(program)]
         pipe = subprocess.PIPE
+        if libraries := os.environ.get("MODELS_LIBRARY_PATH"):  # where cuBLAS is
+            command = ["env", f"LD_LIBRARY_PATH={libraries}", *command]
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1)
         if first_command:
             self.tell(first_command)
