@@ -76,6 +76,7 @@ pid_t start_child(role *body, const struct demo *demo)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent)
         body(demo);
+    accel_gpu_finish(); /* as exit() would */
     _exit(0);
 }
 

@@ -4,6 +4,8 @@ import importlib
 import sys
 from typing import Any
 
+from accel import _core
+
 _PYTHON_TYPES: dict[object, str] = {
     bool: "bool",
     int: "int64",
@@ -37,11 +39,16 @@ def narrow_dtype(name: str) -> Any:
         ) from None
 
 
+def is_on_usable_gpu(torch: Any, obj: Any) -> bool:
+    """For a tensor or storage of torch's."""
+    return bool(obj.is_cuda and not torch.version.hip and _core.gpu_count())
+
+
 def gpu_of(array: Any) -> str | None:
     """The name of the GPU that an array is on, if it is on one."""
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor):
-        return f"GPU:{array.device.index}" if array.is_cuda and not torch.version.hip else None
+        return f"GPU:{array.device.index}" if is_on_usable_gpu(torch, array) else None
     kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
     return f"GPU:{number}" if kind == _DL_CUDA else None
 

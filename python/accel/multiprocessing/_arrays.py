@@ -7,6 +7,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 import accel
+from accel._foreign import is_on_usable_gpu
 
 if TYPE_CHECKING:
     from ._message import Packer
@@ -60,13 +61,8 @@ def is_plain(torch: Any, obj: Any) -> bool:
         is_dense(torch, obj)
         and obj.is_contiguous()
         and not obj.requires_grad
-        and (not obj.untyped_storage().is_shared() if obj.is_cpu else _is_on_gpu(torch, obj))
+        and (not obj.untyped_storage().is_shared() if obj.is_cpu else is_on_usable_gpu(torch, obj))
     )
-
-
-def _is_on_gpu(torch: Any, obj: Any) -> bool:
-    """Whether a tensor or storage is on a GPU that accel can use."""
-    return bool(obj.is_cuda and not torch.version.hip and accel.gpu_count())
 
 
 def is_private(torch: Any, obj: Any) -> bool:
@@ -75,10 +71,10 @@ def is_private(torch: Any, obj: Any) -> bool:
         # Other kinds reduce to plain tensors and storages, which are then asked about in turn.
         if obj.is_cpu:
             return not (is_dense(torch, obj) and obj.is_shared())
-        return _is_on_gpu(torch, obj)
+        return is_on_usable_gpu(torch, obj)
     if type(obj) is not torch.UntypedStorage:
         return False
-    return not obj.is_shared() if obj.device.type == "cpu" else _is_on_gpu(torch, obj)
+    return not obj.is_shared() if obj.device.type == "cpu" else is_on_usable_gpu(torch, obj)
 
 
 def reduce_torch(packer: "Packer", torch: Any, obj: Any) -> Any:

@@ -1,6 +1,7 @@
 """A worker's batches: stacked straight into the domain, and sent from there without a copy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from accel.multiprocessing._queues import discard
 class BatchQueue(Queue[Any]):
     """Carries batches to the process that creates it, in memory of the node that that runs on."""
 
+    is_for_upload = False
+
     def __init__(self) -> None:
         super().__init__()
         self._device = self.context.device
@@ -31,7 +34,9 @@ class BatchQueue(Queue[Any]):
             super().put((position, error), block, timeout)
 
     def _packer(self) -> Packer:
-        return _BatchPacker(self.context, self._device)
+        packer = _BatchPacker(self.context, self._device)
+        packer.rebuild = _rebuild_for_upload if self.is_for_upload else _rebuild
+        return packer
 
     def discard(self) -> None:
         """Frees the batches that nobody has got."""
@@ -67,6 +72,8 @@ def _stack(context: accel.Context, device: str, batch: Any, *, collate_fn_map: A
 
 
 class _BatchPacker(Packer):
+    rebuild: Callable[..., Any]
+
     def reducer_override(self, obj: Any) -> Any:
         if is_dense(torch, obj) and not obj.requires_grad:
             storage = obj.untyped_storage()
@@ -74,11 +81,16 @@ class _BatchPacker(Packer):
             # share_memory_() moves a storage's data elsewhere.
             if block is not None and not storage.is_shared():
                 layout = (obj.shape, obj.stride(), obj.storage_offset())
-                return _rebuild, (self.enclose(block.share()), obj.dtype, *layout)
+                return self.rebuild, (self.enclose(block.share()), obj.dtype, *layout)
         return super().reducer_override(obj)
 
 
 def _rebuild(block: accel.Tensor, dtype: Any, shape: Any, strides: Any, offset: int) -> Any:
     storage = block.torch().untyped_storage()
-    storage._accel_source = block  # for the upload
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, offset, shape, strides)
+
+
+def _rebuild_for_upload(block: accel.Tensor, *layout: Any) -> Any:
+    tensor = _rebuild(block, *layout)
+    tensor.untyped_storage()._accel_source = block
+    return tensor

@@ -25,6 +25,8 @@ class UploadQueue(BatchQueue):
     """In a domain of its own, since uploads register its memory with CUDA. torch takes such memory
     for pinned, but would not keep it alive for a non-blocking copy of its own."""
 
+    is_for_upload = True
+
     def __init__(self, gpu: str, domain: accel.Context | None) -> None:
         self.context = domain or accel.open()
         super().__init__()
