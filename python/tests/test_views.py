@@ -223,7 +223,7 @@ def test_pinned_memory_is_plain_cpu_memory(ctx):
     assert ctx.zeros(1).__dlpack_device__() == (1, 0)
     capsule = np.arange(3).__dlpack__(max_version=(1, 0))
     device_type = field(capsule, ctypes.c_int32, 40)
-    device_type.value = 2
+    device_type.value = 10
     with pytest.raises(ValueError, match="not host memory"):
         ctx.tensor(capsule)
     device_type.value = 3
