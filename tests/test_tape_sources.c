@@ -223,6 +223,21 @@ START_TEST(every_item_of_a_long_list_gets_its_gradient)
 }
 END_TEST
 
+START_TEST(a_variant_of_countless_items_is_refused_as_a_seed_and_for_zeros)
+{
+    accel_tensor *x = real(1), *doubled = x, *result;
+    accel_tape *tape = watching(x, 0);
+    for (int depth = 0; depth < ACCEL_VARIANT_MAX_DEPTH; depth++)
+        doubled = accel_variant_list(context, 2, LIST(doubled, doubled));
+    assert_fails(accel_tape_gradients(tape, 1, &doubled, &doubled, 1, &x, 0, &result),
+                 ACCEL_INVALID_ARGUMENT, "more than 1048576 items in all");
+    assert_fails(
+        accel_tape_gradients(tape, 1, &x, NULL, 1, &doubled, ACCEL_UNCONNECTED_ZEROS, &result),
+        ACCEL_INVALID_ARGUMENT, "more than 1048576 items in all");
+    accel_tape_free(tape);
+}
+END_TEST
+
 /* Unconnected sources. */
 
 /* Asks in each of the three modes. */
@@ -298,6 +313,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_variant_target_needs_a_seed_of_its_structure);
     tcase_add_test(tests, a_gradient_with_other_keys_is_not_matched_by_position);
     tcase_add_test(tests, every_item_of_a_long_list_gets_its_gradient);
+    tcase_add_test(tests, a_variant_of_countless_items_is_refused_as_a_seed_and_for_zeros);
     tcase_add_test(tests, a_missing_gradient_is_none_or_zeros_or_explained);
     tcase_add_test(tests, an_unconnected_source_is_refused_before_the_tape_is_used_up);
     return suite;

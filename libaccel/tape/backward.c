@@ -23,7 +23,7 @@ static accel_status check_seed(const struct request *request, size_t index)
         return fail(ACCEL_INVALID_ARGUMENT, "seed %zu is %s %s, but its target is %s %s", index,
                     accel_dtype_name(seed->dtype), shape_text(seed->ndim, seed->shape).text,
                     accel_dtype_name(target->dtype), shape_text(target->ndim, target->shape).text);
-    return ACCEL_OK;
+    return seed ? variant_check_total(seed) : ACCEL_OK;
 }
 
 static accel_status check_request(const struct request *request)
@@ -33,6 +33,10 @@ static accel_status check_request(const struct request *request)
                     (int)request->unconnected);
     for (size_t i = 0; i < request->target_count; i++)
         if (check_seed(request, i) != ACCEL_OK)
+            return error_status();
+    for (size_t i = 0; request->unconnected == ACCEL_UNCONNECTED_ZEROS && i < request->source_count;
+         i++)
+        if (variant_check_total(request->sources[i]) != ACCEL_OK)
             return error_status();
     return ACCEL_OK;
 }

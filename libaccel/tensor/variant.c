@@ -87,6 +87,29 @@ accel_status variant_check_count(size_t count)
     return ACCEL_OK;
 }
 
+/* Adds to `total`, and stops once that is past the limit. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
+static size_t count_items(const struct region *region, uint32_t index, size_t total)
+{
+    const struct accel_shm_record *record = record_at(region, index);
+    size_t count = record->depth > 0 ? record->dims[0] : 0;
+    const accel_shm_cell *cells = record_block(region, index);
+    for (size_t i = 0; i < count && total <= ACCEL_VARIANT_MAX_ITEMS; i++)
+        total = count_items(region, cell_load(&cells[i]), total + 1);
+    return total;
+}
+
+accel_status variant_check_total(const accel_tensor *tensor)
+{
+    accel_context *context = tensor_context(tensor);
+    accel_status status = context_check(context);
+    if (status == ACCEL_OK &&
+        count_items(&context->region, tensor->hold->record, 0) > ACCEL_VARIANT_MAX_ITEMS)
+        return fail(ACCEL_INVALID_ARGUMENT, "the value has more than %d items in all",
+                    ACCEL_VARIANT_MAX_ITEMS);
+    return status;
+}
+
 /* A variant of `count` empty cells: a dict if it has a record of keys, and otherwise a list. */
 static accel_tensor *begin_variant(accel_context *context, size_t count, uint32_t keys)
 {

@@ -13,6 +13,11 @@ accel_status variant_check_dict(const accel_tensor *tensor);
 accel_status variant_check_index(const accel_tensor *tensor, size_t index);
 accel_status variant_check_count(size_t count);
 
+/* For work that visits every item at every level, of any tensor: holds their number to one
+ * variant's limit. A few variants that each hold the next twice have more than memory has room for.
+ */
+accel_status variant_check_total(const accel_tensor *tensor);
+
 static inline size_t variant_count(const accel_tensor *variant)
 {
     return tensor_record(variant)->dims[0];

@@ -78,11 +78,6 @@ static accel_status visit(struct leaves *leaves, struct leaf node, const char *r
 static accel_status visit_item(struct leaves *leaves, const struct leaf *parent, size_t index,
                                const char *role)
 {
-    /* A few variants that each hold the next one twice have more leaves than memory has room for.
-     */
-    if (++leaves->visited > ACCEL_VARIANT_MAX_ITEMS)
-        return fail(ACCEL_INVALID_ARGUMENT, "the value has more than %d items in all",
-                    ACCEL_VARIANT_MAX_ITEMS);
     struct leaf item = {.is_exclusive =
                             parent->is_exclusive && has_item_alone(parent->value, index)};
     item.value = variant_item(parent->value, index);
@@ -116,7 +111,7 @@ static accel_status visit(struct leaves *leaves, struct leaf node, const char *r
 accel_status leaves_collect(struct leaves *leaves, accel_tensor *value, accel_tensor *partner,
                             const char *role)
 {
-    if (context_check(tensor_context(value)) != ACCEL_OK ||
+    if (variant_check_total(value) != ACCEL_OK ||
         (partner && context_check(tensor_context(partner)) != ACCEL_OK))
         return error_status();
     leaves->is_dense = !is_variant(value);

@@ -16,9 +16,8 @@ struct leaf {
 struct leaves {
     struct leaf *at;
     size_t count, room;
-    size_t visited; /* items, variants too */
-    bool is_dense;  /* the one leaf borrows the handles that it was given */
-    bool has_gaps;  /* the partner has an empty list where the value has something else */
+    bool is_dense; /* the one leaf borrows the handles that it was given */
+    bool has_gaps; /* the partner has an empty list where the value has something else */
 };
 
 /* `partner` is NULL, or has the value's structure apart from gaps: else INVALID_ARGUMENT, whose
