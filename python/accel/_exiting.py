@@ -5,19 +5,41 @@ It leaves by os._exit(), which frees nothing, so its peers would take a normal e
 
 import os
 import sys
+from typing import Any
 
 from accel import _core
 
 _AFTER_ALL_OTHERS = -1000
+_CLOSER = "accel-exit"
 
 
 def _close_channels() -> None:
     processes = sys.modules["multiprocessing"]
-    ends_abruptly = processes.parent_process() and processes.get_start_method() != "spawn"
-    if ends_abruptly and sys.modules["threading"].active_count() == 1:
-        for resource in _core._open_resources():
-            if isinstance(resource, _core.Channel):
-                resource.close()
+    if not processes.parent_process() or processes.get_start_method() == "spawn":
+        return
+    if _unfinished_threads():
+        # The child has yet to join its threads, and will join this one too.
+        threading = sys.modules["threading"]
+        threading.Thread(target=_close_after_threads, name=_CLOSER, daemon=False).start()
+    else:
+        _close_after_threads()
+
+
+def _unfinished_threads() -> list[Any]:
+    """The program's threads that the process waits for. The finalizer can run more than once."""
+    threading = sys.modules["threading"]
+    others = (t for t in threading.enumerate() if t is not threading.main_thread())
+    return [t for t in others if t.is_alive() and not t.daemon and t.name != _CLOSER]
+
+
+def _close_after_threads() -> None:
+    while threads := _unfinished_threads():
+        threads[0].join()
+    # Daemon threads are about to be cut off, and must not report a closed channel meanwhile.
+    vars(sys.modules["threading"])["excepthook"] = lambda _: None
+    for resource in _core._open_resources():
+        if isinstance(resource, _core.Channel):
+            resource.close()
 
 
 def _add_finalizer(_: object = None) -> None:

@@ -1,5 +1,6 @@
 """Channels, contexts and tensors between processes, however those start and end."""
 
+import concurrent.futures
 import multiprocessing
 import os
 import random
@@ -26,13 +27,6 @@ def join(child):
     assert child.exitcode == 0
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
 def produce(tensor, ctx, tx):
     tx.send([tensor, ctx.domain])
     tx.give(ctx.tensor(2))
@@ -48,6 +42,32 @@ def test_a_child_gets_its_arguments_and_ends_the_stream(method):
         earlier, (first, domain), second = list(rx)
         assert (earlier, first.item(), domain, second.item()) == ("earlier", 1, ctx.domain, 2)
         join(child)
+
+
+def leave_a_daemon_thread(tx):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    tx.send("last")
+
+
+def leave_a_thread(tx):
+    threading.Timer(0.05, tx.send, ["last"]).start()
+
+
+def leave_an_executor(tx):
+    executors.append(concurrent.futures.ThreadPoolExecutor())
+    executors[0].submit(lambda: time.sleep(0.05) or tx.send("last"))
+
+
+executors = []
+
+
+@pytest.mark.parametrize("leave", [leave_a_daemon_thread, leave_a_thread, leave_an_executor])
+def test_a_child_with_threads_ends_the_stream_when_they_have(ctx, leave):
+    rx = ctx.channel("c", "r")
+    with ctx.channel("c", "w") as tx:
+        child = start(leave, tx)
+    join(child)
+    assert list(rx) == ["last"]
 
 
 def check_value(rx):
@@ -91,7 +111,7 @@ def test_a_killed_sender_is_an_error_after_its_messages(ctx):
     assert issubclass(accel.PeerDiedError, EOFError)
 
 
-def test_a_tensor_outlives_its_sender_and_its_forwarder(ctx):
+def test_a_tensor_outlives_its_sender_and_its_forwarder(ctx, eventually):
     data = random.Random(1).randbytes(100_000)
     join(start(lambda: ctx.channel("ab", "w").give(ctx.tensor(data))))
     join(start(lambda: ctx.channel("bc", "w").give(ctx.channel("ab", "r").recv(10))))
@@ -101,7 +121,7 @@ def test_a_tensor_outlives_its_sender_and_its_forwarder(ctx):
     eventually(lambda: ctx.stats()["tensors"] == 0)
 
 
-def test_views_need_no_particular_daemon(ctx):
+def test_views_need_no_particular_daemon(ctx, eventually):
     tensor, first_daemon = ctx.tensor([1, 2]), ctx.stats()["daemon_pid"]
     os.kill(first_daemon, signal.SIGKILL)
     eventually(lambda: ctx.stats()["daemon_pid"] != first_daemon)
