@@ -171,7 +171,9 @@ int elements_bool(PyObject *self)
 
 PyObject *elements_format(PyObject *self, PyObject *spec)
 {
-    if (PyUnicode_Check(spec) && PyUnicode_GET_LENGTH(spec) == 0)
+    if (!PyUnicode_Check(spec))
+        return PyErr_Format(PyExc_TypeError, "a format must be a str");
+    if (PyUnicode_GET_LENGTH(spec) == 0)
         return PyObject_Str(self);
     PyObject *item = elements_item(self, NULL);
     PyObject *text = item ? PyObject_Format(item, spec) : NULL;

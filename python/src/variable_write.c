@@ -103,10 +103,12 @@ static PyObject *compare_assign(PyObject *self, PyObject *const *args, Py_ssize_
     static const struct signature signature = {
         "compare_assign", 2, 2, {"expected_version", "value"}};
     PyObject *given[2] = {0};
-    uint64_t expected;
+    uint64_t expected = 0;
     if (parse_arguments(&signature, args, nargs, kwnames, given) < 0 ||
         parse_count(given[0], "expected_version", UINT64_MAX, &expected) < 0)
         return NULL;
+    if (!is_given(given[0]))
+        return PyErr_Format(PyExc_TypeError, "expected_version must be an int, not None");
     return assign_if(self, expected, given[1]);
 }
 

@@ -1,0 +1,38 @@
+"""Arguments of the wrong kind raise an ordinary exception, whatever is called."""
+
+import contextlib
+import itertools
+
+import pytest
+
+import accel
+
+ORDINARY = (TypeError, ValueError, LookupError, ArithmeticError, RuntimeError, BufferError)
+ODD = (None, -1, 0.5, 2**70, "", (), [None], {"a": None})
+NOT_CALLED = {"open", "load", "load_metadata", "save", "wait", "close", "clear", "_abandon"}
+
+
+def assigned(ctx):
+    variable = ctx.variable()
+    variable.assign(ctx.zeros(2))
+    return variable
+
+
+@pytest.mark.parametrize("make", [lambda ctx: ctx.zeros(()), assigned, lambda ctx: accel._core])
+def test_no_odd_argument_is_an_internal_error(ctx, make):
+    owner = make(ctx)
+    own = vars(owner if owner is accel._core else type(owner))
+    for name in own.keys() - NOT_CALLED - {"numpy", "torch", "__array__"}:
+        if not callable(function := getattr(owner, name)):
+            continue
+        for count in range(3):
+            for arguments in itertools.product((*ODD, ctx.zeros(2)), repeat=count):
+                with contextlib.suppress(*ORDINARY):
+                    function(*arguments)
+
+
+def test_none_is_no_version(ctx):
+    variable = ctx.variable()
+    with pytest.raises(TypeError, match="expected_version"):
+        variable.compare_assign(None, 1)
+    assert not variable.assigned
