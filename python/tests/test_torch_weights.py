@@ -275,3 +275,19 @@ def test_workers_come_and_go_on_one_copy(accelctl):
         for worker in workers:
             worker.join(PATIENCE)
             assert worker.exitcode == 0
+
+
+@pytest.mark.parametrize("table", [torch.nn.Embedding, torch.nn.EmbeddingBag])
+def test_a_table_that_renormalizes_itself_gets_a_copy(ctx, table):
+    def build():
+        model = torch.nn.Sequential(table(3, 4, max_norm=0.01), torch.nn.Linear(4, 3))
+        model[1].weight = model[0].weight
+        return model
+
+    variable, source, served, tokens = ctx.variable(), build(), build(), torch.tensor([[0, 2]])
+    accel.torch.publish(source, variable)
+    published = source[0].weight.tolist()
+    accel.torch.attach(served, variable)
+    assert torch.allclose(served(tokens), source(tokens))
+    assert served[1].weight is served[0].weight
+    assert variable.read()["0.weight"].tolist() == published

@@ -33,6 +33,12 @@ class _Slot:
         """Whether state_dict() has it, and so a checkpoint."""
         return self.attribute not in getattr(self.owner, "_non_persistent_buffers_set", ())
 
+    @property
+    def is_renormalized(self) -> bool:
+        """Whether a forward pass writes it even in eval mode."""
+        is_table = isinstance(self.owner, torch.nn.Embedding | torch.nn.EmbeddingBag)
+        return is_table and self.owner.max_norm is not None
+
 
 @dataclass(frozen=True)
 class _Change:
@@ -172,9 +178,12 @@ class Attachment:
                 raise KeyError(f"the variable has no tensor named {tied[0].name}")
             return
         targets: dict[int, torch.Tensor] = {}  # by the address of their values
+        is_written = any(
+            s.is_renormalized or (self._copy_buffers and not s.is_parameter) for s in tied
+        )
         for slot, own in zip(tied, views, strict=True):
             view = first if own is None else own
-            values = view.clone() if self._copy_buffers and not slot.is_parameter else view
+            values = view.clone() if is_written else view
             if view.data_ptr() not in targets:
                 can_stay = not targets and _takes_host_data(slot.tensor)
                 targets[view.data_ptr()] = slot.tensor if can_stay else _new_target(slot, values)
