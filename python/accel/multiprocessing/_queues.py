@@ -102,7 +102,7 @@ class Queue(Generic[T]):
     def _send(self, message: Message, timeout: float | None) -> bool:
         if not self._backlog.messages:
             try:
-                self._channel.give(message, timeout=_not_negative(timeout) if self._maxsize else 0)
+                self._channel.give(message, timeout=timeout if self._maxsize else 0)
                 return True
             except TimeoutError:
                 if self._maxsize:
@@ -115,7 +115,7 @@ class Queue(Generic[T]):
         if self._closed:
             raise ValueError(f"Queue {self!r} is closed")
         try:
-            message = self._channel.recv(timeout=_not_negative(timeout) if block else 0)
+            message = self._channel.recv(timeout=timeout if block else 0)
         except TimeoutError:
             raise queue.Empty from None
         item: T = unpack(message)
@@ -149,11 +149,6 @@ class Queue(Generic[T]):
     def cancel_join_thread(self) -> None:
         """Lets this process exit without waiting for that, and lose its backlog."""
         self._backlog.is_awaited = False
-
-
-def _not_negative(timeout: float | None) -> float | None:
-    """A deadline that has passed gives a negative timeout, which multiprocessing takes as 0."""
-    return timeout and max(timeout, 0)
 
 
 class JoinableQueue(Queue[T]):
