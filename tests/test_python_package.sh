@@ -44,6 +44,17 @@ END
     "$venv/bin/accelctl" stop installed
 }
 
+test_queue_works_without_numpy_or_torch() {
+    ls "$venv"/lib/python*/site-packages/accel/torch/__init__.py
+    "$venv/bin/python" - <<'END'
+import accel.multiprocessing as mp
+queue = mp.Queue()
+mp.get_context("fork").Process(target=queue.put, args=([queue.context.tensor(7), {1}],)).start()
+tensor, other = queue.get(timeout=20)
+assert (tensor.item(), other) == (7, {1})
+END
+}
+
 test_daemon_is_on_the_path() {
     [[ $("$venv/bin/acceld" --help) == *acceld* ]]
 }
