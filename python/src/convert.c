@@ -11,11 +11,6 @@ static bool is_sequence(PyObject *object)
     return PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object);
 }
 
-static bool is_integer(accel_dtype dtype)
-{
-    return dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64;
-}
-
 /* 0 for anything else, NumPy's float64 included, which is a float with a dtype of its own. */
 static accel_dtype dtype_of_number(PyObject *object)
 {
@@ -77,7 +72,7 @@ static int store_complex(PyObject *number, accel_dtype dtype, void *to)
 /* For any dtype but the narrow reals. */
 static int store_number(PyObject *number, accel_dtype dtype, void *to)
 {
-    if (is_integer(dtype))
+    if (is_integer_dtype(dtype))
         return store_integer(number, dtype, to);
     if (dtype >= ACCEL_COMPLEX64)
         return store_complex(number, dtype, to);
@@ -126,7 +121,7 @@ static accel_dtype wider(accel_dtype a, accel_dtype b)
     accel_dtype low = a < b ? a : b, high = a < b ? b : a;
     if (low == high || low <= ACCEL_BOOL)
         return high;
-    if (is_integer(high))
+    if (is_integer_dtype(high))
         return ACCEL_INT64;
     if (high == ACCEL_COMPLEX64 && low == ACCEL_FLOAT64)
         return ACCEL_COMPLEX128;

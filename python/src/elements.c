@@ -156,7 +156,7 @@ PyObject *elements_index(PyObject *self)
     if (!handle)
         return NULL;
     accel_dtype dtype = accel_tensor_dtype(handle);
-    if (accel_tensor_ndim(handle) == 0 && dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64)
+    if (accel_tensor_ndim(handle) == 0 && is_integer_dtype(dtype))
         return elements_item(self, NULL);
     return PyErr_Format(PyExc_TypeError, "only an integer tensor with no dimensions is an index");
 }

@@ -10,11 +10,6 @@
 #include "python/src/variable.h"
 #include "python/src/work.h"
 
-static bool is_variant(const accel_tensor *handle)
-{
-    return accel_tensor_dtype(handle) == ACCEL_VARIANT;
-}
-
 /* Whether the variant only wraps one item, to give it a type of Python's. */
 static bool is_tagged(const accel_tensor *variant)
 {

@@ -5,11 +5,6 @@
 
 #include "python/src/tensor.h"
 
-static inline bool is_integer_dtype(accel_dtype dtype)
-{
-    return dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64;
-}
-
 /* Whether an operator should take the object on, rather than leave it to the object's own. */
 bool is_operand(PyObject *object);
 

@@ -64,6 +64,16 @@ static inline void tensor_unpin(PyObject *tensor)
 /* accel_tensor_copy() of a Tensor, without the GIL if it is large. NULL with an exception set. */
 accel_tensor *tensor_copy_to(PyObject *tensor, const accel_device *device);
 
+static inline bool is_variant(const accel_tensor *handle)
+{
+    return accel_tensor_dtype(handle) == ACCEL_VARIANT;
+}
+
+static inline bool is_integer_dtype(accel_dtype dtype)
+{
+    return dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64;
+}
+
 /* The reals that C has no type for. */
 static inline bool is_narrow_real(accel_dtype dtype)
 {

@@ -8,11 +8,6 @@
 #include "python/src/tensor.h"
 #include "python/src/values.h"
 
-static bool is_variant(const accel_tensor *handle)
-{
-    return accel_tensor_dtype(handle) == ACCEL_VARIANT;
-}
-
 static PyObject *unpack_list(const accel_tensor *variant)
 {
     size_t count = accel_variant_count(variant);
