@@ -163,7 +163,7 @@ PyObject *elements_index(PyObject *self)
     if (!handle)
         return NULL;
     accel_dtype dtype = accel_tensor_dtype(handle);
-    if (accel_tensor_ndim(handle) == 0 && dtype >= ACCEL_INT8 && dtype <= ACCEL_UINT64)
+    if (accel_tensor_ndim(handle) == 0 && is_integer_dtype(dtype))
         return elements_item(self, NULL);
     return PyErr_Format(PyExc_TypeError, "only an integer tensor with no dimensions is an index");
 }
@@ -178,7 +178,9 @@ int elements_bool(PyObject *self)
 
 PyObject *elements_format(PyObject *self, PyObject *spec)
 {
-    if (PyUnicode_Check(spec) && PyUnicode_GET_LENGTH(spec) == 0)
+    if (!PyUnicode_Check(spec))
+        return PyErr_Format(PyExc_TypeError, "a format must be a str");
+    if (PyUnicode_GET_LENGTH(spec) == 0)
         return PyObject_Str(self);
     PyObject *item = elements_item(self, NULL);
     PyObject *text = item ? PyObject_Format(item, spec) : NULL;
