@@ -29,7 +29,8 @@ while read -r file; do
 done <<<"$files"
 
 read -ra flags < <(scripts/make-variable.sh PRIVATE_CPPFLAGS ICEORYX_CPPFLAGS)
-export TIDY_FLAGS="-std=c11 ${flags[*]}"
+# The analyser's default budget of states is nearly all spent in a few loops, and triples the time.
+export TIDY_FLAGS="-std=c11 ${flags[*]} -Xclang -analyzer-config -Xclang max-nodes=50000"
 
 if ((${#python_files[@]} > 0)) || [[ ${sources[*]} == *python/* ]]; then
     python=$(scripts/python-env.sh lint) || exit

@@ -32,7 +32,7 @@ class _Stats(TypedDict):
     gpu_bytes_used: int
     gpu_bytes_reserved: int
 
-class _Storage(TypedDict):
+class _StorageFlags(TypedDict):
     bound: bool
     locked: bool
     huge_pages: bool
@@ -158,7 +158,7 @@ class Tensor(_TensorOps):
     @property
     def aliased(self) -> bool: ...
     @property
-    def storage(self) -> _Storage: ...
+    def storage_flags(self) -> _StorageFlags: ...
     # NumPy and torch are optional, so their types are not named.
     def numpy(self, writable: bool = False) -> Any: ...
     def torch(self, writable: bool = True) -> Any: ...

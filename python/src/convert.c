@@ -122,6 +122,8 @@ static accel_dtype wider(accel_dtype a, accel_dtype b)
     accel_dtype low = a < b ? a : b, high = a < b ? b : a;
     if (low == high || low <= ACCEL_BOOL)
         return high;
+    if (high == ACCEL_UINT64) /* no integer holds it and a signed one too, so as in NumPy */
+        return low >= ACCEL_UINT8 ? high : ACCEL_FLOAT64;
     if (is_integer_dtype(high))
         return ACCEL_INT64;
     if (high == ACCEL_COMPLEX64 && low == ACCEL_FLOAT64)

@@ -246,7 +246,7 @@ static PyObject *aliased_of(accel_tensor *handle)
     return PyBool_FromLong(accel_tensor_storage_flags(handle) & ACCEL_STORAGE_ALIASED);
 }
 
-static PyObject *storage_of(accel_tensor *handle)
+static PyObject *storage_flags_of(accel_tensor *handle)
 {
     unsigned flags = accel_tensor_storage_flags(handle);
     return Py_BuildValue("{sNsNsN}", "bound", PyBool_FromLong(flags & ACCEL_STORAGE_BOUND),
@@ -286,7 +286,7 @@ static PyGetSetDef properties[] = {
     PROPERTY(size, "The number of elements."),
     PROPERTY(nbytes, "The size of the elements, in bytes."),
     PROPERTY(aliased, "Whether all holders write the storage in place."),
-    PROPERTY(storage, "What the system granted, as a dict: bound, locked and huge_pages."),
+    PROPERTY(storage_flags, "What the system granted, as a dict: bound, locked and huge_pages."),
     {0},
 };
 

@@ -16,7 +16,7 @@ def test_options_stats_and_devices():
         stats = ctx.stats()
         assert (stats["members"], stats["tensors"], stats["quota_bytes"]) == (1, 1, 64 << 20)
         assert stats["bytes_used"] >= 4000
-        assert (tensor.device, tensor.storage["locked"]) == (ctx.devices[-1], False)
+        assert (tensor.device, tensor.storage_flags["locked"]) == (ctx.devices[-1], False)
         assert (ctx.domain, repr(ctx)) == ("own", "<accel.Context 'own'>")
         assert ctx.address_space.startswith("/job:localhost/")
         assert ctx.device in ctx.devices

@@ -32,6 +32,8 @@ import accel
         (np.array([(1, 2), (3, 4)], "u1,i4")["f1"], "int32", (2,), [2, 4]),
         ([np.array([0.1]), [2]], "float64", (2, 1), [[0.1], [2]]),
         ([np.uint8(255), np.int8(-1)], "int64", (2,), [255, -1]),
+        ([np.uint64(2**63 + 5), np.uint8(2)], "uint64", (2,), [2**63 + 5, 2]),
+        ([np.int8(-1), np.uint64(2**63)], "float64", (2,), [-1, 2**63]),
     ],
 )
 def test_the_dtype_and_shape_are_inferred(ctx, data, dtype, shape, values):

@@ -128,7 +128,7 @@ def test_nothing_leaks(ctx, channel):
         views = [tensor.numpy(), memoryview(tensor), np.from_dlpack(tensor), tensor.__dlpack__()]
         ctx.tensor([views[0], [1, 2]], np.float16).tolist()
         pickle.loads(pickle.dumps(tensor))
-        assert repr(tensor) + repr(channel) + repr(tensor.storage) + repr(tensor.shape)
+        assert repr(tensor) + repr(channel) + repr(tensor.storage_flags) + repr(tensor.shape)
         failures = [
             lambda: channel.give([tensor.share(), array, object()]),
             lambda: channel.recv(timeout=0),
