@@ -1,5 +1,5 @@
 /* Updates that race. Named variables are shared by processes and threads, private ones by threads.
- * On a GPU, which a forked child cannot use, the racers are threads with a stream each. */
+ * On a GPU, each thread has a stream of its own. */
 #include <pthread.h>
 
 #include "tests/variables.h"
@@ -11,6 +11,7 @@ struct racer {
     accel_variable *variable, *other;
     unsigned number;
     void (*run)(const struct racer *racer);
+    bool follows_gpu_work; /* after which a forked child could not use the GPU */
 };
 
 static void run_racer(void *racer)
@@ -18,6 +19,12 @@ static void run_racer(void *racer)
     accel_scope *scope = accel_scope_begin();
     ((struct racer *)racer)->run(racer);
     require(accel_scope_end(scope) == ACCEL_OK);
+}
+
+static void run_process(void *racer)
+{
+    run_racer(racer);
+    finish_streams();
 }
 
 static void *run_thread(void *racer)
@@ -32,14 +39,15 @@ static void *run_thread(void *racer)
 /* Returns how many racers there were. */
 static int race(struct racer model)
 {
-    const int processes = accel_variable_name(model.variable) && !on_gpu ? RACERS : 0;
+    const int processes =
+        accel_variable_name(model.variable) && !model.follows_gpu_work ? RACERS : 0;
     struct racer racers[2 * RACERS];
     pid_t children[RACERS];
     pthread_t threads[RACERS];
     for (int i = 0; i < 2 * RACERS; i++, model.number++)
         racers[i] = model;
     for (int i = 0; i < processes; i++)
-        children[i] = child_start(run_racer, &racers[RACERS + i]);
+        children[i] = child_start(run_process, &racers[RACERS + i]);
     for (int i = 0; i < RACERS; i++)
         ck_assert_int_eq(pthread_create(&threads[i], NULL, run_thread, &racers[i]), 0);
     for (int i = 0; i < RACERS; i++)
@@ -93,10 +101,19 @@ static void add_ones_in_every_way(const struct racer *racer)
     }
 }
 
+static void start_at_zero(void *variable)
+{
+    hand_over(variable, all_of(0));
+    finish_streams();
+}
+
 START_TEST(racing_updates_all_count_and_reads_are_whole)
 {
     accel_variable *variable = open_kind(_i);
-    hand_over(variable, all_of(0));
+    if (_i == NAMED)
+        child_join(child_start(start_at_zero, variable));
+    else
+        start_at_zero(variable);
     int racers = race((struct racer){variable, .run = add_ones_in_every_way});
     ck_assert_double_eq(read_uniform(variable, NULL), racers * ROUNDS);
     discard(variable);
@@ -118,7 +135,8 @@ START_TEST(racing_items_all_stay)
 {
     accel_variable *variable = open_kind(_i);
     hand_over(variable, DICT_AB(real(0), real(0)));
-    int racers = race((struct racer){variable, .run = count_in_own_item});
+    int racers =
+        race((struct racer){variable, .run = count_in_own_item, .follows_gpu_work = on_gpu});
     accel_tensor *dict = accel_variable_read(variable, NULL);
     ck_assert_uint_eq(accel_variant_count(dict), 2 + racers);
     for (int i = 0; i < racers; i++)
@@ -151,12 +169,12 @@ START_TEST(racing_steps_all_count_whatever_the_order_of_their_variables)
 {
     accel_variable *variable = open_kind(_i);
     accel_variable *other = accel_variable_open(context, _i == NAMED ? "other" : NULL);
-    struct racer model = {variable, other, .run = take_steps};
+    struct racer model = {variable, other, .run = take_steps, .follows_gpu_work = on_gpu};
     hand_over(variable, all_of(0));
     hand_over(other, all_of(0));
     run_racer(&model);
     double alone = read_uniform(variable, NULL);
-    ck_assert_double_gt(alone, 0.01);
+    ck_assert_double_gt(alone, SCALED(1, 0.01));
     int racers = race(model);
     ck_assert_double_eq_tol(read_uniform(variable, NULL), alone * (1 + racers), 1e-7);
     ck_assert_double_eq_tol(read_uniform(other, NULL), alone * (1 + racers), 1e-7);
@@ -232,7 +250,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, racing_items_all_stay, 0, KINDS);
     tcase_add_loop_test(tests, racing_steps_all_count_whatever_the_order_of_their_variables, 0,
                         KINDS);
-    if (on_gpu)
+    if (on_gpu) /* the rest are about forks */
         return suite;
     tcase_add_test(tests, a_fork_falls_between_steps_on_private_variables);
     tcase_add_test(tests, no_racing_update_survives_a_removal);

@@ -1,11 +1,13 @@
-/* Swapping a model's weights under its readers. */
+/* Swapping a model's weights under its readers. Where a test runs on a GPU too, they are forked
+ * before it first uses that. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "tests/variables.h"
 
-enum { LAYERS = 8, MODEL_VERSIONS = 3000 };
+enum { LAYERS = 8 };
+#define MODEL_VERSIONS SCALED(3000U, 100U)
 
 static void publish_model(accel_variable *variable, uint64_t version, int layers_before_death)
 {
@@ -36,6 +38,7 @@ static uint64_t read_model(accel_variable *variable)
 
 static void read_until_last(void *variable)
 {
+    require(accel_variable_wait(variable, 0, PATIENCE) == ACCEL_OK);
     for (uint64_t seen = 0; seen < MODEL_VERSIONS;) {
         uint64_t version = read_model(variable);
         require(version >= seen);
@@ -46,10 +49,9 @@ static void read_until_last(void *variable)
 START_TEST(readers_see_whole_versions_while_a_writer_swaps_them)
 {
     accel_variable *variable = open_kind(NAMED);
-    publish_model(variable, 1, -1);
     pid_t readers[] = {child_start(read_until_last, variable),
                        child_start(read_until_last, variable)};
-    for (uint64_t version = 2; version <= MODEL_VERSIONS; version++)
+    for (uint64_t version = 1; version <= MODEL_VERSIONS; version++)
         publish_model(variable, version, -1);
     child_join(readers[0]);
     child_join(readers[1]);
@@ -86,7 +88,8 @@ START_TEST(a_writer_that_dies_or_cannot_fit_leaves_the_old_version)
 }
 END_TEST
 
-enum { ITEMS = 100, ITEM_WORDS = 8192, ITEM_BYTES = 8 * ITEM_WORDS, CHANGES = 300 };
+enum { ITEMS = 100, ITEM_WORDS = 8192, ITEM_BYTES = 8 * ITEM_WORDS };
+#define CHANGES SCALED(300U, 40U)
 
 static void publish_items(accel_variable *variable)
 {
@@ -113,10 +116,10 @@ START_TEST(changing_one_item_costs_that_item)
     accel_variable *variable = open_kind(_i);
     publish_items(variable);
     accel_tensor *old = accel_variable_read(variable, NULL);
-    uint64_t used = stats_of(context).bytes_used;
+    uint64_t used = device_bytes_used();
     for (uint64_t version = 2; version < 10; version++)
         change_item(variable, "7", version);
-    ck_assert_uint_le(stats_of(context).bytes_used - used, ITEM_BYTES + 1024);
+    ck_assert_uint_le(device_bytes_used() - used, ITEM_BYTES + 1024);
     assert_writes(variable, 9, 0, 0);
     accel_tensor_release(old);
     discard(variable);
@@ -141,8 +144,8 @@ static void refresh_until_last(void *variable)
 START_TEST(a_reader_with_fixed_addresses_gets_whole_versions)
 {
     accel_variable *variable = open_kind(NAMED);
-    publish_items(variable);
     pid_t reader = child_start(refresh_until_last, variable);
+    publish_items(variable);
     for (unsigned version = 2; version <= CHANGES; version++) {
         char key[4];
         snprintf(key, sizeof key, "%u", version % ITEMS);
@@ -314,12 +317,12 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "swap");
     tcase_add_loop_test(tests, reading_into_tensors_copies_only_what_changed, 0, KINDS);
     tcase_add_loop_test(tests, reading_into_tensors_that_do_not_fit_writes_none, 0, KINDS);
-    if (on_gpu) /* the rest fork, and a child cannot use its parent's GPU */
-        return suite;
     tcase_add_test(tests, readers_see_whole_versions_while_a_writer_swaps_them);
-    tcase_add_test(tests, a_writer_that_dies_or_cannot_fit_leaves_the_old_version);
     tcase_add_loop_test(tests, changing_one_item_costs_that_item, 0, KINDS);
     tcase_add_test(tests, a_reader_with_fixed_addresses_gets_whole_versions);
+    if (on_gpu) /* the rest are about the host's memory, or fork too late */
+        return suite;
+    tcase_add_test(tests, a_writer_that_dies_or_cannot_fit_leaves_the_old_version);
     tcase_add_test(tests, a_frozen_writer_holds_up_no_reader_or_writer);
     tcase_add_test(tests, equal_layers_share_huge_pages);
     tcase_add_test(test_case_bare(suite, "unrelated processes"),
