@@ -32,7 +32,7 @@ static void check_close(const char *what, accel_tensor *from_gpu, accel_tensor *
 /* `expression` gives the same whether x is the host's tensor or a copy of it on the GPU. */
 #define assert_as_on_host(tensor, expression, tolerance)                                           \
     do {                                                                                           \
-        accel_tensor *x = tensor, *expected_ = expression;                                         \
+        accel_tensor *x = (tensor), *expected_ = (expression);                                     \
         x = on_gpu_0(x);                                                                           \
         check_close(#expression, expression, expected_, tolerance);                                \
     } while (0)

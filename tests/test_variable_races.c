@@ -10,8 +10,8 @@ enum { RACERS = 3, LENGTH = 512 };
 struct racer {
     accel_variable *variable, *other;
     unsigned number;
-    void (*run)(const struct racer *racer);
     bool follows_gpu_work; /* after which a forked child could not use the GPU */
+    void (*run)(const struct racer *racer);
 };
 
 static void run_racer(void *racer)

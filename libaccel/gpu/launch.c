@@ -22,8 +22,8 @@ enum { BLOCKS_PER_MULTIPROCESSOR = 32 };
 /* A GPU's kernels last as long as its primary context, which is for good. */
 static struct module {
     atomic_bool is_loaded; /* the release store pairs with the load in module_of() */
-    CUmodule handle;
     int multiprocessors;
+    CUmodule handle;
     CUfunction kernels[KERNEL_LIMIT];
 } modules[ACCEL_SHM_MAX_GPUS];
 

@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "base/util.h"
+
 /* Granlund and Montgomery's method: with b bits in length - 1, the quotient of any n below 2^63 is
  * (n + (n * reciprocal >> 64)) >> b. A GPU has no instruction that divides. */
 static void set_length(struct gpu_axis *axis, int64_t length)
 {
-    const uint64_t divisor = (uint64_t)length;
+    const uint64_t divisor = max_u64((uint64_t)length, 1);
     const int bits = divisor > 1 ? 64 - __builtin_clzll(divisor - 1) : 0;
     const unsigned __int128 excess = ((uint64_t)1 << bits) - divisor;
     axis->length = length;

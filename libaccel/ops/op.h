@@ -175,9 +175,9 @@ struct op {
     op_kernel_fn *kernel;         /* NULL if the result is never fresh */
     op_gradient_fn *gradient;     /* NULL if there is none */
     uint8_t saves[OP_MAX_INPUTS]; /* what each input's gradient needs */
+    bool takes_indices;           /* as its second input, which may be on any device */
     int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
     op_gradients_fn *gradients;   /* instead of `gradient` */
-    bool takes_indices;           /* as its second input, which may be on any device */
     union {                       /* for the kernels that several ops share */
         enum map map;
         enum lane_function lane_function;
