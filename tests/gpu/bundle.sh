@@ -30,11 +30,12 @@ for file in "${binaries[@]}"; do
     objcopy --strip-debug "$file"
 done
 
-glibc='/(libc|libm|libdl|librt|libpthread|ld-linux[^/]*)\.so'
+glibc='/(libc|libm|libmvec|libdl|librt|libpthread|ld-linux[^/]*)\.so'
 ldd "${binaries[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
     grep -vE "^$bundle/|/libcuda\.so|$glibc" | xargs cp -L -t "$bundle/bundled/lib"
-needed=$(objdump -p "${binaries[@]}" "$bundle"/bundled/lib/* | grep -oP 'GLIBC_\K[0-9.]+' |
-    sort -uV | tail -n 1)
+# Only a rehearsal runs the simulator, which may need a later one.
+needed=$(printf '%s\n' "${binaries[@]}" "$bundle"/bundled/lib/* | grep -v "^$bundle/build/sim/" |
+    xargs -d '\n' objdump -p | grep -oP 'GLIBC_\K[0-9.]+' | sort -uV | tail -n 1)
 
 # Pure Python, and with what the oldest supported version lacks.
 "$python" -m pip install --quiet --disable-pip-version-check --no-compile --only-binary=:all: \
