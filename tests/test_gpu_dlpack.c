@@ -7,6 +7,7 @@ const bool suite_runs_on_gpu = true;
 enum { BYTES = 256 };
 
 static const unsigned char zeros[BYTES];
+static void *const legacy = (void *)1, *const per_thread = (void *)2;
 
 static accel_tensor *filled(int value)
 {
@@ -94,8 +95,7 @@ START_TEST(naming_a_stream_waits_for_nothing)
     accel_tensor *tensor = filled(7);
     accel_dl_versioned *views[100];
     for (int i = 0; i < 100; i++)
-        views[i] =
-            lend(tensor, ACCEL_ACCESS_READ, i % 2 ? handle : (void *)ACCEL_DL_PER_THREAD_STREAM);
+        views[i] = lend(tensor, ACCEL_ACCESS_READ, i % 2 ? handle : per_thread);
     for (int i = 0; i < 100; i++)
         give_back(views[i]);
     ck_assert_uint_le(sim->calls("cuEventCreate"), 3);
@@ -138,7 +138,6 @@ START_TEST(an_import_copies_any_strides_to_any_device)
     const int64_t strides[] = {-1, 5};
     accel_tensor *expected = accel_tensor_view(host, SHAPE(5, 3), strides, 4);
     accel_tensor *turned = accel_tensor_view(source, SHAPE(5, 3), strides, 4);
-    void *legacy = (void *)ACCEL_DL_LEGACY_STREAM;
     slow_down();
     accel_tensor *copy = accel_dlpack_import(cpu, (void *)lend(turned, ACCEL_ACCESS_READ, legacy));
     assert_same_bits(copy, expected);
@@ -218,6 +217,9 @@ START_TEST(put_writes_in_place_and_only_inside_the_tensor)
                  "outside");
     assert_fails(accel_put(tensor, offsets, 2, (int64_t[]){0, -1}, values), ACCEL_INVALID_ARGUMENT,
                  "shape");
+    accel_tensor *four = accel_tensor_from_data(cpu, ACCEL_INT64, 0, NULL, &(int64_t){4});
+    assert_fails(accel_put(tensor, four, 0, (int64_t[]){1, 1}, values), ACCEL_INVALID_ARGUMENT,
+                 "range");
     accel_tensor *shared = accel_tensor_share(tensor);
     assert_fails(accel_put(tensor, offsets, 0, (int64_t[]){0, -1}, values),
                  ACCEL_FAILED_PRECONDITION, "in place");

@@ -92,7 +92,7 @@ static accel_status lend(struct loan *loan, accel_tensor *tensor, accel_access a
 static struct export *begin_export(accel_tensor *tensor, accel_access access, bool is_legacy,
                                    void *stream)
 {
-    struct export *export = malloc(sizeof *export);
+    struct export *export = calloc(1, sizeof *export);
     accel_status status =
         export ? lend(&export->loan, tensor, access, is_legacy) : fail_no_memory();
     if (status == ACCEL_OK && tensor_is_on_gpu(tensor)) {

@@ -64,6 +64,21 @@ static accel_tensor *count_from(const accel_tensor *offsets, int64_t first)
     return indices;
 }
 
+/* One offset needs no scatter, which would make a dense copy of values that are broadcast. */
+static accel_status put_strided(accel_tensor *view, const accel_tensor *index, int axis,
+                                const accel_tensor *values)
+{
+    struct index_list list;
+    if (index_list_read(&list, index, view, axis) != ACCEL_OK)
+        return error_status();
+    struct array part;
+    array_init(&part, view);
+    array_splice(&part, axis, 1, 0);
+    part.data += list.values[0] * part.element_bytes;
+    index_list_free(&list);
+    return gpu_convert_part(view, &part, values);
+}
+
 static accel_status put(accel_tensor *tensor, const accel_tensor *offsets, int axis,
                         const int64_t *strides, const accel_tensor *values)
 {
@@ -86,8 +101,11 @@ static accel_status put(accel_tensor *tensor, const accel_tensor *offsets, int a
                          .dtype = tensor->dtype,
                          .ndim = (uint8_t)target.ndim};
     accel_tensor *indices = count_from(offsets, target.first);
-    accel_status status =
-        indices ? gpu_index_scatter(SCATTER_ASSIGN, &view, indices, values, axis) : error_status();
+    if (!indices)
+        return error_status();
+    accel_status status = indices->ndim == 0
+                              ? put_strided(&view, indices, axis, values)
+                              : gpu_index_scatter(SCATTER_ASSIGN, &view, indices, values, axis);
     accel_tensor_release(indices);
     return status;
 }

@@ -136,7 +136,7 @@ static int add_gradient(PyObject *parameter, PyObject *gradient, void *state)
     struct step *step = state;
     accel_tensor *packed = gradient == Py_None ? NULL : pack_for(parameter, gradient);
     step->gradients[step->count++] = packed;
-    step->work += packed ? work_of(packed) : 0;
+    step->work += packed ? work_of_update(packed) : 0;
     return packed || gradient == Py_None ? 0 : -1;
 }
 

@@ -29,7 +29,9 @@ static const struct resource_kind stream_kind = {.noun = "stream", .close = clos
 static PyObject *enter_block(PyObject *self, PyObject *unused)
 {
     struct block *block = PyMem_Malloc(sizeof *block);
-    accel_stream *stream = block ? resource_enter(self) : PyErr_NoMemory();
+    if (!block)
+        return PyErr_NoMemory();
+    accel_stream *stream = resource_enter(self);
     if (!stream) {
         PyMem_Free(block);
         return NULL;

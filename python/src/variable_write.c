@@ -19,8 +19,8 @@ static int find_holding(PyObject *self, struct holding *holding)
     accel_tensor *value = variable_source(self);
     if (!value)
         return -1;
-    *holding =
-        (struct holding){accel_tensor_dtype(value), accel_tensor_device(value), work_of(value)};
+    *holding = (struct holding){accel_tensor_dtype(value), accel_tensor_device(value),
+                                work_of_update(value)};
     accel_tensor_release(value);
     return 0;
 }
@@ -77,7 +77,7 @@ static PyObject *assign_copy(PyObject *self, PyObject *value)
     accel_tensor *packed = begin_assign(self, value, &variable);
     if (!packed)
         return NULL;
-    PyThreadState *released = work_begin(work_of(packed));
+    PyThreadState *released = work_begin(work_of_update(packed));
     accel_status status = accel_variable_assign_copy(variable, packed);
     restore_gil(released);
     return end_assign(self, packed, status);
@@ -189,7 +189,7 @@ static PyObject *update_entered(PyObject *self, accel_variable *variable,
          operands_adopt(&operands, operand_convert(indices, host_for(holding.device), 0)) == 0) &&
         operands_wait(&operands) == 0) {
         accel_tensor **handles = operands.handles;
-        PyThreadState *released = work_begin(holding.work + work_of(handles[0]));
+        PyThreadState *released = work_begin(holding.work + work_of_update(handles[0]));
         accel_status status = update->whole
                                   ? update->whole(variable, handles[0])
                                   : update->scatter(variable, handles[1], handles[0], axis);

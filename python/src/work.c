@@ -8,9 +8,13 @@ double work_done;
 
 double work_of(const accel_tensor *tensor)
 {
-    return accel_tensor_dtype(tensor) == ACCEL_VARIANT || is_on_gpu(tensor)
-               ? LARGE_WORK
-               : (double)accel_tensor_elements(tensor);
+    return accel_tensor_dtype(tensor) == ACCEL_VARIANT ? LARGE_WORK
+                                                       : (double)accel_tensor_elements(tensor);
+}
+
+double work_of_update(const accel_tensor *tensor)
+{
+    return is_on_gpu(tensor) ? LARGE_WORK : work_of(tensor);
 }
 
 double work_of_broadcast(size_t count, accel_tensor *const *tensors)

@@ -23,9 +23,11 @@ static inline PyThreadState *work_begin(double work)
     return release_gil_if(!is_small);
 }
 
-/* A variant counts as large, since looking inside would cost more than it saves. So does a
- * tensor on a GPU, which may have to be waited for. */
+/* A variant counts as large, since looking inside would cost more than it saves. */
 double work_of(const accel_tensor *tensor);
+
+/* The same, but so does a tensor on a GPU, which may have to be waited for. */
+double work_of_update(const accel_tensor *tensor);
 
 /* The elements of the shape that they broadcast to. NULL entries do not count. */
 double work_of_broadcast(size_t count, accel_tensor *const *tensors);

@@ -22,7 +22,7 @@ def keep_busy():
     torch.cuda._sleep(100_000_000)
 
 
-@pytest.mark.parametrize("view", [accel.Tensor.torch, lambda tensor: torch.from_dlpack(tensor)])
+@pytest.mark.parametrize("view", ["method", "from_dlpack"])
 @pytest.mark.parametrize("on_side_stream", [False, True])
 def test_a_view_is_ordered_both_ways(ctx, view, on_side_stream):
     busy = torch.cuda.Stream()
@@ -30,7 +30,7 @@ def test_a_view_is_ordered_both_ways(ctx, view, on_side_stream):
         keep_busy()
         tensor = ctx.fill(1000, 2.0, device=GPU)
     with torch.cuda.stream(torch.cuda.Stream() if on_side_stream else None):
-        theirs = view(tensor)
+        theirs = tensor.torch() if view == "method" else torch.from_dlpack(tensor)
         assert theirs.device == torch.device("cuda", 0)
         assert theirs.sum().item() == 2000
         keep_busy()

@@ -28,8 +28,8 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
     node of the thread that starts the epoch. A forked worker gives up the accel tensors and
     attached weights that its dataset, collate_fn and worker_init_fn do not lead to.
 
-    With device="GPU:0" or "cuda:0", each batch's tensors arrive on that GPU, ready on torch's current
-    stream. The GPU reads them from where the workers put them, so pin_memory is then ignored.
+    With device="GPU:0" or "cuda:0", each batch's tensors arrive on that GPU, ready on torch's
+    current stream. The GPU reads them where the workers put them, so pin_memory is not needed.
     """
 
     def __init__(self, *arguments: Any, device: Any = None, **options: Any) -> None:
