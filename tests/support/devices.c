@@ -2,7 +2,8 @@
 
 #include <pthread.h>
 
-__attribute__((weak)) extern const bool suite_runs_on_gpu;
+#pragma weak suite_runs_on_gpu
+
 bool on_gpu;
 const struct cusim *sim;
 
