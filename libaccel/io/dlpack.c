@@ -89,18 +89,27 @@ static accel_status lend(struct loan *loan, accel_tensor *tensor, accel_access a
     return fail(ACCEL_INVALID_ARGUMENT, "unknown access %d", (int)access);
 }
 
+static accel_status order(struct export *export, void *stream)
+{
+    struct loan *loan = &export->loan;
+    if (!tensor_is_on_gpu(loan->tensor) ||
+        dlpack_gpu_begin(loan, stream, &export->stream) == ACCEL_OK)
+        return ACCEL_OK;
+    loan_end(loan);
+    return error_status();
+}
+
 static struct export *begin_export(accel_tensor *tensor, accel_access access, bool is_legacy,
                                    void *stream)
 {
-    struct export *export = calloc(1, sizeof *export);
-    accel_status status =
-        export ? lend(&export->loan, tensor, access, is_legacy) : fail_no_memory();
-    if (status == ACCEL_OK && tensor_is_on_gpu(tensor)) {
-        status = dlpack_gpu_begin(&export->loan, stream, &export->stream);
-        if (status != ACCEL_OK)
-            loan_end(&export->loan);
+    struct export *export = malloc(sizeof *export);
+    if (!export) {
+        (void)fail_no_memory();
+        return NULL;
     }
-    if (status == ACCEL_OK)
+    export->loan = (struct loan){0};
+    if (lend(&export->loan, tensor, access, is_legacy) == ACCEL_OK && export->loan.tensor &&
+        order(export, stream) == ACCEL_OK)
         return export;
     free(export);
     return NULL;

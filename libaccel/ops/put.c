@@ -65,11 +65,11 @@ static accel_tensor *count_from(const accel_tensor *offsets, int64_t first)
 }
 
 /* One offset needs no scatter, which would make a dense copy of values that are broadcast. */
-static accel_status put_strided(accel_tensor *view, const accel_tensor *index, int axis,
+static accel_status put_strided(accel_tensor *view, const accel_tensor *indices, int axis,
                                 const accel_tensor *values)
 {
     struct index_list list;
-    if (index_list_read(&list, index, view, axis) != ACCEL_OK)
+    if (index_list_read(&list, indices, view, axis) != ACCEL_OK)
         return error_status();
     struct array part;
     array_init(&part, view);

@@ -5,6 +5,8 @@ import ctypes
 import functools
 import multiprocessing
 import os
+import signal
+import threading
 from ctypes import CFUNCTYPE, POINTER, byref, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 import pytest
@@ -54,6 +56,17 @@ def late():
     yield
     if not IS_REAL:
         simulator().delay(0, 50)
+
+
+@contextlib.contextmanager
+def interrupted():
+    """The block must end by a Ctrl-C that another thread brings about."""
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        yield
+    signal.signal(signal.SIGINT, before)
 
 
 def call(name, *arguments):

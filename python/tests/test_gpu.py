@@ -5,13 +5,20 @@ import ctypes
 import math
 import pickle
 import random
-import signal
-import threading
 
 import pytest
 
 import accel
-from gpu_support import GPU, Consumer, Producer, held, late, needs_simulator, new_stream
+from gpu_support import (
+    GPU,
+    Consumer,
+    Producer,
+    held,
+    interrupted,
+    late,
+    needs_simulator,
+    new_stream,
+)
 
 
 def on_both(ctx, *shape):
@@ -159,8 +166,7 @@ def test_waits_let_threads_run_and_answer_ctrl_c(ctx, wait):
     ctx.zeros(1, device=GPU).wait()
     with held():
         tensor = ctx.zeros(1, device=GPU)
-        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
-        with pytest.raises(KeyboardInterrupt):
+        with interrupted():
             getattr(ctx if wait == "synchronize" else tensor, wait)()
 
 

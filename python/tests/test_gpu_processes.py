@@ -2,16 +2,14 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 
 import pytest
 
 import accel
 import accel.multiprocessing
-from gpu_support import GPU, late, needs_simulator, run, simulator, spawn
+from gpu_support import GPU, interrupted, late, needs_simulator, run, simulator, spawn
 
 
 @pytest.fixture(autouse=True)
@@ -70,8 +68,7 @@ def test_an_op_waits_for_another_process_until_ctrl_c_or_in_its_stream(ctx, unfi
     tensors, _, finish = unfinished
     tensor = tensors.pop()
     for use in accel.Tensor.exp, accel.Tensor.copy, accel.Tensor.__dlpack__:
-        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
-        with pytest.raises(KeyboardInterrupt):
+        with interrupted():
             use(tensor)
     with ctx.stream(GPU, waiting="stream"):
         result = tensor + 1

@@ -88,7 +88,7 @@ def test_queued_tensors_outlive_their_killed_sender():
 def test_the_loader_delivers_on_the_gpu_or_pinned(workers):
     x, y = torch.rand(64, 5), torch.arange(64)
     data = torch.utils.data.TensorDataset(x, y)
-    batches = list(DataLoader(data, 8, num_workers=workers, device="cuda:0"))
+    batches = list(DataLoader(data, 8, num_workers=workers).to("cuda:0"))
     assert torch.equal(torch.cat([batch[0] for batch in batches]), x.cuda())
     assert torch.equal(torch.cat([batch[1] for batch in batches]), y.cuda())
     pinned = list(DataLoader(data, 8, num_workers=workers, pin_memory=True))

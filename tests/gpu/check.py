@@ -47,12 +47,13 @@ class Runner:
         self.logs = logs
         self.environment = environment
         self.has_failed = False
+        self.is_interrupted = False
 
     def run(self, name: str, command: Sequence[object], deadline: float) -> Outcome:
         log = self.logs / f"{name}.log"
         status = None
         with log.open("w") as file:
-            if time.monotonic() < deadline:
+            if self._has_time(deadline):
                 status = self._wait(self._start(command, file.fileno()), deadline)
         self.has_failed |= status != 0
         return Outcome(name, status, log.read_text(errors="replace"))
@@ -60,10 +61,19 @@ class Runner:
     def run_all(self, commands: Mapping[str, Sequence[object]], seconds: float) -> list[Outcome]:
         deadline = time.monotonic() + seconds
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return list(pool.map(lambda job: self.run(job[0], job[1], deadline), commands.items()))
+            try:
+                return list(
+                    pool.map(lambda job: self.run(job[0], job[1], deadline), commands.items())
+                )
+            except KeyboardInterrupt:
+                self.is_interrupted = True
+                raise
 
     def run_one(self, name: str, command: Sequence[object], seconds: float) -> Outcome:
         return self.run(name, command, time.monotonic() + seconds)
+
+    def _has_time(self, deadline: float) -> bool:
+        return time.monotonic() < deadline and not self.is_interrupted
 
     def _start(self, command: Sequence[object], output: int) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
@@ -76,13 +86,12 @@ class Runner:
             start_new_session=True,
         )
 
-    @staticmethod
-    def _wait(process: "subprocess.Popen[bytes]", deadline: float) -> int | None:
+    def _wait(self, process: "subprocess.Popen[bytes]", deadline: float) -> int | None:
         """Does not wait for the kill, since a process that is stuck in the driver may not die."""
         try:
-            return process.wait(deadline - time.monotonic())
-        except subprocess.TimeoutExpired:
-            return None
+            while process.poll() is None and self._has_time(deadline):
+                time.sleep(0.02)
+            return process.returncode
         finally:
             if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)

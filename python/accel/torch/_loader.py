@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import dataloader
 
+import accel
 from accel.multiprocessing import Queue
 
 from . import _inherited
@@ -27,18 +28,25 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
     Workers stack each batch straight into shared memory that is pinned, reused, and on the NUMA
     node of the thread that starts the epoch. A forked worker gives up the accel tensors and
     attached weights that its dataset, collate_fn and worker_init_fn do not lead to.
-
-    With device="GPU:0" or "cuda:0", each batch's tensors arrive on that GPU, ready on torch's
-    current stream. The GPU reads them where the workers put them, so pin_memory is not needed.
     """
 
-    def __init__(self, *arguments: Any, device: Any = None, **options: Any) -> None:
-        self.gpu = None if device is None else gpu_name(device)
-        super().__init__(*arguments, **options)
+    _gpu: str | None = None
+    _domain: accel.Context | None = None
+
+    def to(self, device: Any) -> "DataLoader[T_co]":
+        """Has later epochs' batches arrive on a GPU, "GPU:0" or "cuda:0", and returns the loader.
+
+        They are ready on torch's current stream. The GPU reads them where the workers put them, so
+        pin_memory is not needed.
+        """
+        self._gpu = gpu_name(device)
+        # Persistent workers and the domain were made for where batches went before.
+        self._iterator = self._domain = None
+        return self
 
     def _get_iterator(self) -> Any:
         if self.num_workers == 0:
-            return _LocalIterator(self) if self.gpu else super()._get_iterator()
+            return _LocalIterator(self) if self._gpu else super()._get_iterator()
         self.check_worker_number_rationality()
         workers = _Workers(self)
         # Between epochs too, so that each finds the memory of the last.
@@ -46,7 +54,7 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
         stand_in = copy.copy(self)
         stand_in.multiprocessing_context = workers
         # Without an accelerator, torch would warn that the batches are not pinned.
-        stand_in.pin_memory = not self.gpu and self.pin_memory and torch.accelerator.is_available()
+        stand_in.pin_memory = not self._gpu and self.pin_memory and torch.accelerator.is_available()
         return _Iterator(stand_in)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,7 +63,7 @@ class DataLoader(dataloader.DataLoader[T_co]):  # type: ignore[misc]
 
 class _Uploading(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
     def __init__(self, loader: Any) -> None:
-        self._gpu = loader.gpu
+        self._gpu = loader._gpu
         super().__init__(loader)
 
     def __next__(self) -> Any:
@@ -89,8 +97,7 @@ class _Workers(BaseContext):
 
     def __init__(self, loader: Any) -> None:
         self._base = loader.multiprocessing_context or multiprocessing.get_context()
-        domain = getattr(loader, "_domain", None)
-        self.batches = UploadQueue(loader.gpu, domain) if loader.gpu else BatchQueue()
+        self.batches = UploadQueue(loader._gpu, loader._domain) if loader._gpu else BatchQueue()
         self._unclaimed = [self.batches]
         self._needed = None
         if self._base.get_start_method() == "fork":
