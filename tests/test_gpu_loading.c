@@ -41,8 +41,6 @@ static const struct {
     {"CUSIM_ATTRIBUTES", "41=0", "lacks unified addressing"},
     {"CUSIM_ATTRIBUTES", "102=0", "lacks virtual memory management"},
     {"CUSIM_ATTRIBUTES", "103=0", "lacks sharing memory by file descriptor"},
-    {"CUSIM_ATTRIBUTES", "99=0", "lacks registering host memory"},
-    {"CUSIM_ATTRIBUTES", "122=0", "lacks 64-bit stream memory operations"},
     {"CUSIM_ATTRIBUTES", "20=2", "compute mode"},
 };
 
@@ -58,13 +56,19 @@ END_TEST
 static const struct {
     const char *version;
     const char *granularity_kib;
-} profiles[] = {{"12000", "2048"}, {"13000", "64"}, {"13000", "32768"}};
+    const char *attributes;
+} profiles[] = {{"12000", "2048", ""},
+                {"13000", "64", ""},
+                {"13000", "32768", ""},
+                {"13000", "2048", "99=0"},   /* it registers no host memory */
+                {"13000", "2048", "122=0"}}; /* its streams write no values */
 
 START_TEST(each_driver_profile_keeps_a_tensor)
 {
     need_simulator();
     setenv("CUSIM_VERSION", profiles[_i].version, 1);
     setenv("CUSIM_GRANULARITY_KIB", profiles[_i].granularity_kib, 1);
+    setenv("CUSIM_ATTRIBUTES", profiles[_i].attributes, 1);
     const accel_device *gpu = gpu_named("GPU:1");
     accel_tensor *tensor = gpu_patterned(gpu, 3, 1000);
     ck_assert(gpu_has_pattern(tensor, 3));

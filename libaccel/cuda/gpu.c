@@ -60,6 +60,7 @@ struct gpu *gpu_find(const struct accel_shm_uuid *uuid)
     return NULL;
 }
 
+/* Registration and streams' value operations are simply tried, since each has a fallback. */
 static accel_status check_capabilities(const struct gpu *gpu)
 {
     static const struct {
@@ -70,8 +71,6 @@ static accel_status check_capabilities(const struct gpu *gpu)
         {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory management"},
         {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
          "sharing memory by file descriptor"},
-        {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, "registering host memory"},
-        {CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit stream memory operations"},
     };
     int value = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(needed); i++) {
