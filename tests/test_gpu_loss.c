@@ -227,17 +227,20 @@ START_TEST(a_clean_end_loses_nothing)
 }
 END_TEST
 
-static void fault_and_stay(void *unused)
+/* With a code, the stream stands still, and the driver says that instead of an illegal address. */
+static void fault_and_stay(void *code)
 {
-    (void)unused;
     accel_channel *channel = channel_named("c", ACCEL_SEND);
     accel_stream *stream = current_stream();
     accel_tensor *tensor = bytes_new(test_device(), BYTES);
     sim->hold(NULL);
     sim->fault(accel_stream_handle(stream));
     bytes_fill(stream, tensor, UNFINISHED);
-    sim->release(NULL);
-    require(accel_stream_synchronize(stream, ACCEL_FOREVER) == ACCEL_DATA_LOSS);
+    if (*(int *)code)
+        sim->fail_call("cuStreamQuery", 0, *(int *)code);
+    else
+        sim->release(NULL);
+    require(accel_stream_synchronize(stream, PATIENCE) == ACCEL_DATA_LOSS);
     require(accel_stream_begin(stream, 0, NULL) == ACCEL_UNAVAILABLE);
     give(channel, tensor);
     sleep_until_killed();
@@ -246,7 +249,8 @@ static void fault_and_stay(void *unused)
 START_TEST(a_fault_in_a_living_writer_hangs_nobody)
 {
     need_simulator();
-    pid_t writer = child_start(fault_and_stay, NULL);
+    enum { CONTEXT_IS_DESTROYED = 709, UNKNOWN = 999 };
+    pid_t writer = child_start(fault_and_stay, &(int[]){0, CONTEXT_IS_DESTROYED, UNKNOWN}[_i]);
     accel_channel *channel = channel_named("c", ACCEL_RECV);
     accel_tensor *tensor = receive(channel);
     assert_null(accel_tensor_data(tensor), ACCEL_DATA_LOSS, "fault");
@@ -256,6 +260,45 @@ START_TEST(a_fault_in_a_living_writer_hangs_nobody)
     accel_tensor_release(fresh);
     child_kill(writer);
     accel_channel_close(channel);
+}
+END_TEST
+
+static void echo_in_stream(void *unused)
+{
+    (void)unused;
+    require(accel_stream_set_waiting(current_stream(), ACCEL_WAIT_IN_STREAM) == ACCEL_OK);
+    accel_tensor *tensor = receive(channel_named("there", ACCEL_RECV));
+    give(channel_named("back", ACCEL_SEND), accel_tensor_copy(tensor, NULL));
+    finish_streams();
+}
+
+/* Were this process killed, the other's stream would be released, and a second stream here could
+ * still finish. Its result would have no lost point to show that it is rubbish. */
+START_TEST(what_comes_back_of_unfinished_work_is_used_only_on_its_stream)
+{
+    need_simulator();
+    pid_t echo = child_start(echo_in_stream, NULL);
+    accel_channel *there = channel_named("there", ACCEL_SEND);
+    accel_channel *back = channel_named("back", ACCEL_RECV);
+    accel_stream *first = current_stream(), *second = side_stream();
+    assert_ok(accel_stream_set_waiting(first, ACCEL_WAIT_IN_STREAM));
+    assert_ok(accel_stream_set_waiting(second, ACCEL_WAIT_IN_STREAM));
+    accel_scope *scope = accel_scope_begin();
+    sim->hold(accel_stream_handle(first));
+    accel_tensor *sent = bytes_filled(first, BYTES, 5), *on_first = bytes_new(test_device(), BYTES),
+                 *on_second = bytes_new(test_device(), BYTES);
+    assert_ok(accel_channel_send(there, sent, PATIENCE));
+    accel_tensor *returned = receive(back);
+    bytes_copy(first, on_first, returned);
+    release_soon();
+    bytes_copy(second, on_second, returned);
+    assert_ok(accel_tensor_wait(sent, 0));
+    ck_assert(bytes_are(on_first, 5) && bytes_are(on_second, 5));
+    assert_ok(accel_scope_end(scope));
+    child_join(echo);
+    accel_stream_close(second);
+    accel_channel_close(back);
+    accel_channel_close(there);
 }
 END_TEST
 
@@ -337,7 +380,8 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "loss");
     tcase_add_test(tests, a_result_of_two_unfinished_writers_is_lost_with_either);
     tcase_add_loop_test(tests, late_writes_reach_no_later_tensor, 0, PLACES);
-    tcase_add_test(tests, a_fault_in_a_living_writer_hangs_nobody);
+    tcase_add_loop_test(tests, a_fault_in_a_living_writer_hangs_nobody, 0, 3);
+    tcase_add_test(tests, what_comes_back_of_unfinished_work_is_used_only_on_its_stream);
     tcase_add_loop_test(tests, under_random_kills_each_result_is_right_or_lost, 0, 2);
     return suite;
 }

@@ -227,6 +227,26 @@ START_TEST(closed_streams_are_reused_and_default_handles_work)
 }
 END_TEST
 
+/* As each DLPack view does with its borrower's stream, which may be far behind. */
+START_TEST(reopening_a_busy_handle_takes_no_new_timeline)
+{
+    need_simulator();
+    accel_tensor *tensor = bytes_new(test_device(), BYTES);
+    void *handle = own_stream_create(test_device());
+    sim->hold(handle);
+    for (int i = 0; i < 20; i++) {
+        accel_stream *stream = accel_stream_open(test_device(), handle);
+        bytes_fill(stream, tensor, (unsigned char)i);
+        accel_stream_close(stream);
+    }
+    ck_assert_int_eq(sim->usage().events, 2);
+    sim->release(handle);
+    ck_assert(bytes_are(tensor, 19));
+    own_stream_destroy(handle);
+    accel_tensor_release(tensor);
+}
+END_TEST
+
 static void *churn(void *shared)
 {
     static atomic_uint threads; /* only for a number each */
@@ -325,6 +345,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_stream_reuses_its_own_blocks_however_far_ahead_it_is);
     tcase_add_loop_test(tests, streams_of_one_process_are_ordered_by_events, 0, 2);
     tcase_add_test(tests, closed_streams_are_reused_and_default_handles_work);
+    tcase_add_test(tests, reopening_a_busy_handle_takes_no_new_timeline);
     tcase_add_test(tests, threads_share_tensors_and_streams);
     tcase_add_test(tests, a_fork_leaves_deferred_releases_to_the_parent);
     tcase_add_test(tests, bad_calls_are_refused_by_name);

@@ -85,24 +85,24 @@ static accel_stream *add_stream(const accel_device *device, const struct gpu *gp
     return stream;
 }
 
-/* A timeline passes to another CUstream only once the last has finished, or it could run backwards.
- */
+/* A timeline must never run backwards, so it passes to another CUstream only once the last has
+ * finished. The same handle need not wait for that. It is made to follow its own last work, in case
+ * it was destroyed meanwhile and now means a new stream. */
 static accel_stream *find_spare(const accel_device *device, CUstream handle)
 {
     const struct region *region = &device->context->region;
     for (accel_stream *stream = first_stream(device->context); stream; stream = stream->next) {
-        pthread_mutex_lock(&stream->handle_lock);
-        bool is_closed = !stream->handle, is_same = stream->is_legacy && handle == CU_STREAM_LEGACY;
-        pthread_mutex_unlock(&stream->handle_lock);
-        if (stream->device == device && is_closed &&
-            (is_same ||
-             point_state(region, timeline_end(region, stream->timeline)) == POINT_PASSED))
+        if (stream->device != device || stream->handle)
+            continue;
+        enum point_state state = point_state(region, timeline_end(region, stream->timeline));
+        if (state == POINT_PASSED ||
+            (handle && handle == stream->last_handle &&
+             cuda.StreamWaitEvent(handle, stream->event, 0) == CUDA_SUCCESS))
             return stream;
     }
     return NULL;
 }
 
-/* Only the holder of the lock for making streams changes a handle. */
 static accel_stream *find_open(const accel_device *device, CUstream handle)
 {
     for (accel_stream *stream = first_stream(device->context); stream; stream = stream->next) {
@@ -129,8 +129,8 @@ static accel_stream *open_entered(const accel_device *device, const struct gpu *
     pthread_mutex_lock(&stream->handle_lock);
     stream->handle = handle;
     stream->owns_handle = owns_handle;
-    stream->is_legacy = handle == CU_STREAM_LEGACY;
     pthread_mutex_unlock(&stream->handle_lock);
+    stream->last_handle = handle;
     stream->openings = 1;
     stream->ordered_after = 0;
     atomic_store_explicit(&stream->waits_in_stream, false, memory_order_relaxed);
@@ -230,7 +230,9 @@ accel_status stream_order_before(accel_stream *stream, CUstream waiter)
     return status == ACCEL_OK ? CU(StreamWaitEvent, waiter, stream->event, 0) : status;
 }
 
-/* A fault ends the whole CUDA context, so any of its streams tells of it. */
+/* A fault ends the whole CUDA context, so any of its streams tells of it. Each driver has more
+ * codes for that, and a missed one would hang every waiter, so this knows the harmless answers
+ * instead. */
 static bool has_faulted(const accel_stream *stream)
 {
     const accel_stream *witness = atomic_load(&stream->device->default_stream);
@@ -239,7 +241,9 @@ static bool has_faulted(const accel_stream *stream)
         result = cuda.StreamQuery(witness->handle);
         gpu_leave();
     }
-    return cuda_is_sticky(result) || result == CUDA_ERROR_DEINITIALIZED;
+    bool is_capturing = result >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+                        result <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+    return result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && !is_capturing;
 }
 
 void streams_probe(accel_context *context)

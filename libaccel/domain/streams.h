@@ -31,12 +31,13 @@ struct accel_stream {
         ordered_after; /* the last point of another stream that this one was made to wait for */
     struct stream_attachment attachment;
 
-    unsigned openings; /* guarded by the lock for making streams */
+    /* Guarded by the lock for making streams, which is also needed to change `handle`. */
+    unsigned openings;
+    CUstream last_handle;
 
     pthread_mutex_t handle_lock; /* guards the rest; no other lock is taken under it */
     CUstream handle;             /* NULL once closed, and then the event stands for its end */
     bool owns_handle;
-    bool is_legacy; /* whether its last handle was CU_STREAM_LEGACY, which never ends */
     CUevent event;
 };
 

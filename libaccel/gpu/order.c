@@ -69,7 +69,9 @@ accel_status order_depend_on(struct gpu_work *work, uint64_t point)
     enum point_state state = point_state(&context->region, point);
     if (likely(state == POINT_PASSED))
         return ACCEL_OK;
-    if (state == POINT_PENDING && (find_sibling(work, point) || try_take_as_source(work, point)))
+    /* The work is lost with any earlier point of its own stream, but not with another stream's. */
+    if (state == POINT_PENDING &&
+        (point_is_covered(point, work->point) || try_take_as_source(work, point)))
         return ACCEL_OK;
     return point_wait(context, point, NEVER);
 }
