@@ -58,7 +58,8 @@ static bool has_other_member(const struct soak *soak, size_t besides)
 
 static void kill_at_random(struct soak *soak)
 {
-    bool picks_daemon = random_below(&soak->random, DAEMONS_SHARE) == 0;
+    /* A GPU segment that no living member has mapped dies with the daemon, and its values too. */
+    bool picks_daemon = random_below(&soak->random, DAEMONS_SHARE) == 0 && !on_gpu;
     size_t worker = random_below(&soak->random, WORKERS);
     await(has_other_member(soak, worker));
     pid_t pid = picks_daemon ? (pid_t)domain_usage().daemon_pid : soak->pids[worker];
