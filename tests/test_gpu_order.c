@@ -78,6 +78,7 @@ START_TEST(a_tensor_sent_before_it_is_finished_arrives_with_its_final_values)
     pid_t sender = child_start(send_unfinished, NULL);
     accel_channel *channel = channel_with("c", ACCEL_RECV, .capacity = CAPACITY);
     assert_ok(accel_stream_set_waiting(current_stream(), _i ? ACCEL_WAIT_IN_STREAM : 0));
+    ck_assert(!sim || (sim->calls("cuModuleLoadData") > 0) == (_i > 0));
     accel_tensor *copies[10];
     int right = 0;
     for (int round = 0; round < ROUNDS; round++) {

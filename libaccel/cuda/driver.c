@@ -99,6 +99,7 @@ static accel_status check_version(void *library)
     if (version < OLDEST_DRIVER)
         return fail(ACCEL_UNAVAILABLE, "the NVIDIA driver is for CUDA %d.%d, and accel needs %d.0",
                     version / 1000, version % 1000 / 10, OLDEST_DRIVER / 1000);
+    cuda.version = version;
     return ACCEL_OK;
 }
 

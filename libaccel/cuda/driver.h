@@ -65,6 +65,7 @@ extern struct cuda_driver {
 #define DECLARE(name, version, ...) CUresult (*name)(__VA_ARGS__);
     CUDA_ENTRY_POINTS(DECLARE)
 #undef DECLARE
+    int version; /* 13000 for 13.0 */
 } cuda;
 
 /* Loads and initialises the driver, once. UNAVAILABLE with the cause, the same each time. */

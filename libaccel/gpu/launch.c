@@ -68,6 +68,14 @@ static const struct module *module_of(const struct gpu *gpu)
     return is_loaded ? module : NULL;
 }
 
+void gpu_preload_kernels(const struct gpu *gpu)
+{
+    if (gpu_enter(gpu) != ACCEL_OK)
+        return;
+    module_of(gpu);
+    gpu_leave();
+}
+
 accel_status gpu_launch(const struct gpu_work *work, enum gpu_kernel kernel, int64_t threads,
                         const void *parameters)
 {

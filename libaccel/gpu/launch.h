@@ -12,6 +12,10 @@ enum gpu_kernel {
         KERNEL_LIMIT
 };
 
+/* Loads them now, since a load may block behind a stream that is waiting. If that fails, the
+ * first launch says why. */
+void gpu_preload_kernels(const struct gpu *gpu);
+
 /* Queues a kernel that has work for this many threads, at least one. It may get fewer, and loop. */
 accel_status gpu_launch(const struct gpu_work *work, enum gpu_kernel kernel, int64_t threads,
                         const void *parameters);

@@ -1,6 +1,7 @@
 /* The public face of streams. */
 #include "domain/point.h"
 #include "domain/streams.h"
+#include "gpu/launch.h"
 #include "shm/bell.h"
 
 static accel_status check_gpu(const accel_device *device)
@@ -65,6 +66,8 @@ accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waitin
         return error_status();
     if ((unsigned)waiting > ACCEL_WAIT_IN_STREAM)
         return report(__func__, fail(ACCEL_INVALID_ARGUMENT, "unknown waiting %d", (int)waiting));
+    if (waiting == ACCEL_WAIT_IN_STREAM)
+        gpu_preload_kernels(stream->gpu);
     atomic_store_explicit(&stream->waits_in_stream, waiting == ACCEL_WAIT_IN_STREAM,
                           memory_order_relaxed);
     return ACCEL_OK;

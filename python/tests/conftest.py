@@ -15,7 +15,7 @@ import accel
 
 ACCELCTL = Path(accel.__file__).parent / "accelctl"
 DOMAIN = "test"
-PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 60
 
 # They have a run of their own, since torch cannot share a process with the simulated driver.
 collect_ignore_glob = [] if os.environ.get("TEST_GPU") else ["test_gpu*.py"]

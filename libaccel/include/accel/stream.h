@@ -44,6 +44,7 @@ typedef enum accel_waiting {
     ACCEL_WAIT_IN_STREAM    /* the call returns, and the stream waits; a loss passes to results */
 } accel_waiting;
 
+/* INVALID_ARGUMENT for an unknown way. */
 accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waiting);
 
 /* Waits for all that accel has queued, or been told of, on the stream. Errors: TIMED_OUT;

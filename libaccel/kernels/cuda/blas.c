@@ -30,14 +30,16 @@ static struct {
 
 static struct error_trap load_failure; /* written once, under load_once()'s once */
 
-/* A copy that another library has loaded comes first, since each is large. */
+/* A copy that another library has loaded comes first, since each is large. cuBLAS 13 needs a
+ * driver of its own time. */
 static void *open_library(void)
 {
     static const char *const names[] = {"libcublas.so.13", "libcublas.so.12"};
-    const size_t count = ARRAY_LENGTH(names);
+    const size_t count = ARRAY_LENGTH(names), first = cuda.version < 13000;
     void *library = NULL;
     for (size_t i = 0; i < 2 * count && !library; i++)
-        library = dlopen(names[i % count], RTLD_NOW | RTLD_LOCAL | (i < count ? RTLD_NOLOAD : 0));
+        library = dlopen(names[(first + i) % count],
+                         RTLD_NOW | RTLD_LOCAL | (i < count ? RTLD_NOLOAD : 0));
     return library;
 }
 
