@@ -37,6 +37,6 @@ fi
 if [[ ${TEST_GPU:-} == simulated ]]; then
     [[ -e $build/sim/libcuda.so.1 ]] || skip "the tests for GPUs need the CUDA toolkit"
     LD_LIBRARY_PATH=$(realpath "$build/sim")${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    export LD_LIBRARY_PATH CUSIM_MACHINE=python-$$
+    export LD_LIBRARY_PATH
 fi
 exec "$python" -m pytest -q -rfEs "$@"

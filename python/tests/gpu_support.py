@@ -16,6 +16,9 @@ IS_REAL = os.environ.get("TEST_GPU") == "real"
 spawn = multiprocessing.get_context("spawn")  # a forked child could not use CUDA
 needs_simulator = pytest.mark.skipif(IS_REAL, reason="needs the simulated driver")
 
+# One simulated machine for all the tests, whatever their runtime folders, and for their children.
+os.environ.setdefault("CUSIM_MACHINE", f"python-{os.getpid()}")
+
 
 class Controls(ctypes.Structure):
     """The first fields of tests/sim/control.h's."""
