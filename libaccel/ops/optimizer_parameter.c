@@ -25,9 +25,7 @@ static accel_status check_leaf(const struct parameter *parameter, size_t index)
 
 static accel_tensor *zero_moment(const accel_tensor *value)
 {
-    accel_tensor *zeros =
-        tensor_new(value->device, dtype_computed(value->dtype), value->ndim, value->shape);
-    return release_unless(zeros && tensor_clear(zeros) == ACCEL_OK, zeros);
+    return tensor_zeros(value->device, dtype_computed(value->dtype), value->ndim, value->shape);
 }
 
 /* Moments too can have another holder, after a fork. They follow a value that changes its device.

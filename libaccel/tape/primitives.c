@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "kernels/accumulate.h"
+#include "kernels/dispatch.h"
 #include "tape/tape.h"
 
 /* A backward function's errors count only once they are reported. */
@@ -109,7 +109,7 @@ accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)
 {
     accel_tensor *sum = tensor_new(a->device, a->dtype, a->ndim, a->shape);
     accel_tensor *terms[] = {a, b};
-    return release_unless(sum && accumulate(sum, a, b) == ACCEL_OK &&
+    return release_unless(sum && dispatch_map_binary(MAP_ADD, sum, a, b) == ACCEL_OK &&
                               record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK,
                           sum);
 }

@@ -17,7 +17,7 @@ accel_tensor *recorded_share(accel_tensor *tensor);
 /* The same value, row-major, in storage that is not aliased. */
 accel_tensor *recorded_dense(accel_tensor *tensor);
 
-/* For dense tensors of one shape, and of one dtype that accumulate() supports. */
+/* For numbers of one dtype and shape, that one kernel can reach. */
 accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b);
 
 accel_tensor *recorded_item(accel_tensor *variant, size_t index);

@@ -22,7 +22,7 @@ static accel_status lend_output_gradients(const struct step *step, const accel_d
             return error_status();
         gradients[i] = step->outputs[i].sum.value;
         if (!gradients[i] && form->dtype != ACCEL_VARIANT &&
-            !(gradients[i] = gradient_zeros(device, form)))
+            !(gradients[i] = tensor_zeros(device, form->dtype, form->ndim, form->shape)))
             return error_status();
     }
     return ACCEL_OK;

@@ -3,18 +3,10 @@
 
 #include <stdlib.h>
 
-#include "kernels/accumulate.h"
 #include "kernels/dispatch.h"
 #include "tape/handles.h"
 #include "tape/primitives.h"
 #include "tape/tape.h"
-#include "tensor/copy.h"
-
-accel_tensor *gradient_zeros(const accel_device *device, const struct form *form)
-{
-    accel_tensor *zeros = tensor_new(device, form->dtype, form->ndim, form->shape);
-    return release_unless(zeros && tensor_clear(zeros) == ACCEL_OK, zeros);
-}
 
 accel_tensor *gradient_ones(const accel_tensor *like)
 {
@@ -72,11 +64,13 @@ static accel_status add_dense(struct sum *sum, accel_tensor *term)
     if (value->dtype != term->dtype ||
         !shape_equal(value->ndim, value->shape, term->ndim, term->shape))
         return fail_mismatch(value, term);
-    if (!accumulate_supports(term->dtype))
+    if (!dtype_in(term->dtype, DTYPES_NUMBER))
         return fail(ACCEL_INVALID_ARGUMENT, "two gradients of dtype %s cannot be added",
                     accel_dtype_name(term->dtype));
+    if (check_together(value, term) != ACCEL_OK)
+        return error_status();
     if (can_add_in_place(value, term))
-        return accumulate(value, value, term);
+        return dispatch_map_binary(MAP_ADD, value, value, term);
     accel_tensor *total = recorded_add(value, term);
     if (!total)
         return error_status();
@@ -185,8 +179,7 @@ accel_tensor *sum_result(struct sum *sum, const accel_tensor *zeros_like)
         return NULL;
     if (like->dtype != ACCEL_VARIANT)
         return sum->value ? recorded_dense(sum->value)
-                          : gradient_zeros(like->device,
-                                           &(struct form){like->dtype, like->ndim, like->shape});
+                          : tensor_zeros(like->device, like->dtype, like->ndim, like->shape);
     if (zeros_like && zeros_like->dtype != ACCEL_VARIANT) {
         (void)fail_mismatch(like, zeros_like);
         return NULL;

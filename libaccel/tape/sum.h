@@ -25,8 +25,7 @@ accel_tensor *sum_result(struct sum *sum, const accel_tensor *zeros_like);
 
 void sum_clear(struct sum *sum);
 
-/* A new tensor of zeros, or of ones. The dtype is not variant, and for ones not integral. */
-accel_tensor *gradient_zeros(const accel_device *device, const struct form *form);
+/* A new tensor of ones, for a dtype that is neither variant nor integral. */
 accel_tensor *gradient_ones(const accel_tensor *like);
 
 #endif

@@ -61,15 +61,6 @@ accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim
     return allocate(device, dtype, ndim, shape);
 }
 
-/* The tensor, or NULL if filling it has failed. */
-static accel_tensor *filled(accel_tensor *tensor, accel_status status)
-{
-    if (likely(status == ACCEL_OK))
-        return tensor;
-    accel_tensor_release(tensor);
-    return NULL;
-}
-
 accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
                                const int64_t *shape)
 {
@@ -78,13 +69,19 @@ accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, in
     return tensor_return(__func__, allocate(device, dtype, ndim, shape));
 }
 
+accel_tensor *tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
+                           const int64_t *shape)
+{
+    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    return release_unless(tensor && tensor_clear(tensor) == ACCEL_OK, tensor);
+}
+
 accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
                                  const int64_t *shape)
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
-    return tensor_return(__func__, tensor ? filled(tensor, tensor_clear(tensor)) : NULL);
+    return tensor_return(__func__, tensor_zeros(device, dtype, ndim, shape));
 }
 
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -93,8 +90,9 @@ accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype,
     accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
     if (!tensor || tensor->elements == 0)
         return tensor;
-    return filled(tensor, data ? tensor_load(tensor, data, strides)
-                               : fail(ACCEL_INVALID_ARGUMENT, "data is NULL"));
+    accel_status status =
+        data ? tensor_load(tensor, data, strides) : fail(ACCEL_INVALID_ARGUMENT, "data is NULL");
+    return release_unless(status == ACCEL_OK, tensor);
 }
 
 accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
@@ -197,7 +195,7 @@ accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device
         return NULL;
     accel_tensor *copy =
         tensor_new(device ? device : tensor->device, tensor->dtype, tensor->ndim, tensor->shape);
-    return copy ? filled(copy, tensor_copy_into(copy, tensor)) : NULL;
+    return release_unless(copy && tensor_copy_into(copy, tensor) == ACCEL_OK, copy);
 }
 
 accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device)

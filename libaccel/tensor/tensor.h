@@ -46,6 +46,8 @@ accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim
                          const int64_t *shape);
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
                                   const int64_t *shape, const int64_t *strides, const void *data);
+accel_tensor *tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
+                           const int64_t *shape);
 accel_tensor *tensor_share(const accel_tensor *tensor);
 accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *shape,
                           const int64_t *strides, int64_t offset);

@@ -1,5 +1,4 @@
 /* Writes that compute a variable's next elements from its present ones. */
-#include "kernels/accumulate.h"
 #include "kernels/dispatch.h"
 #include "tensor/pack.h"
 #include "variable/write.h"
@@ -18,7 +17,7 @@ static accel_status check_operand(const struct variable_write *write, const stru
     accel_dtype dtype = write->current->dtype;
     if (write_check_dtype(write, update->operand->dtype) != ACCEL_OK)
         return error_status();
-    if (update->how != SCATTER_ASSIGN && !accumulate_supports(dtype))
+    if (update->how != SCATTER_ASSIGN && !dtype_in(dtype, DTYPES_NUMBER))
         return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has dtype %s, which cannot be added",
                     write->variable->label.text, accel_dtype_name(dtype));
     if (tensor_check_dense(update->operand) != ACCEL_OK)

@@ -83,15 +83,6 @@ accel_status accel_variable_get_counters(const accel_variable *variable,
     return report(__func__, sized_write(counters, &ours, sizeof ours));
 }
 
-/* The handle, unless what was done with it has failed. */
-static accel_tensor *keep_if(accel_status status, accel_tensor *handle)
-{
-    if (status == ACCEL_OK)
-        return handle;
-    accel_tensor_release(handle);
-    return NULL;
-}
-
 accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
 {
     if (REPORT_IF_UNUSABLE(variable))
@@ -100,7 +91,8 @@ accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
     accel_tensor *value = variable->kind->read(variable, &found);
     if (tape_may_record() && value) {
         bool trainable = atomic_load_explicit(&variable->is_trainable, memory_order_relaxed);
-        value = keep_if(anchor_record_read(&variable->anchor, trainable, value), value);
+        value = release_unless(anchor_record_read(&variable->anchor, trainable, value) == ACCEL_OK,
+                               value);
     }
     value = tensor_return(__func__, value);
     if (value && version)
@@ -115,7 +107,7 @@ accel_tensor *accel_variable_source(accel_variable *variable)
     uint64_t version;
     accel_tensor *source = variable->kind->read(variable, &version);
     if (source)
-        source = keep_if(anchor_lend(&variable->anchor, source), source);
+        source = release_unless(anchor_lend(&variable->anchor, source) == ACCEL_OK, source);
     return tensor_return(__func__, source);
 }
 
