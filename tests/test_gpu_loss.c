@@ -197,6 +197,28 @@ START_TEST(late_writes_reach_no_later_tensor)
 }
 END_TEST
 
+/* Each writer leaves a finished tensor, which keeps its quarantined segment. */
+START_TEST(quarantined_segments_do_not_make_later_ones_larger)
+{
+    need_simulator();
+    enum { DEATHS = 8 };
+    accel_channel *channel = channel_with("c", ACCEL_RECV, .flags = ACCEL_CHANNEL_KEEP_OPEN);
+    accel_scope *scope = accel_scope_begin();
+    uint64_t first = 0;
+    for (uint64_t deaths = 1; deaths <= DEATHS; deaths++) {
+        pid_t writer = child_start(write_and_hang, (char[]){"c"});
+        receive(channel);
+        accel_tensor_release(receive(channel));
+        child_kill(writer);
+        assert_eventually(stats_of(context).members == 1);
+        first = first ? first : stats_of(context).gpu_bytes_reserved;
+        ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, deaths * first);
+    }
+    assert_ok(accel_scope_end(scope));
+    accel_channel_close(channel);
+}
+END_TEST
+
 static void end_cleanly(void *closes)
 {
     setenv("CUSIM_LINGER_MS", "0", 1);

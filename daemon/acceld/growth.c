@@ -231,13 +231,15 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
 }
 
 /* Each GPU segment is a descriptor in every process that uses it, so they grow with what the pool
- * has, by a quarter. A large block gets one to itself. */
+ * has, by a quarter. Quarantined ones do not count, or each death would waste more than the last.
+ * A large block gets one to itself. */
 static uint64_t gpu_segment_bytes(const struct growth *growth, struct block_class class)
 {
     const struct heap *heap = heap_of(growth);
     uint64_t pool_bytes = 0;
     FOR_EACH_ID (id, &heap->ids)
-        pool_bytes += heap->segments[id].pool == pool_of(class) ? heap->segments[id].bytes : 0;
+        if (heap->segments[id].pool == pool_of(class) && segment_is_open(&heap->segments[id]))
+            pool_bytes += heap->segments[id].bytes;
     uint64_t ample =
         min_u64(max_u64(pool_bytes / 4, SMALLEST_GPU_SEGMENT), LARGEST_SHARED_GPU_SEGMENT);
     return max_u64(ample / class.bytes, 1) * class.bytes;
