@@ -402,6 +402,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "loss");
     tcase_add_test(tests, a_result_of_two_unfinished_writers_is_lost_with_either);
     tcase_add_loop_test(tests, late_writes_reach_no_later_tensor, 0, PLACES);
+    tcase_add_test(tests, quarantined_segments_do_not_make_later_ones_larger);
     tcase_add_loop_test(tests, a_fault_in_a_living_writer_hangs_nobody, 0, 3);
     tcase_add_test(tests, what_comes_back_of_unfinished_work_is_used_only_on_its_stream);
     tcase_add_loop_test(tests, under_random_kills_each_result_is_right_or_lost, 0, 2);
