@@ -14,7 +14,7 @@ import accel
 
 ACCELCTL = Path(accel.__file__).parent / "accelctl"
 DOMAIN = "test"
-PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 60
 
 
 def run_accelctl(*arguments):

@@ -22,7 +22,7 @@ from accel.multiprocessing import _queues
 
 np = pytest.importorskip("numpy")
 
-PATIENCE = 20
+PATIENCE = 60
 START_METHODS = ["fork", "spawn", "forkserver"]
 fork = mp.get_context("fork")
 

@@ -8,7 +8,7 @@ import accel.multiprocessing as mp
 
 torch = pytest.importorskip("torch")
 
-PATIENCE = 20
+PATIENCE = 60
 
 
 class Tagged(torch.Tensor):

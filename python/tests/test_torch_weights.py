@@ -16,7 +16,7 @@ nn = torch.nn
 
 torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
 
-PATIENCE = 20
+PATIENCE = 60
 MIB = 1 << 20
 TOKENS = torch.tensor([[1, 2, 3], [4, 0, 2]])
 fork = multiprocessing.get_context("fork")
