@@ -19,6 +19,7 @@ soak:
 	KILLS=$(or $(KILLS),10000) $(SOAK)
 
 test-crash: SHARDS ?= $(shell nproc)
+test-crash: export TEST_DEVICE ?= cpu
 test-crash:
 	@scripts/install-packages.sh build test
 	@$(MAKE) --no-print-directory $(BUILD)/tests/test_crash
