@@ -371,6 +371,10 @@ START_TEST(under_random_kills_each_result_is_right_or_lost)
             results[count] = accel_tensor_copy(message, NULL);
             ck_assert(results[count] || accel_last_status() == ACCEL_DATA_LOSS);
             accel_tensor_release(message);
+            /* Waiting in the stream, this loop can outrun every writer. So some results are made to
+             * finish before the kill, and those must survive it. */
+            if (count == 0 && i % 3 == 0)
+                assert_ok(accel_tensor_wait(results[0], PATIENCE));
             if (++count == before_kill)
                 child_kill(writer);
         }
@@ -383,7 +387,7 @@ START_TEST(under_random_kills_each_result_is_right_or_lost)
             accel_tensor_release(results[count]);
         }
     }
-    ck_assert_int_gt(right, 0);
+    ck_assert_int_ge(right, WRITERS / 3);
     accel_channel_close(channel);
     accel_channel_close(pids);
     accel_channel_close(cue);
