@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/install-packages.sh GROUP...
 #
-# Installs what the groups (build, python, test, demo, bench, lint, ci) need and this machine lacks.
+# Installs what the groups (build, python, test, demo, bench, vm, lint, ci) need and this machine lacks.
 # Each need is probed for rather than looked up by package, so a copy from any source counts. Where
 # there is no apt-get, it lists what is lacking, and fails only if some of that is required.
 set -euo pipefail
@@ -24,6 +24,11 @@ strace                    bench       optional  has_program strace
 dataset-fashion-mnist     test,demo   optional  has_path /usr/share/datasets/fashion-mnist
 iceoryx                   bench       optional  has_program iox-roudi
 libiceoryx-binding-c-dev  bench,lint  optional  has_iceoryx_headers
+qemu-system-x86           vm          required  has_program qemu-system-x86_64
+cpio                      vm          required  has_program cpio
+kmod                      vm          required  has_path /sbin/depmod
+xz-utils                  vm          required  has_program xz
+libelf1                   vm          required  has_library libelf.so.1
 clang-format              lint        required  has_program clang-format
 clang-tidy                lint        required  has_program clang-tidy
 shellcheck                lint        required  has_program shellcheck
@@ -40,6 +45,7 @@ read -ra preprocessor_flags <<<"${CPPFLAGS:-}"
 has_program() { command -v "$1"; }
 has_compiler() { has_program "${compiler[0]}"; }
 has_path() { [[ -e $1 ]]; }
+has_library() { PATH=$PATH:/sbin ldconfig -p | grep -F "$1"; }
 has_module() { "${PKG_CONFIG:-pkg-config}" --exists "$1"; }
 has_header() { "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$1>"; }
 has_clang_sanitizers() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*"; }
@@ -80,13 +86,13 @@ install_with_apt() {
 }
 
 usage() {
-    echo "usage: $0 {build|python|test|demo|bench|lint|ci}..." >&2
+    echo "usage: $0 {build|python|test|demo|bench|vm|lint|ci}..." >&2
     exit 2
 }
 
 (($# > 0)) || usage
 for group; do
-    [[ $group =~ ^(build|python|test|demo|bench|lint|ci)$ ]] || usage
+    [[ $group =~ ^(build|python|test|demo|bench|vm|lint|ci)$ ]] || usage
 done
 
 mapfile -t packages < <(lacking 'required|optional' "$@")
