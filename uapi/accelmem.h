@@ -79,6 +79,9 @@ struct accelmem_unpin {
 /* Importers cannot write: the dma-buf refuses writable mappings, mprotect, every DMA direction but
  * to the device, and kernel mappings, which have no read-only form. */
 #define ACCELMEM_EXPORT_READ_ONLY (1U << 0)
+/* Add 1 to `eventfd` on release, once the pages are unpinned and the release is recorded. That
+ * happens even if the memfd has gone. */
+#define ACCELMEM_EXPORT_SIGNAL (1U << 1)
 
 /* Exports a range, and returns a close-on-exec descriptor of the new dma-buf. Exactly one release
  * follows each call that succeeds, when the last descriptor, mapping and importer have gone.
@@ -89,6 +92,7 @@ struct accelmem_unpin {
  *   EDQUOT, EFAULT  as for a pin
  *   ENOSPC          the user has used up the module's max_user_kib; an export counts until its
  *                   release is acknowledged
+ *   EBADF           `eventfd` is not an eventfd
  *   EMFILE          no descriptor is free */
 struct accelmem_export {
     __u64 offset;
@@ -96,12 +100,13 @@ struct accelmem_export {
     __u64 address; /* as for a pin, and writable even for a read-only export */
     __u64 cookie;  /* the caller's own; need not be unique */
     __u64 id;      /* out: above 0, and never used again for this memfd */
-    __u32 flags;   /* ACCELMEM_EXPORT_READ_ONLY */
-    __u32 reserved;
+    __u32 flags;   /* ACCELMEM_EXPORT_* */
+    __s32 eventfd; /* 0 without ACCELMEM_EXPORT_SIGNAL */
+    __u64 reserved;
 };
 
 /* The last importer has let go, and the release has not been acknowledged. */
-#define ACCELMEM_ENTRY_RELEASED (1U << 1)
+#define ACCELMEM_ENTRY_RELEASED (1U << 31)
 
 /* An export, or a run of pinned pages, for which all but `offset` and `length` are zero. */
 struct accelmem_entry {
@@ -109,7 +114,7 @@ struct accelmem_entry {
     __u64 length;
     __u64 cookie;
     __u64 id;
-    __u32 flags; /* ACCELMEM_EXPORT_READ_ONLY, ACCELMEM_ENTRY_RELEASED */
+    __u32 flags; /* the export's, and ACCELMEM_ENTRY_RELEASED */
     __u32 reserved;
 };
 
