@@ -1,6 +1,7 @@
 /* Sending and receiving: the data path. */
 #include "channel/channel.h"
 #include "tensor/pack.h"
+#include "tensor/weak.h"
 
 static COLD accel_status explain(accel_channel *channel, enum accel_shm_side side,
                                  accel_status status, int64_t timeout_ns)
@@ -184,6 +185,18 @@ static ALWAYS_INLINE bool can_move(const accel_tensor *tensor)
            (likely(!hold_was_read(hold)) || hold_forget_read(tensor_context(tensor), hold));
 }
 
+/* For a handle whose weak references are suspended, so that the receiver can be the only holder. */
+/* NOLINTNEXTLINE(misc-no-recursion): they cannot be suspended twice */
+static COLD accel_status give_or_resume(accel_channel *channel, accel_tensor *tensor,
+                                        int64_t timeout_ns)
+{
+    accel_status status = accel_channel_give(channel, tensor, timeout_ns);
+    if (status != ACCEL_OK)
+        weak_resume(tensor);
+    return status;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as give_or_resume() */
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
@@ -198,6 +211,8 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
                      : pack_and_push(channel, tensor, tensor->hold, timeout_ns);
         if (likely(status == ACCEL_OK))
             handle_free(tensor);
+    } else if (unlikely(weak_exists(tensor)) && weak_suspend(tensor)) {
+        return give_or_resume(channel, tensor, timeout_ns);
     } else {
         status = pack_and_push(channel, tensor, NULL, timeout_ns);
         if (status == ACCEL_OK)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "tensor/weak.h"
 
 enum { MOST_CACHED = 256 };
 
@@ -45,6 +46,7 @@ void handle_widen(accel_tensor *tensor)
 {
     tensor->shape = handle_cache.spare_dims;
     tensor->strides = tensor->shape + ACCEL_MAX_RANK;
+    handle_mark(tensor, HANDLE_WIDE);
     handle_cache.spare_dims = NULL;
     if (!add_spare_dims())
         empty_cache(NULL);
@@ -52,12 +54,15 @@ void handle_widen(accel_tensor *tensor)
 
 void handle_free_slowly(accel_tensor *tensor)
 {
+    if (unlikely(weak_exists(tensor)))
+        weak_end(tensor);
     handle_detach_identity(tensor);
     accel_scope_keep(tensor);
     if (tensor->ndim > TENSOR_INLINE_RANK) {
         free(tensor->shape);
         handle_use_inline_dims(tensor);
     }
+    atomic_store_explicit(&tensor->marks, 0, memory_order_relaxed);
     if (HANDLES_RECYCLE && handle_cache.room > 0)
         handle_recycle(tensor);
     else

@@ -13,8 +13,27 @@
 #define HANDLES_RECYCLE true
 #endif
 
-/* Its handles have no identity and no scope, and point at their inline dims. It has none unless it
- * has spare dims too. */
+/* Reasons why a handle cannot simply be recycled. With any, it ends in handle_free_slowly(). */
+enum { HANDLE_WIDE = 1, HANDLE_WEAKLY_HELD = 2 };
+
+/* Relaxed, since whoever ends a handle is already ordered after its other users. */
+static inline void handle_mark(accel_tensor *tensor, uint8_t mark)
+{
+    atomic_fetch_or_explicit(&tensor->marks, mark, memory_order_relaxed);
+}
+
+static inline void handle_unmark(accel_tensor *tensor, uint8_t mark)
+{
+    atomic_fetch_and_explicit(&tensor->marks, (uint8_t)~mark, memory_order_relaxed);
+}
+
+static inline uint8_t handle_marks(const accel_tensor *tensor)
+{
+    return atomic_load_explicit(&tensor->marks, memory_order_relaxed);
+}
+
+/* Its handles have no identity, scope or mark, and point at their inline dims. It has none unless
+ * it has spare dims too. */
 struct handle_cache {
     accel_tensor *first; /* linked through their data fields */
     int64_t *spare_dims; /* room for a shape and strides of the highest rank */
@@ -75,7 +94,7 @@ static inline void handle_recycle(accel_tensor *tensor)
 static inline void handle_free(accel_tensor *tensor)
 {
     if (likely(HANDLES_RECYCLE && !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
-               !tensor->adopted && tensor->ndim <= TENSOR_INLINE_RANK && handle_cache.room > 0))
+               !tensor->adopted && !handle_marks(tensor) && handle_cache.room > 0))
         handle_recycle(tensor);
     else
         handle_free_slowly(tensor);

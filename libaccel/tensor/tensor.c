@@ -7,6 +7,7 @@
 #include "tensor/copy.h"
 #include "tensor/gpu.h"
 #include "tensor/loan.h"
+#include "tensor/weak.h"
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
 
@@ -173,6 +174,8 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value)
 {
     accel_context *old_context = tensor_context(tensor);
     struct hold *old_hold = tensor->hold;
+    if (unlikely(weak_exists(tensor)))
+        weak_end(tensor);
     handle_detach_identity(tensor);
     if (tensor->ndim > TENSOR_INLINE_RANK)
         free(tensor->shape);
@@ -182,6 +185,7 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value)
     if (value->ndim > TENSOR_INLINE_RANK) {
         tensor->shape = value->shape;
         tensor->strides = value->strides;
+        handle_mark(tensor, HANDLE_WIDE);
         value->ndim = 0;
         handle_use_inline_dims(value);
     }
@@ -210,10 +214,23 @@ static inline bool has_one_holder(const accel_tensor *tensor)
            record_has_one_holder(&tensor_context(tensor)->region, tensor->hold->record);
 }
 
+/* Whether that is so but for writable loans, or the twin of weak references, which then end. A lock
+ * that came first has left a handle, so the count is read again. */
+static NOINLINE bool has_no_other_reader(const accel_tensor *tensor)
+{
+    bool is_lent = hold_has_writers(tensor->hold);
+    if (likely(!weak_exists(tensor)))
+        return is_lent;
+    if (is_lent || (atomic_load(&tensor->hold->handles) <= 2 &&
+                    record_has_one_holder(&tensor_context(tensor)->region, tensor->hold->record)))
+        weak_end((accel_tensor *)tensor);
+    return is_lent || has_one_holder(tensor);
+}
+
 bool tensor_is_exclusive(const accel_tensor *tensor)
 {
     return !tensor_context(tensor)->orphaned_because &&
-           (has_one_holder(tensor) || hold_has_writers(tensor->hold)) &&
+           (has_one_holder(tensor) || has_no_other_reader(tensor)) &&
            (tensor->contiguous || !shape_may_overlap(tensor->ndim, tensor->shape, tensor->strides));
 }
 
@@ -248,6 +265,8 @@ void tensor_await_exclusive(const accel_tensor *tensor)
 
 accel_status tensor_make_writable(accel_tensor *tensor)
 {
+    if (unlikely(weak_exists(tensor)))
+        weak_end(tensor);
     tensor_await_exclusive(tensor);
     if (tensor_is_exclusive(tensor) || tensor_is_aliased(tensor)) {
         handle_detach_identity(tensor);

@@ -38,6 +38,9 @@ struct accel_tensor {
     bool contiguous;
     bool whole; /* the storage's record describes exactly this layout, so sending needs no view */
     bool identity_is_weak;
+    _Atomic uint8_t marks; /* see tensor/handle.h */
+    /* NULL unless it has weak references. The CAS that attaches one pairs with the loads there. */
+    _Atomic(struct accel_weak_tensor *) weak;
     int64_t inline_dims[2 * TENSOR_INLINE_RANK];
 };
 
@@ -57,7 +60,7 @@ accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device
 accel_tensor *tensor_alias(const accel_tensor *tensor);
 
 /* Whether a write through this handle is visible to nobody else, its writable loans apart, and
- * touches each element once. */
+ * touches each element once. If only its weak references stand in the way, they end. */
 bool tensor_is_exclusive(const accel_tensor *tensor);
 
 /* Ends the holds that only this process's finished GPU work, or its uploads, have on the storage.
