@@ -32,44 +32,13 @@ accel_status ctl_ask(const struct invocation *invocation, const char *domain,
     return status;
 }
 
-/* The length of the UTF-8 character at `text`, as Jansson judges it, or 0. */
-static size_t character_length(const char *text)
-{
-    for (size_t length = 1; length <= 4 && text[length - 1]; length++) {
-        json_t *valid = json_stringn(text, length);
-        json_decref(valid);
-        if (valid)
-            return length;
-    }
-    return 0;
-}
-
-/* Names have no ASCII control characters, but terminals also obey U+0080 to U+009F, and some the
- * bare bytes. */
-void ctl_print_name(const char *name, int width)
-{
-    while (*name) {
-        size_t length = character_length(name);
-        unsigned char first = (unsigned char)name[0];
-        if (length == 0 || (first == 0xc2 && (unsigned char)name[1] < 0xa0)) {
-            width -= printf("\\x%02x", first);
-            name++;
-        } else {
-            printf("%.*s", (int)length, name);
-            width--;
-            name += length;
-        }
-    }
-    printf("%*s", width > 0 ? width : 0, "");
-}
-
 json_t *ctl_json_text(const char *text)
 {
     static const char replacement[] = "\xef\xbf\xbd";
     char clean[3 * ERROR_TEXT_BYTES];
     size_t used = 0;
     while (*text && used + 4 <= sizeof clean) {
-        size_t length = character_length(text);
+        size_t length = utf8_length(text);
         size_t added = length ? length : sizeof replacement - 1;
         memcpy(clean + used, length ? text : replacement, added);
         used += added;

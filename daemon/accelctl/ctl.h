@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/escape.h"
 #include "base/wire.h"
 
 struct invocation {
@@ -29,9 +30,6 @@ accel_status ctl_call(const struct invocation *invocation, const char *domain, i
 /* The same on a connection of its own. */
 accel_status ctl_ask(const struct invocation *invocation, const char *domain,
                      struct wire_call *call);
-
-/* Prints a name so that no byte of it can command a terminal, and pads it to `width` characters. */
-void ctl_print_name(const char *name, int width);
 
 /* A JSON string of a name or a message, with U+FFFD for each byte that is not UTF-8. */
 json_t *ctl_json_text(const char *text);

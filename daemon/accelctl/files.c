@@ -127,7 +127,7 @@ static accel_status summarise(const struct transfer *transfer)
         return ctl_print_json(json_pack("{so sI sI sI}", "name", ctl_json_text(transfer->name),
                                         "version", (json_int_t)transfer->version, "tensors",
                                         (json_int_t)tensors, "bytes", (json_int_t)bytes));
-    ctl_print_name(transfer->name, 0);
+    escape_for_terminal(stdout, transfer->name, 0);
     printf(": version %llu, %zu tensor%s, %s\n", (unsigned long long)transfer->version, tensors,
            tensors == 1 ? "" : "s", bytes_text(bytes).text);
     return ACCEL_OK;

@@ -65,7 +65,7 @@ static json_t *entry_json(const struct accel_msg_entry *entry, const char *name)
 
 static void print_entry(const struct accel_msg_entry *entry, const char *name)
 {
-    ctl_print_name(name, 24);
+    escape_for_terminal(stdout, name, 24);
     if (entry->kind == ACCEL_SHM_CHANNEL)
         printf(" %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", "channel",
                entry->length, entry->capacity, (unsigned long long)entry->dropped,
