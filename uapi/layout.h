@@ -33,6 +33,7 @@ enum {
     ACCEL_SHM_MAX_GPUS = 1 << 7,
     ACCEL_SHM_MAX_WINDOWS = 1 << 12,
     ACCEL_SHM_NAME_BYTES = 256,
+    ACCEL_SHM_JOB_BYTES = 64,
     ACCEL_SHM_INTENT_LEVELS = 64,
     ACCEL_SHM_RECORD_DIMS = 8,
     ACCEL_SHM_MAX_RANK = 16,
@@ -211,12 +212,24 @@ struct accel_shm_key {
     uint32_t sorted_item;
 };
 
+/* "/job:J/replica:R/task:T" */
+struct accel_shm_address_space {
+    char job[ACCEL_SHM_JOB_BYTES];
+    int32_t replica;
+    int32_t task;
+};
+
 struct accel_shm_member {
     /* Set by the daemon for a fork's child, and cleared by that when it first uses a tensor or
      * opens a name. One that never does, like a child that only calls exec, is nobody's peer, and
      * its end is no news.
      */
     _Atomic uint32_t dormant;
+    _Atomic uint32_t pid; /* in its own pid namespace; 0 until the member has stored it */
+    /* Counts up, and is odd while the entry is a member's. The daemon writes `space` only while it
+     * is even, and leaves it there afterwards. */
+    _Atomic uint64_t generation;
+    struct accel_shm_address_space space; /* no two members have the same */
 };
 
 /* Members own pages, which hold their cells and their threads' intents. */
@@ -294,7 +307,7 @@ static_assert(sizeof(struct accel_shm_record) == 64, "layout changed");
 static_assert(sizeof(struct accel_shm_timeline) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_view) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
-static_assert(sizeof(struct accel_shm_member) == 4, "layout changed");
+static_assert(sizeof(struct accel_shm_member) == 88, "layout changed");
 static_assert(sizeof(union accel_shm_page) == 4096, "layout changed");
 static_assert(sizeof(struct accel_shm_name) == 640, "layout changed");
 static_assert(sizeof(struct accel_shm_endpoint) == 16, "layout changed");

@@ -10,6 +10,7 @@
 
 #define ACCEL_MSG_MAGIC 0x6c636361U /* "accl" */
 #define ACCEL_MSG_VERSION 1
+#define ACCEL_MSG_DEFAULT_JOB "localhost"
 
 /* Starts every message of every version, so that a mismatch can always be explained. */
 struct accel_msg_preamble {
@@ -54,7 +55,10 @@ struct accel_msg_join {
     uint64_t quota_bytes;
     uint64_t parent_domain; /* for a fork: the domain's id */
     uint32_t parent;        /* for a fork: the member whose open names to copy; else 0 */
-    uint32_t reserved;
+    /* If another member has the address space that is wanted, the default will do. */
+    uint32_t is_flexible;
+    /* An empty job asks for the default, and a negative task for the lowest that is free. */
+    struct accel_shm_address_space wanted;
 };
 
 struct accel_msg_resume {

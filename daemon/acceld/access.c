@@ -34,3 +34,10 @@ accel_status access_check(const struct home *home, int socket)
                 "acceld --group)",
                 (unsigned)geteuid(), (unsigned)peer.uid);
 }
+
+pid_t access_peer_pid(int socket)
+{
+    struct ucred peer;
+    socklen_t bytes = sizeof peer;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 ? peer.pid : 0;
+}

@@ -8,4 +8,7 @@
  */
 accel_status access_check(const struct home *home, int socket);
 
+/* The process that connected, as this one numbers it, or 0 if it cannot see it. */
+pid_t access_peer_pid(int socket);
+
 #endif

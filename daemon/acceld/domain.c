@@ -113,7 +113,7 @@ void domain_remove_member(struct domain *domain, uint32_t member, accel_status h
 
 /* A closed socket proves nothing: the program may have closed it by mistake, and be running still.
  */
-static bool reap_if_dead(struct domain *domain, uint32_t member)
+bool domain_reap_if_dead(struct domain *domain, uint32_t member)
 {
     if (store_is_member_alive(&domain->store, member))
         return false;
@@ -123,7 +123,7 @@ static bool reap_if_dead(struct domain *domain, uint32_t member)
 
 void domain_disconnect(struct domain *domain, uint32_t member)
 {
-    if (--domain->members.connections[member] == 0 && !reap_if_dead(domain, member))
+    if (--domain->members.connections[member] == 0 && !domain_reap_if_dead(domain, member))
         retry_now(&domain->probe);
 }
 
@@ -133,7 +133,7 @@ static void probe(struct domain *domain)
     bool any_left = false;
     FOR_EACH_ID (member, &domain->members.ids)
         if (domain->members.connections[member] == 0)
-            any_left |= !reap_if_dead(domain, member);
+            any_left |= !domain_reap_if_dead(domain, member);
     if (any_left)
         retry_later(&domain->probe, began);
     else

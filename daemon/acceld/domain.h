@@ -34,6 +34,9 @@ void domain_free(struct domain *domain);
 /* Releases all that a member held and had open. `how` is CLOSED or PEER_DIED. */
 void domain_remove_member(struct domain *domain, uint32_t member, accel_status how);
 
+/* Removes the member if its lock has gone, and says whether it had. */
+bool domain_reap_if_dead(struct domain *domain, uint32_t member);
+
 /* Notes that one of a member's connections has ended. It is removed once its lock has gone. */
 void domain_disconnect(struct domain *domain, uint32_t member);
 

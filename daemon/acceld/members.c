@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/wire.h"
+#include "shm/member.h"
 
 static _Atomic uint32_t *shared_owner(const struct members *members, uint32_t page)
 {
@@ -22,7 +23,27 @@ static void record_page(struct members *members, uint32_t page, uint32_t member,
     if (!ids_has(&members->ids, member)) {
         ids_take(&members->ids, member);
         members->connections[member] = 0;
+        members->pids[member] = 0;
         members->count++;
+    }
+}
+
+/* Pairs with member_read(). */
+static void set_present(struct members *members, uint32_t member, bool is_present)
+{
+    _Atomic uint64_t *generation = &region_member(&members->store->region, member)->generation;
+    if (atomic_load(generation) % 2 != is_present)
+        atomic_fetch_add(generation, 1);
+}
+
+/* The daemon before may have died between changing a member's pages and its entry. */
+static void adopt_entries(struct members *members)
+{
+    uint32_t count = store_entries(members->store, ACCEL_SHM_MEMBERS,
+                                   sizeof(struct accel_shm_member), ACCEL_SHM_MAX_MEMBERS);
+    for (uint32_t member = 1; member < count; member++) {
+        set_present(members, member, ids_has(&members->ids, member));
+        members->spaces[member] = member_space(region_member(&members->store->region, member));
     }
 }
 
@@ -40,6 +61,7 @@ accel_status members_open(struct members *members, struct store *store)
         if (member != 0 && member < ACCEL_SHM_MAX_MEMBERS && is_use(owner - member))
             record_page(members, page, member, owner - member);
     }
+    adopt_entries(members);
     return ACCEL_OK;
 }
 
@@ -68,8 +90,20 @@ accel_status members_add_page(struct members *members, uint32_t member, uint32_t
     return ACCEL_OK;
 }
 
-accel_status members_add(struct members *members, bool is_dormant, uint32_t *member, uint32_t *page,
-                         int *memory)
+static accel_status write_entry(struct members *members, uint32_t member,
+                                const struct accel_shm_address_space *space, bool is_dormant)
+{
+    struct accel_shm_member *entry = region_member(&members->store->region, member);
+    if (store_add_entry(members->store, ACCEL_SHM_MEMBERS, member, sizeof *entry) != ACCEL_OK)
+        return error_status();
+    atomic_store(&entry->dormant, is_dormant);
+    atomic_store(&entry->pid, 0);
+    entry->space = members->spaces[member] = *space;
+    return ACCEL_OK;
+}
+
+accel_status members_add(struct members *members, const struct accel_shm_address_space *space,
+                         bool is_dormant, uint32_t *member, uint32_t *page, int *memory)
 {
     /* One that has just left may not have let go of its lock yet. */
     *memory = -1;
@@ -81,14 +115,13 @@ accel_status members_add(struct members *members, bool is_dormant, uint32_t *mem
         if (*memory < 0 && errno != EAGAIN)
             return fail_errno("the daemon cannot open the domain's memory for a new member");
     }
-    struct store *store = members->store;
-    if (store_add_entry(store, ACCEL_SHM_MEMBERS, *member, sizeof(struct accel_shm_member)) !=
-            ACCEL_OK ||
+    /* The page makes it a member for the next daemon, which must find its entry complete. */
+    if (write_entry(members, *member, space, is_dormant) != ACCEL_OK ||
         members_add_page(members, *member, ACCEL_SHM_OWNER_INTENTS, page) != ACCEL_OK) {
         close_fd(memory);
         return error_status();
     }
-    atomic_store(&region_member(&store->region, *member)->dormant, is_dormant);
+    set_present(members, *member, true);
     return ACCEL_OK;
 }
 
@@ -129,6 +162,7 @@ bool members_remove(struct members *members, uint32_t member)
         atomic_store(shared_owner(members, id), 0);
         ids_give(&members->pages, id);
     }
+    set_present(members, member, false);
     ids_give(&members->ids, member);
     members->count--;
     return any_suspects;

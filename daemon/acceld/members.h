@@ -2,6 +2,8 @@
 #ifndef ACCELD_MEMBERS_H
 #define ACCELD_MEMBERS_H
 
+#include <sys/types.h>
+
 #include "daemon/acceld/ids.h"
 #include "daemon/acceld/store.h"
 
@@ -10,6 +12,8 @@ struct members {
     struct ids ids;
     uint32_t count;
     uint32_t connections[ACCEL_SHM_MAX_MEMBERS]; /* one with none is watched through its lock */
+    struct accel_shm_address_space spaces[ACCEL_SHM_MAX_MEMBERS]; /* the trusted copy */
+    pid_t pids[ACCEL_SHM_MAX_MEMBERS]; /* of whoever connected last, as the daemon sees it, or 0 */
     struct ids pages;
     uint32_t owners[ACCEL_SHM_MAX_PAGES]; /* the trusted copy */
 };
@@ -19,8 +23,8 @@ accel_status members_open(struct members *members, struct store *store);
 void members_close(struct members *members);
 
 /* Adds a member with a first page of intents. The caller passes *memory on to it, and closes it. */
-accel_status members_add(struct members *members, bool is_dormant, uint32_t *member, uint32_t *page,
-                         int *memory);
+accel_status members_add(struct members *members, const struct accel_shm_address_space *space,
+                         bool is_dormant, uint32_t *member, uint32_t *page, int *memory);
 
 /* `use` is ACCEL_SHM_OWNER_CELLS or ACCEL_SHM_OWNER_INTENTS. */
 accel_status members_add_page(struct members *members, uint32_t member, uint32_t use,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "daemon/acceld/address_spaces.h"
 #include "daemon/acceld/gpu_requests.h"
 #include "daemon/acceld/log.h"
 #include "daemon/acceld/trim.h"
@@ -41,6 +42,7 @@ static void connect_member(struct service *service, struct session *session, uin
 {
     session->member = member;
     service->domain->members.connections[member]++;
+    service->domain->members.pids[member] = session->pid;
     service->has_had_member = true;
 }
 
@@ -60,10 +62,12 @@ static accel_status join(struct service *service, struct session *session)
 {
     const struct accel_msg_join *request = &session->request.join;
     struct accel_msg_joined *joined = &session->reply.joined;
+    struct accel_shm_address_space space;
     int memory;
     if (ensure_domain(service, request->quota_bytes) != ACCEL_OK ||
         check_join(service->domain, request) != ACCEL_OK ||
-        members_add(&service->domain->members, request->parent != 0, &joined->member,
+        address_space_grant(service->domain, request, &space) != ACCEL_OK ||
+        members_add(&service->domain->members, &space, request->parent != 0, &joined->member,
                     &joined->intent_page, &memory) != ACCEL_OK)
         return error_status();
     int presence = fcntl(service->home->presence, F_DUPFD_CLOEXEC, 0);

@@ -17,6 +17,7 @@ struct service {
 /* One connection, and the request that it has made. */
 struct session {
     uint32_t member;  /* or 0 */
+    pid_t pid;        /* that connected, or 0 if it is in a pid namespace out of sight */
     uint32_t segment; /* that must be filled before the reply, or NO_SEGMENT */
     bool is_over;     /* hang up, instead of replying */
     struct accel_msg_request request;

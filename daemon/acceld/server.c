@@ -89,6 +89,7 @@ static void accept_client(struct server *server)
         return;
     }
     *client = (struct client){.socket = socket, .session = NEW_SESSION};
+    client->session.pid = access_peer_pid(socket);
     TAILQ_INSERT_TAIL(&server->clients, client, in_server);
     server->client_count++;
 }

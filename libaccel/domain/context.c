@@ -1,9 +1,10 @@
 #include "domain/context.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/sized.h"
+#include "domain/address_space.h"
 #include "domain/fork.h"
 #include "domain/gpu_memory.h"
 #include "domain/seat.h"
@@ -31,17 +32,20 @@ static accel_status read_options(accel_context_options *options, const accel_con
 void context_begin_membership(accel_context *context)
 {
     const struct membership *self = &context->link.self;
-    snprintf(context->address_space, sizeof context->address_space,
-             "/job:localhost/replica:0/task:%u", (unsigned)self->member - 1);
+    struct accel_shm_member *entry = region_member(&context->region, self->member);
+    atomic_store(&entry->pid, (uint32_t)getpid()); /* pairs with member_read() */
+    context->space = entry->space;
+    context->address_space = address_space_text(&context->space);
     seats_reset(context, region_page(&context->region, self->intent_page));
 }
 
 static accel_status join(accel_context *context, const char *domain,
-                         const accel_context_options *options, uint32_t policy)
+                         const accel_context_options *options, uint32_t policy,
+                         const struct accel_msg_join *request)
 {
     struct link *link = &context->link;
-    accel_status status = link_join(link, domain, !(options->flags & ACCEL_CONTEXT_NO_AUTOSTART),
-                                    options->quota_bytes);
+    accel_status status =
+        link_join(link, domain, !(options->flags & ACCEL_CONTEXT_NO_AUTOSTART), request);
     if (status == ACCEL_OK)
         status = region_map(&context->region, link->self.memory, false);
     if (status == ACCEL_OK)
@@ -76,6 +80,9 @@ static void free_context(accel_context *context)
 static accel_context *open_context(const char *domain, const accel_context_options *options,
                                    uint32_t policy)
 {
+    struct accel_msg_join request = {.quota_bytes = options->quota_bytes};
+    if (address_space_choose(&request, options->address_space) != ACCEL_OK)
+        return NULL;
     accel_context *context = calloc(1, sizeof *context);
     if (!context) {
         (void)fail_no_memory();
@@ -85,7 +92,7 @@ static accel_context *open_context(const char *domain, const accel_context_optio
     deferred_init(&context->deferred);
     context->child = NO_MEMBERSHIP;
     context->shared_seat = (struct seat){.charge = 1, .actor.region = &context->region};
-    if (join(context, domain, options, policy) == ACCEL_OK) {
+    if (join(context, domain, options, policy, &request) == ACCEL_OK) {
         fork_add_context(context);
         return context;
     }
@@ -174,7 +181,7 @@ const char *accel_context_domain(const accel_context *context)
 
 const char *accel_context_address_space(const accel_context *context)
 {
-    return REPORT_IF_NULL(context) ? NULL : context->address_space;
+    return REPORT_IF_NULL(context) ? NULL : context->address_space.text;
 }
 
 accel_status accel_context_stats(accel_context *context, accel_domain_stats *stats)

@@ -4,6 +4,7 @@
 
 #include <accel/device.h>
 
+#include "base/device_name.h"
 #include "base/thread.h"
 #include "domain/constants.h"
 #include "domain/deferred.h"
@@ -77,9 +78,10 @@ struct accel_context {
 
     _Atomic uint32_t
         last_handle; /* numbers the open names; relaxed, since only uniqueness counts */
-    char address_space[48];
-    struct membership child; /* during a fork */
-    accel_context *next;     /* in the process's list */
+    struct accel_shm_address_space space;
+    struct name_text address_space; /* the same, as text */
+    struct membership child;        /* during a fork */
+    accel_context *next;            /* in the process's list */
     struct link link;
     struct deferred deferred;
 };

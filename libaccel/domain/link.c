@@ -121,7 +121,8 @@ static accel_status choose_name(struct link *link, const char *domain)
                                   "an anonymous domain cannot have ACCEL_CONTEXT_NO_AUTOSTART");
 }
 
-accel_status link_join(struct link *link, const char *domain, bool autostart, uint64_t quota_bytes)
+accel_status link_join(struct link *link, const char *domain, bool autostart,
+                       const struct accel_msg_join *request)
 {
     pthread_mutex_init(&link->lock, NULL);
     link->self = NO_MEMBERSHIP;
@@ -135,10 +136,15 @@ accel_status link_join(struct link *link, const char *domain, bool autostart, ui
     int socket;
     struct wire_call call;
     wire_call_init(&call, ACCEL_MSG_JOIN);
-    call.request.join.quota_bytes = quota_bytes;
+    call.request.join = *request;
     bool must_exist = domain && domain[0] == ANONYMOUS_PREFIX;
     bool may_launch = autostart && (!must_exist || runtime_has_members(&link->folder, domain));
     status = handshake(link, &call, may_launch, &socket);
+    if (status == ACCEL_INTERRUPTED &&
+        request->is_flexible) { /* its holder may never finish dying */
+        call.request.join.wanted = (struct accel_shm_address_space){0};
+        status = try_handshake(link, &call, may_launch, clock_now() + SECOND, &socket);
+    }
     if (status == ACCEL_OK)
         return accept_membership(&link->self, &call, socket);
     return must_exist && status == ACCEL_NOT_FOUND ? status : unreachable(status);

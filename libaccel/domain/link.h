@@ -33,7 +33,8 @@ struct link {
 
 /* Joins the domain, or makes an anonymous one for a NULL name. Call link_leave() whatever the
  * result. */
-accel_status link_join(struct link *link, const char *domain, bool autostart, uint64_t quota_bytes);
+accel_status link_join(struct link *link, const char *domain, bool autostart,
+                       const struct accel_msg_join *request);
 
 /* Starts the thread that replaces the daemon if it dies. */
 accel_status link_start_keeper(struct link *link);

@@ -63,8 +63,8 @@ accel_status point_wait(accel_context *context, uint64_t point, int64_t deadline
     uint64_t owner = atomic_load(&timeline_at(&context->region, point_timeline(point))->owner);
     return fail(ACCEL_DATA_LOSS,
                 "GPU work that the elements depend on never finished: the process that queued it "
-                "(task %u) died, or its GPU had a fault",
-                (unsigned)owner_member(owner) - 1);
+                "(member %u) died, or its GPU had a fault",
+                (unsigned)owner_member(owner));
 }
 
 uint64_t record_ready_point(const struct region *region, const struct accel_shm_record *record)

@@ -23,6 +23,7 @@
 #include <accel/channel.h>
 #include <accel/context.h>
 #include <accel/device.h>
+#include <accel/device_name.h>
 #include <accel/dlpack.h>
 #include <accel/file.h>
 #include <accel/ops.h>

@@ -32,6 +32,8 @@ typedef struct accel_context_options {
     /* The most memory that the domain may reserve, in bytes. It takes effect in the process that
      * creates the domain; for later ones, a quota other than the domain's is an error. */
     uint64_t quota_bytes;
+    /* "/job:J/replica:R/task:T", or some of those; see accel_context_address_space(). */
+    const char *address_space;
 } accel_context_options;
 
 /* Joins the domain, starting its daemon if there is none. The caller closes the result.
@@ -44,9 +46,9 @@ typedef struct accel_context_options {
  * context ends by exit(), or by returning from main(), and not by the end of its last own thread.
  *
  * Errors: INVALID_ARGUMENT for a bad name or options; UNAVAILABLE if no daemon answers;
- * FAILED_PRECONDITION if the daemon is of another version or has another quota; PERMISSION_DENIED
- * for another user's domain or an unsafe runtime folder; NOT_FOUND for an anonymous domain that has
- * ended. */
+ * FAILED_PRECONDITION if the daemon is of another version or has another quota, or if a living
+ * member has the task that the options name; PERMISSION_DENIED for another user's domain or an
+ * unsafe runtime folder; NOT_FOUND for an anonymous domain that has ended. */
 accel_context *accel_context_open(const char *domain, const accel_context_options *options);
 
 /* Gives up the caller's handle. The process stays a member until its tensors, channels, variables
@@ -57,7 +59,12 @@ void accel_context_close(accel_context *context);
  * '@', which a child started by exec can pass to accel_context_open(). */
 const char *accel_context_domain(const accel_context *context);
 
-/* "/job:localhost/replica:0/task:N", unique among the domain's members. Owned by the context. */
+/* "/job:J/replica:R/task:T", unique among the domain's members. Owned by the context.
+ *
+ * Fields that the options leave unset are "/job:worker/replica:0/task:RANK" in a process with a
+ * rank from torchrun, MPI or Slurm, and otherwise "/job:localhost/replica:0" with the lowest free
+ * task. A fork's child gets that default, and so does a process whose rank is taken already, as it
+ * is for one that has inherited its parent's environment. A member that is dying is waited for. */
 const char *accel_context_address_space(const accel_context *context);
 
 typedef struct accel_domain_stats {

@@ -1,0 +1,54 @@
+#include "domain/address_space.h"
+
+#include <stdlib.h>
+
+#include "base/device_name.h"
+#include "base/error.h"
+#include "base/text.h"
+
+/* Innermost first: srun may start mpirun, and either may start torchrun, whose workers then inherit
+ * the outer launcher's rank too. */
+static const struct launcher {
+    const char *rank;
+    const char *witness; /* must be set as well, where the rank's name could be anyone's */
+} launchers[] = {
+    {"RANK", "WORLD_SIZE"},         /* torchrun */
+    {"OMPI_COMM_WORLD_RANK", NULL}, /* Open MPI */
+    {"PMI_RANK", NULL},             /* MPICH and its descendants */
+    {"PMIX_RANK", NULL},
+    {"SLURM_PROCID", NULL},
+};
+
+/* Scripts set RANK=-1 to say that they run alone, so what is not a number is no error. */
+static int32_t launcher_rank(void)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(launchers); i++) {
+        const char *text = getenv(launchers[i].rank);
+        int32_t rank = text ? device_number(text) : FIELD_UNSET;
+        if (rank != FIELD_UNSET && (!launchers[i].witness || getenv(launchers[i].witness)))
+            return rank;
+    }
+    return FIELD_UNSET;
+}
+
+accel_status address_space_choose(struct accel_msg_join *request, const char *option)
+{
+    accel_device_fields fields;
+    if (fields_parse_full(option ? option : "", &fields) != ACCEL_OK)
+        return fail(ACCEL_INVALID_ARGUMENT, "bad address space: %s", accel_last_error());
+    if (fields.type[0] || fields.id != FIELD_UNSET)
+        return fail(ACCEL_INVALID_ARGUMENT,
+                    "the address space %s names a device; give only job, replica and task",
+                    quoted(option).text);
+
+    int32_t rank = launcher_rank();
+    request->is_flexible = fields.task == FIELD_UNSET && rank != FIELD_UNSET;
+    /* Ranks have a job of their own, so that one rank's child never takes another's place. */
+    fields_fill(&fields, rank == FIELD_UNSET
+                             ? &(accel_device_fields){.job = ACCEL_MSG_DEFAULT_JOB, .task = rank}
+                             : &(accel_device_fields){.job = "worker", .task = rank});
+    request->wanted =
+        (struct accel_shm_address_space){.replica = fields.replica, .task = fields.task};
+    memcpy(request->wanted.job, fields.job, sizeof fields.job);
+    return ACCEL_OK;
+}
