@@ -29,6 +29,8 @@ cpio                      vm          required  has_program cpio
 kmod                      vm          required  has_path /sbin/depmod
 xz-utils                  vm          required  has_program xz
 libelf1                   vm          required  has_library libelf.so.1
+sparse                    vm          required  has_program sparse
+perl                      vm          required  has_path /usr/share/perl
 clang-format              lint        required  has_program clang-format
 clang-tidy                lint        required  has_program clang-tidy
 shellcheck                lint        required  has_program shellcheck

@@ -18,6 +18,7 @@ files=$(git ls-files --cached --others --exclude-standard -- "${paths[@]}") || e
 while read -r file; do
     [[ -f $file ]] || continue
     case $file in
+    driver/*.[ch]) ;; # scripts/lint-driver.sh has these
     tests/sim/*.c | tests/gpu/*.c) formatted+=("$file") && [[ -n $toolkit ]] && sources+=("$file") ;;
     *.c) formatted+=("$file") sources+=("$file") ;;
     *.h | *.cu | *.cuh | *.cpp | *.hpp) formatted+=("$file") ;;
