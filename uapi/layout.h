@@ -29,6 +29,7 @@ enum {
     ACCEL_SHM_MAX_NAMES = 1 << 17,
     ACCEL_SHM_MAX_ENDPOINTS = 1 << 20,
     ACCEL_SHM_MAX_TIMELINES = 1 << 16, /* timeline 0 is never used */
+    ACCEL_SHM_MAX_EXPORTS = 1 << 18,
     ACCEL_SHM_MAX_NODES = 1 << 10,
     ACCEL_SHM_MAX_GPUS = 1 << 7,
     ACCEL_SHM_MAX_WINDOWS = 1 << 12,
@@ -55,6 +56,7 @@ enum accel_shm_table {
     ACCEL_SHM_NAMES,
     ACCEL_SHM_ENDPOINTS,
     ACCEL_SHM_TIMELINES,
+    ACCEL_SHM_EXPORTS, /* a cell for each dma-buf; only the daemon writes them */
     ACCEL_SHM_HEAP,
     ACCEL_SHM_TABLES
 };
@@ -120,7 +122,8 @@ enum {
     ACCEL_SHM_SEGMENT_BOUND = 1,
     ACCEL_SHM_SEGMENT_LOCKED = 2,
     ACCEL_SHM_SEGMENT_HUGE = 4,
-    ACCEL_SHM_SEGMENT_GRANTS = 7,
+    ACCEL_SHM_SEGMENT_PINNED = 16, /* by the kernel module, in place of mlock; LOCKED is set too */
+    ACCEL_SHM_SEGMENT_GRANTS = 7 | ACCEL_SHM_SEGMENT_PINNED,
     ACCEL_SHM_SEGMENT_CONDEMNED = 1 << 8, /* its slabs are closed, and it gets no more */
     ACCEL_SHM_SEGMENT_RECALLED = 1 << 9,  /* it is empty, and goes once nobody is attached */
 };
@@ -299,7 +302,7 @@ struct accel_shm_endpoint {
     uint32_t handle; /* the member's own number for it */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 2456, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 2464, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
@@ -327,6 +330,7 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_NAMES] = ACCEL_SHM_MAX_NAMES * sizeof(struct accel_shm_name),
         [ACCEL_SHM_ENDPOINTS] = ACCEL_SHM_MAX_ENDPOINTS * sizeof(struct accel_shm_endpoint),
         [ACCEL_SHM_TIMELINES] = ACCEL_SHM_MAX_TIMELINES * sizeof(struct accel_shm_timeline),
+        [ACCEL_SHM_EXPORTS] = ACCEL_SHM_MAX_EXPORTS * sizeof(accel_shm_cell),
     };
     uint64_t huge_pages = 0;
     for (unsigned before = 0; before < table && before < ACCEL_SHM_HEAP; before++)

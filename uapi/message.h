@@ -42,6 +42,8 @@ enum accel_msg_type {
     ACCEL_MSG_UNRESERVE,  /* window: stop keeping that GPU segment */
     ACCEL_MSG_QUARANTINE, /* record: never use its block again */
     ACCEL_MSG_TIMELINE,   /* -> index: one for a stream, until the member ends */
+    ACCEL_MSG_EXPORT,     /* export -> a dma-buf and the eventfd of its release, attached */
+    ACCEL_MSG_COLLECT,    /* let go of what released dma-bufs held, before replying */
     /* For anyone. */
     ACCEL_MSG_STATS,  /* -> stats */
     ACCEL_MSG_LIST,   /* list -> entry, or NOT_FOUND after the last */
@@ -90,6 +92,14 @@ struct accel_msg_open {
     char name[ACCEL_SHM_NAME_BYTES];
 };
 
+/* Whole pages of a block that the member holds. */
+struct accel_msg_export {
+    uint32_t record;
+    uint32_t is_writable;
+    uint64_t offset; /* in the block */
+    uint64_t bytes;
+};
+
 struct accel_msg_list {
     uint32_t from; /* the lowest index that is wanted */
     uint32_t reserved;
@@ -106,6 +116,7 @@ struct accel_msg_request {
         struct accel_msg_page page;
         struct accel_msg_memory memory;
         struct accel_msg_list list;
+        struct accel_msg_export export;
         struct accel_shm_uuid gpu;
         uint32_t window;
         uint32_t record;
@@ -139,6 +150,8 @@ struct accel_msg_stats {
     uint64_t quota_bytes;
     uint64_t gpu_bytes_used;
     uint64_t gpu_bytes_reserved;
+    uint64_t bytes_pinned;
+    uint64_t exports;
 };
 
 /* One name; its text is the reply's. */
@@ -176,6 +189,6 @@ struct accel_msg_reply {
 
 static_assert(sizeof(struct accel_msg_preamble) == 8, "the preamble must never change");
 static_assert(sizeof(struct accel_msg_request) == 296, "messages changed");
-static_assert(sizeof(struct accel_msg_reply) == 520, "messages changed");
+static_assert(sizeof(struct accel_msg_reply) == 536, "messages changed");
 
 #endif

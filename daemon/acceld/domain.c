@@ -25,7 +25,8 @@ static void retry_later(struct retry *retry, int64_t try_began)
 
 static struct repair_scope scope_of(struct domain *domain)
 {
-    return (struct repair_scope){&domain->slabs, &domain->members, &domain->names};
+    return (struct repair_scope){&domain->slabs, &domain->members, &domain->names,
+                                 &domain->exports};
 }
 
 /* A new store is the same as one whose daemon died with nothing in it. */
@@ -37,6 +38,7 @@ static accel_status take_over(struct domain *domain, const struct home *home)
         return error_status();
     suspect_announced(&domain->store.region, domain->store.actor.intents);
     if (members_open(&domain->members, &domain->store) != ACCEL_OK ||
+        exports_open(&domain->exports, &domain->store) != ACCEL_OK ||
         timelines_open(&domain->timelines, &domain->slabs, &domain->members) != ACCEL_OK ||
         names_open(&domain->names, &domain->growth, home) != ACCEL_OK ||
         endpoints_open(&domain->endpoints, &domain->names, &domain->members) != ACCEL_OK)
@@ -81,6 +83,7 @@ void domain_free(struct domain *domain)
     endpoints_close(&domain->endpoints);
     names_close(&domain->names);
     timelines_close(&domain->timelines);
+    exports_close(&domain->exports);
     members_close(&domain->members);
     slabs_close(&domain->slabs);
     heap_close(&domain->heap);
@@ -145,6 +148,7 @@ int64_t domain_tick(struct domain *domain)
     int64_t now = clock_now();
     if (now >= domain->probe.due)
         probe(domain);
+    exports_collect(&domain->exports);
     if (now >= domain->repair.due)
         repair(domain);
     if (now >= domain->sweep_due) {
@@ -178,7 +182,9 @@ void domain_stats(const struct domain *domain, struct accel_msg_stats *stats)
         .variables = domain->names.variables,
         .daemon_pid = (uint64_t)getpid(),
         .quota_bytes = domain->store.quota_bytes,
-        .gpu_bytes_reserved = domain->heap.gpu_bytes};
+        .gpu_bytes_reserved = domain->heap.gpu_bytes,
+        .bytes_pinned = heap_flagged_bytes(&domain->heap, ACCEL_SHM_SEGMENT_PINNED),
+        .exports = domain->exports.count};
     FOR_EACH_RECORD (index, &domain->slabs) {
         if (!(atomic_load(&record_at(region, index)->state) & ACCEL_SHM_USED))
             continue;

@@ -21,6 +21,7 @@ struct domain {
     struct timelines timelines;
     struct names names;
     struct endpoints endpoints;
+    struct exports exports;
     struct retry probe;  /* of members that have no connection */
     struct retry repair; /* of suspect records */
     int64_t sweep_due;

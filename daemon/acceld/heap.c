@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "daemon/acceld/pinning.h"
 #include "memory/headroom.h"
 
 #define FILL_STEP (8 * MIB)
@@ -10,11 +11,6 @@
 static struct accel_shm_segment *shared_entry(const struct heap *heap, uint32_t id)
 {
     return region_segment(&heap->store->region, id);
-}
-
-static struct host_range memory_of(const struct heap *heap, uint64_t offset, uint64_t bytes)
-{
-    return store_range(heap->store, ACCEL_SHM_HEAP, offset, bytes);
 }
 
 static uint64_t heap_bytes(const struct heap *heap)
@@ -92,14 +88,8 @@ static void adopt_segment(struct heap *heap, uint32_t id)
     if (segment.keeper >= ACCEL_SHM_MAX_MEMBERS ||
         !store_is_member_alive(heap->store, segment.keeper))
         segment.keeper = 0;
-    /* The locks died with the daemon before. Locking more than the file has, as only a damaged
-     * entry can ask, would bring pages into being. */
-    bool exists = heap->reserved_bytes + segment.bytes <= store_allocated_bytes(heap->store);
-    if ((segment.flags & ACCEL_SHM_SEGMENT_LOCKED) &&
-        (!exists || host_lock(memory_of(heap, segment.offset, segment.bytes)) != ACCEL_OK)) {
-        segment.flags &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
-        atomic_store(&entry->flags, segment.flags);
-    }
+    pinning_adopt(heap, &segment);
+    atomic_store(&entry->flags, segment.flags);
     enter_segment(heap, id, segment);
     map_pages(heap, id);
 }
@@ -121,7 +111,7 @@ accel_status heap_open(struct heap *heap, struct store *store)
     /* The daemon before may have died while it filled, freed or recalled a segment. */
     recalls_announce(store->region.header);
     for (size_t i = 0; i < heap->unused.count; i++)
-        host_free(memory_of(heap, heap->unused.items[i].offset, heap->unused.items[i].bytes));
+        pinning_free(heap, heap->unused.items[i].offset, heap->unused.items[i].bytes);
     return ACCEL_OK;
 }
 
@@ -285,8 +275,6 @@ accel_status heap_add_gpu_segment(struct heap *heap, uint32_t pool, uint64_t byt
 static void finish_filling(struct heap *heap, uint32_t id)
 {
     struct segment *segment = &heap->segments[id];
-    if (!(segment->flags & ACCEL_SHM_SEGMENT_LOCKED))
-        host_unlock(memory_of(heap, segment->offset, segment->bytes)); /* its first part may be */
     store_extend(heap->store, ACCEL_SHM_HEAP, segment->offset + segment->bytes);
     publish(heap, id);
     gaps_give(&segment->gaps, segment->offset, segment->bytes);
@@ -310,9 +298,15 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
     struct segment *segment = &heap->segments[id];
     uint64_t step = min_u64(FILL_STEP, segment->bytes - segment->filled);
     accel_status status = check_rest_fits(segment);
+    uint32_t locked = segment->flags & ACCEL_SHM_SEGMENT_LOCKED;
     if (status == ACCEL_OK)
-        status = host_commit(memory_of(heap, segment->offset + segment->filled, step),
-                             segment->pool, &segment->flags);
+        status = host_commit(heap_memory(heap, segment->offset + segment->filled, step),
+                             (segment->pool & ~(uint32_t)ACCEL_SHM_POOL_MUST_LOCK) |
+                                 ACCEL_SHM_POOL_NEVER_LOCK,
+                             &segment->flags);
+    segment->flags |= locked;
+    if (status == ACCEL_OK)
+        status = pinning_extend(heap, segment, step);
     if (status != ACCEL_OK) {
         status = fail(status, "cannot reserve %s: %s", bytes_text(segment->bytes).text,
                       accel_last_error());
@@ -335,7 +329,7 @@ void heap_shrink(struct heap *heap, uint32_t id, uint64_t bytes)
     if (segment_is_on_gpu(segment)) {
         windows_give(&heap->windows, (uint32_t)window_of(segment->offset));
     } else {
-        host_free(memory_of(heap, segment->offset + bytes, freed));
+        pinning_free(heap, segment->offset + bytes, freed);
         gaps_give(&heap->unused, segment->offset + bytes, freed);
     }
     *total_for(heap, segment) -= freed;

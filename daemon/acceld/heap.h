@@ -56,6 +56,12 @@ struct heap_range {
 accel_status heap_open(struct heap *heap, struct store *store);
 void heap_close(struct heap *heap);
 
+static inline struct host_range heap_memory(const struct heap *heap, uint64_t offset,
+                                            uint64_t bytes)
+{
+    return store_range(heap->store, ACCEL_SHM_HEAP, offset, bytes);
+}
+
 /* Whether a member's pool is one that the host can have. */
 bool heap_is_pool(uint32_t pool);
 

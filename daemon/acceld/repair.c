@@ -80,6 +80,8 @@ static void tally_all(struct recount *recount)
             tally_cells(recount, region_page(recount->region, id)->cells, ACCEL_SHM_PAGE_CELLS);
     FOR_EACH_ID (id, &scope->names->ids)
         tally_name(recount, scope->names->by_index[id]);
+    FOR_EACH_ID (id, &scope->exports->ids)
+        tally_cells(recount, &exports_cells(scope->exports)[id], 1);
     FOR_EACH_RECORD (index, scope->slabs) {
         const struct accel_shm_slab *slab = record_slab(recount->region, index);
         tally_cells(recount, &record_at(recount->region, index)->link, 1);

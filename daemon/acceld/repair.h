@@ -2,6 +2,7 @@
 #ifndef ACCELD_REPAIR_H
 #define ACCELD_REPAIR_H
 
+#include "daemon/acceld/exports.h"
 #include "daemon/acceld/members.h"
 #include "daemon/acceld/names.h"
 
@@ -9,6 +10,7 @@ struct repair_scope {
     struct slabs *slabs;
     struct members *members;
     struct names *names;
+    struct exports *exports;
 };
 
 /* Sets each suspect record's count to the number of cells that name it, and frees it at zero. False

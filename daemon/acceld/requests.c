@@ -146,6 +146,26 @@ static accel_status reserve(struct service *service, struct session *session)
     return status;
 }
 
+static accel_status add_export(struct service *service, struct session *session)
+{
+    struct domain *domain = service->domain;
+    struct accelmem_dmabuf dmabuf;
+    accel_status status = exports_add(&domain->exports, &session->request.export, &dmabuf);
+    /* Idle memory may have been using up the limit on pins. */
+    if (status == ACCEL_RESOURCE_EXHAUSTED && growth_release_idle(&domain->growth))
+        status = exports_add(&domain->exports, &session->request.export, &dmabuf);
+    if (status == ACCEL_OK)
+        session->granted = (struct wire_fds){2, {dmabuf.fd, dmabuf.released}};
+    return status;
+}
+
+static accel_status collect_exports(struct service *service, struct session *session)
+{
+    (void)session;
+    exports_collect(&service->domain->exports);
+    return ACCEL_OK;
+}
+
 static struct endpoint *endpoint_of(const struct service *service, const struct session *session)
 {
     return endpoints_find(&service->domain->endpoints, session->member,
@@ -250,6 +270,8 @@ static const struct request_kind {
     [ACCEL_MSG_UNRESERVE] = {gpu_unreserve, MEMBER, false},
     [ACCEL_MSG_QUARANTINE] = {gpu_quarantine_block, MEMBER, false},
     [ACCEL_MSG_TIMELINE] = {add_timeline, MEMBER, false},
+    [ACCEL_MSG_EXPORT] = {add_export, MEMBER, false},
+    [ACCEL_MSG_COLLECT] = {collect_exports, MEMBER, false},
     [ACCEL_MSG_STATS] = {stats, ANYONE, false},
     [ACCEL_MSG_LIST] = {list, ANYONE, false},
     [ACCEL_MSG_CHECK] = {check, ANYONE, false},

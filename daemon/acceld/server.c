@@ -30,6 +30,7 @@ struct server {
     int signals;
     bool ends_when_idle;
     bool is_signalled;
+    bool watches_releases;
     int64_t started;
     TAILQ_HEAD(, client) clients;
     size_t client_count;
@@ -187,11 +188,20 @@ static void handle_events(struct server *server, int64_t deadline)
             server->is_signalled = true;
         else if (events[i].data.ptr == server)
             has_caller = true;
-        else
+        else if (events[i].data.ptr != &server->watches_releases) /* the next tick takes those */
             serve(server, events[i].data.ptr);
     }
     if (has_caller) /* last, since it may drop a client that one of the events points at */
         accept_client(server);
+}
+
+/* The domain may come to have the kernel module at any time, and then keeps it. */
+static void watch_releases(struct server *server)
+{
+    const struct domain *domain = server->service->domain;
+    if (!server->watches_releases && domain && accelmem_is_attached(&domain->store.module))
+        server->watches_releases =
+            watch(server, domain->store.module.fd, &server->watches_releases);
 }
 
 static void run_loop(struct server *server)
@@ -203,6 +213,7 @@ static void run_loop(struct server *server)
             return;
         if (server->ends_when_idle && !service->has_had_member)
             due = clock_now() + SURVIVOR_POLL;
+        watch_releases(server);
         handle_events(server, server->filling_count > 0 ? 0 : due);
         if (server->filling_count > 0 && !is_finished(server))
             continue_filling(server);

@@ -59,6 +59,7 @@ accel_status store_adopt(struct store *store, int members_fd)
         store->extent[table] = atomic_load(&header->extent[table]);
     /* The daemon before may have died between changing an extent and saying so. */
     atomic_fetch_add(&header->growth, 1);
+    accelmem_attach(&store->module, store->fd); /* all but exports works without */
     return ACCEL_OK;
 }
 
@@ -98,6 +99,7 @@ accel_status store_create(struct store *store, const char *domain, uint64_t quot
 
 void store_close(struct store *store)
 {
+    accelmem_detach(&store->module);
     region_unmap(&store->region);
     close_fd(&store->fd);
 }

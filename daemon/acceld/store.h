@@ -6,13 +6,14 @@
 #ifndef ACCELD_STORE_H
 #define ACCELD_STORE_H
 
-#include "memory/host.h"
+#include "memory/accelmem.h"
 #include "shm/record.h"
 
 struct store {
     int fd;
     struct region region;
-    struct actor actor; /* the daemon's own */
+    struct actor actor;     /* the daemon's own */
+    struct accelmem module; /* attached, if this daemon can use it */
     uint64_t id;
     uint64_t quota_bytes;
     uint64_t extent[ACCEL_SHM_TABLES];

@@ -1,6 +1,7 @@
 #include "daemon/acceld/trim.h"
 
 #include "base/clock.h"
+#include "daemon/acceld/pinning.h"
 
 #define RECALL_PATIENCE (2 * SECOND)
 
@@ -48,7 +49,7 @@ static void trim(struct heap *heap, uint32_t id)
 {
     const struct segment segment = heap->segments[id];
     bool is_empty = gaps_room_at(&segment.gaps, segment.offset) == segment.bytes;
-    if (segment.keeper || !(is_empty || can_be_cut(&segment)))
+    if (segment.keeper || pinning_is_stuck(heap, &segment) || !(is_empty || can_be_cut(&segment)))
         return;
     if (segment_claim(heap->store->fd, segment.offset, segment.bytes)) {
         if (is_empty)

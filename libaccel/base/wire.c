@@ -1,6 +1,7 @@
 #include "base/wire.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,6 +14,15 @@ union control {
     char bytes[CMSG_SPACE(WIRE_MAX_FDS * sizeof(int))];
     struct cmsghdr aligned;
 };
+
+int above_stdio(int fd)
+{
+    int moved = fd > STDERR_FILENO ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved < 0)
+        return fd;
+    close(fd);
+    return moved;
+}
 
 void close_fd(int *fd)
 {

@@ -16,6 +16,10 @@ struct wire_fds {
 
 void wire_fds_close(struct wire_fds *fds);
 
+/* Moves a descriptor to a number above 2 if it can, and returns where it is. In a process that has
+ * closed its standard streams, a later printf must not land in the domain. */
+int above_stdio(int fd);
+
 /* Closes a descriptor unless it is -1, and sets it to -1. */
 void close_fd(int *fd);
 

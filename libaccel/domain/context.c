@@ -210,6 +210,8 @@ accel_status accel_context_stats(accel_context *context, accel_domain_stats *sta
                                .daemon_pid = from->daemon_pid,
                                .quota_bytes = from->quota_bytes,
                                .gpu_bytes_used = from->gpu_bytes_used,
-                               .gpu_bytes_reserved = from->gpu_bytes_reserved};
+                               .gpu_bytes_reserved = from->gpu_bytes_reserved,
+                               .bytes_pinned = from->bytes_pinned,
+                               .exports = from->exports};
     return report(__func__, sized_write(stats, &ours, sizeof ours));
 }

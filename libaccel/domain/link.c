@@ -33,16 +33,6 @@ struct held_window {
     int descriptor;
 };
 
-/* In a process that has closed its standard streams, a later printf must not land in the domain. */
-static int above_stdio(int fd)
-{
-    int moved = fd > STDERR_FILENO ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (moved < 0)
-        return fd;
-    close(fd);
-    return moved;
-}
-
 /* Connects and makes the call that opens a connection. INTERRUPTED if it is worth another try. */
 static accel_status try_handshake(const struct link *link, struct wire_call *call, bool may_launch,
                                   int64_t deadline, int *socket)

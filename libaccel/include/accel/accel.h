@@ -25,6 +25,7 @@
 #include <accel/device.h>
 #include <accel/device_name.h>
 #include <accel/dlpack.h>
+#include <accel/dmabuf.h>
 #include <accel/file.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>

@@ -13,6 +13,7 @@ typedef enum accel_placement {
     ACCEL_PLACEMENT_STRICT         /* on that node, or the allocation fails */
 } accel_placement;
 
+/* A daemon that can use /dev/accelmem pins what it locks, so that the pages cannot move either. */
 typedef enum accel_pinning {
     ACCEL_PINNING_TRY = 0,  /* locked in memory as far as the daemon's limit allows */
     ACCEL_PINNING_REQUIRED, /* locked, or the allocation fails */
@@ -83,6 +84,8 @@ typedef struct accel_domain_stats {
     /* As bytes_used and bytes_reserved, for all GPUs together. The others are the host's alone. */
     uint64_t gpu_bytes_used;
     uint64_t gpu_bytes_reserved;
+    uint64_t bytes_pinned; /* of bytes_locked, pinned by the kernel module */
+    uint64_t exports;      /* dma-bufs that have not been released */
 } accel_domain_stats;
 
 /* Asks the daemon for the whole domain's usage, and fills in as much of *stats as its size field
