@@ -90,9 +90,9 @@ $(SHARED_LIBRARY): $(SHARED_LIBRARY).$(VERSION)
 	ln -sf $(SONAME) $@
 
 # One object with its internal names made local, so that they cannot clash with a program's.
-$(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
+$(STATIC_LIBRARY): $(LIBRARY_OBJECTS) libaccel/static.ld
 	@mkdir -p $(@D)
-	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/libaccel.o
+	$(CC) -r -nostdlib -Wl,-T,libaccel/static.ld $(LIBRARY_OBJECTS) -o $(BUILD)/obj/libaccel.o
 	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libaccel.o
 	$(RM) $@
 	$(AR) rcs $@ $(BUILD)/obj/libaccel.o

@@ -101,6 +101,7 @@ struct parcel {
     /* For a view: a hold with one handle, on its storage, that is to be gone before the receiver
      * can look. The view's record keeps the storage alive meanwhile. */
     struct hold *storage;
+    uint64_t *cursor; /* NULL, or to be told where it went */
 };
 
 static ALWAYS_INLINE bool try_push(accel_channel *channel, struct parcel parcel)
@@ -110,8 +111,8 @@ static ALWAYS_INLINE bool try_push(accel_channel *channel, struct parcel parcel)
     struct seat *seat = seat_enter(context);
     if (parcel.storage)
         cell_release(&seat->actor, 0, parcel.storage->cell, parcel.storage->record);
-    bool pushed =
-        ring_push(&seat->actor, ring, parcel.hold->record, parcel.moves ? parcel.hold->cell : NULL);
+    bool pushed = ring_push_noting(&seat->actor, ring, parcel.hold->record,
+                                   parcel.moves ? parcel.hold->cell : NULL, parcel.cursor);
     seat_expect_send(seat, ring_slot(ring, ring_cursor(ring, ACCEL_SHM_SENDERS)));
     if (likely(pushed) && parcel.moves)
         seat_put_hold(seat, parcel.hold);
@@ -146,16 +147,18 @@ static ALWAYS_INLINE accel_status push(accel_channel *channel, struct parcel par
     return status;
 }
 
-/* Queues any tensor. `storage` is as in a parcel. */
+/* Queues any tensor. `storage` and `cursor` are as in a parcel. */
 static NOINLINE accel_status pack_and_push(accel_channel *channel, const accel_tensor *tensor,
-                                           struct hold *storage, int64_t timeout_ns)
+                                           struct hold *storage, int64_t timeout_ns,
+                                           uint64_t *cursor)
 {
     accel_context *context = channel->endpoint.context;
     bool is_temporary = !tensor_is_packed(tensor, context);
     struct hold *hold = is_temporary ? tensor_pack(tensor, context) : tensor->hold;
     if (!hold)
         return error_status();
-    accel_status status = push(channel, (struct parcel){hold, is_temporary, storage}, timeout_ns);
+    accel_status status =
+        push(channel, (struct parcel){hold, is_temporary, storage, cursor}, timeout_ns);
     if (status != ACCEL_OK && is_temporary)
         hold_release(context, hold);
     return status;
@@ -168,13 +171,42 @@ static inline accel_status check_call(const accel_channel *channel, enum accel_s
     return likely(status == ACCEL_OK) ? wait_check_timeout(timeout_ns) : status;
 }
 
+static uint64_t message_at(const accel_channel *channel, uint64_t cursor)
+{
+    return hook_message_id(channel->endpoint.context, channel->endpoint.index, cursor);
+}
+
+typedef accel_status sending_fn(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns,
+                                uint64_t *cursor);
+
+static COLD accel_status send_in_span(const char *op, sending_fn *send, accel_channel *channel,
+                                      accel_tensor *tensor, int64_t timeout_ns)
+{
+    struct span span;
+    uint64_t cursor = 0;
+    span_begin(&span, op, channel->endpoint.name->text);
+    accel_status status = send(channel, tensor, timeout_ns, &cursor);
+    if (status == ACCEL_OK)
+        hook_note_sent(message_at(channel, cursor));
+    return span_end(&span, status);
+}
+
+static NOINLINE accel_status send_shared(accel_channel *channel, accel_tensor *tensor,
+                                         int64_t timeout_ns, uint64_t *cursor)
+{
+    return pack_and_push(channel, tensor, NULL, timeout_ns, cursor);
+}
+
 accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
-    return report(__func__,
-                  status == ACCEL_OK ? pack_and_push(channel, tensor, NULL, timeout_ns) : status);
+    if (unlikely(status != ACCEL_OK))
+        return report(__func__, status);
+    return report(__func__, hooks_are_set()
+                                ? send_in_span("send", send_shared, channel, tensor, timeout_ns)
+                                : pack_and_push(channel, tensor, NULL, timeout_ns, NULL));
 }
 
 /* An unfinished write does not matter, since the record tells of it. A read needs the cell. */
@@ -185,18 +217,47 @@ static ALWAYS_INLINE bool can_move(const accel_tensor *tensor)
            (likely(!hold_was_read(hold)) || hold_forget_read(tensor_context(tensor), hold));
 }
 
+static NOINLINE sending_fn give_slowly;
+
 /* For a handle whose weak references are suspended, so that the receiver can be the only holder. */
 /* NOLINTNEXTLINE(misc-no-recursion): they cannot be suspended twice */
 static COLD accel_status give_or_resume(accel_channel *channel, accel_tensor *tensor,
-                                        int64_t timeout_ns)
+                                        int64_t timeout_ns, uint64_t *cursor)
 {
-    accel_status status = accel_channel_give(channel, tensor, timeout_ns);
+    accel_status status = give_slowly(channel, tensor, timeout_ns, cursor);
     if (status != ACCEL_OK)
         weak_resume(tensor);
     return status;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as give_or_resume() */
+static ALWAYS_INLINE accel_status give(accel_channel *channel, accel_tensor *tensor,
+                                       int64_t timeout_ns, uint64_t *cursor)
+{
+    accel_status status;
+    if (likely(tensor_context(tensor) == channel->endpoint.context && can_move(tensor))) {
+        status = likely(tensor->whole)
+                     ? push(channel, (struct parcel){tensor->hold, true, NULL, cursor}, timeout_ns)
+                     : pack_and_push(channel, tensor, tensor->hold, timeout_ns, cursor);
+        if (likely(status == ACCEL_OK))
+            handle_free(tensor);
+    } else if (unlikely(weak_exists(tensor)) && weak_suspend(tensor)) {
+        status = give_or_resume(channel, tensor, timeout_ns, cursor);
+    } else {
+        status = pack_and_push(channel, tensor, NULL, timeout_ns, cursor);
+        if (status == ACCEL_OK)
+            accel_tensor_release(tensor);
+    }
+    return status;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as give_or_resume() */
+static accel_status give_slowly(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns,
+                                uint64_t *cursor)
+{
+    return give(channel, tensor, timeout_ns, cursor);
+}
+
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
@@ -204,21 +265,9 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
-
-    if (likely(tensor_context(tensor) == channel->endpoint.context && can_move(tensor))) {
-        status = likely(tensor->whole)
-                     ? push(channel, (struct parcel){tensor->hold, true, NULL}, timeout_ns)
-                     : pack_and_push(channel, tensor, tensor->hold, timeout_ns);
-        if (likely(status == ACCEL_OK))
-            handle_free(tensor);
-    } else if (unlikely(weak_exists(tensor)) && weak_suspend(tensor)) {
-        return give_or_resume(channel, tensor, timeout_ns);
-    } else {
-        status = pack_and_push(channel, tensor, NULL, timeout_ns);
-        if (status == ACCEL_OK)
-            accel_tensor_release(tensor);
-    }
-    return report(__func__, status);
+    return report(__func__, hooks_are_set()
+                                ? send_in_span("give", give_slowly, channel, tensor, timeout_ns)
+                                : give(channel, tensor, timeout_ns, NULL));
 }
 
 /* The slot, the record and the data are each in the sender's cache. This fetches them side by side,
@@ -258,6 +307,8 @@ static NOINLINE struct hold *pop_when_sent(accel_channel *channel, int64_t timeo
             return NULL;
         hold = pop(channel, seat, place);
         seat_leave(context, seat);
+        if (hold && hooks_are_set())
+            hooks_tell_message(ACCEL_EVENT_RECEIVED, message_at(channel, place.cursor));
     }
     return hold;
 }
@@ -279,18 +330,33 @@ static ALWAYS_INLINE struct hold *pop_soon(accel_channel *channel, int64_t timeo
     return hold;
 }
 
+static ALWAYS_INLINE accel_tensor *unpack_popped(accel_channel *channel, struct hold *hold)
+{
+    if (unlikely(!hold))
+        return NULL;
+    wake(channel, ACCEL_SHM_SENDERS);
+    return tensor_unpack_quietly(channel->endpoint.context, hold);
+}
+
+static COLD accel_tensor *receive_in_span(accel_channel *channel, int64_t timeout_ns)
+{
+    struct span span;
+    span_begin(&span, "recv", channel->endpoint.name->text);
+    accel_tensor *tensor = unpack_popped(channel, pop_when_sent(channel, timeout_ns));
+    return span_end_with(&span, tensor_announce(tensor, "recv"));
+}
+
 static ALWAYS_INLINE accel_tensor *receive(accel_channel *channel, int64_t timeout_ns)
 {
     if (unlikely(check_call(channel, ACCEL_SHM_RECEIVERS, timeout_ns) != ACCEL_OK ||
                  handle_reserve() != ACCEL_OK))
         return NULL;
+    if (hooks_are_set())
+        return receive_in_span(channel, timeout_ns);
     struct hold *hold = pop_soon(channel, timeout_ns);
     if (unlikely(!hold))
         hold = pop_when_sent(channel, timeout_ns);
-    if (unlikely(!hold))
-        return NULL;
-    wake(channel, ACCEL_SHM_SENDERS);
-    return tensor_unpack(channel->endpoint.context, hold);
+    return unpack_popped(channel, hold);
 }
 
 accel_tensor *accel_channel_recv(accel_channel *channel, int64_t timeout_ns)

@@ -77,8 +77,8 @@ static const char *find_null(const struct op_call *call)
     return NULL;
 }
 
-accel_tensor *op_run_list(enum op_id id, size_t count, accel_tensor *const *inputs,
-                          struct op_attributes *with)
+static NOINLINE accel_tensor *run(enum op_id id, size_t count, accel_tensor *const *inputs,
+                                  struct op_attributes *with)
 {
     const struct op *op = &op_table[id];
     const struct op_call call = {op, count, inputs, with};
@@ -94,6 +94,20 @@ accel_tensor *op_run_list(enum op_id id, size_t count, accel_tensor *const *inpu
         out = NULL;
     }
     return tensor_return(op->name, out);
+}
+
+static COLD accel_tensor *run_in_span(enum op_id id, size_t count, accel_tensor *const *inputs,
+                                      struct op_attributes *with)
+{
+    struct span span;
+    span_begin(&span, op_table[id].name, NULL);
+    return span_end_with(&span, run(id, count, inputs, with));
+}
+
+accel_tensor *op_run_list(enum op_id id, size_t count, accel_tensor *const *inputs,
+                          struct op_attributes *with)
+{
+    return hooks_are_set() ? run_in_span(id, count, inputs, with) : run(id, count, inputs, with);
 }
 
 accel_tensor *op_run(enum op_id id, accel_tensor *const *inputs, struct op_attributes *with)

@@ -14,7 +14,7 @@ static accel_tensor *make_scalar(const accel_device *device, accel_dtype dtype, 
     memcpy(&key.bits, &value, sizeof key.bits);
     struct hold *cached = constants_find(context, key);
     if (cached)
-        return tensor_unpack(context, cached);
+        return tensor_announce(tensor_unpack_quietly(context, cached), "scalar");
 
     accel_tensor *scalar = tensor_new(device, dtype, 0, NULL);
     if (!scalar || dispatch_convert_fill(scalar, value) != ACCEL_OK) {

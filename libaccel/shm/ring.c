@@ -16,12 +16,15 @@ struct ring_place ring_catch_up(const struct ring *ring, enum accel_shm_side sid
     return place;
 }
 
-bool ring_push_further(const struct ring *ring, uint32_t index)
+bool ring_push_further(const struct ring *ring, uint32_t index, uint64_t *used_cursor)
 {
     struct ring_place place;
-    while (ring_find(ring, ACCEL_SHM_SENDERS, &place))
+    while (ring_find(ring, ACCEL_SHM_SENDERS, &place)) {
+        if (used_cursor)
+            *used_cursor = place.cursor;
         if (ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index))
             return true;
+    }
     return false;
 }
 

@@ -86,17 +86,21 @@ static inline bool ring_commit(const struct ring *ring, enum accel_shm_side side
 }
 
 /* ring_push() for an announced and counted record, when the cursor's slot was not free. */
-bool ring_push_further(const struct ring *ring, uint32_t index);
+bool ring_push_further(const struct ring *ring, uint32_t index, uint64_t *used_cursor);
 
 /* Queues a record that the caller holds. With `from`, that cell's reference moves into the ring;
- * with NULL, the ring gets a new one. False if the ring is full, and then nothing has changed. */
-static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
-                                    accel_shm_cell *from)
+ * with NULL, the ring gets a new one. False if the ring is full, and then nothing has changed.
+ * `used_cursor`, unless it is NULL, gets the cursor at which a receiver will find the record. */
+static ALWAYS_INLINE bool ring_push_noting(struct actor *actor, const struct ring *ring,
+                                           uint32_t index, accel_shm_cell *from,
+                                           uint64_t *used_cursor)
 {
     /* The first try assumes that the slot is empty. Looking would fetch its line twice: once to
      * read, and once more to write. */
     uint64_t cursor = ring_cursor(ring, ACCEL_SHM_SENDERS);
     struct ring_place place = {cursor, ring_lap(cursor)};
+    if (used_cursor)
+        *used_cursor = cursor;
     intent_announce(actor, 0, index);
     if (from)
         cell_store(from, 0);
@@ -104,13 +108,19 @@ static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring
         record_increment(actor, index);
 
     bool pushed = likely(ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index)) ||
-                  ring_push_further(ring, index);
+                  ring_push_further(ring, index, used_cursor);
     if (unlikely(!pushed) && from)
         cell_store(from, index);
     else if (unlikely(!pushed))
         record_decrement(actor, 0, index);
     intent_retract(actor, 0);
     return pushed;
+}
+
+static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
+                                    accel_shm_cell *from)
+{
+    return ring_push_noting(actor, ring, index, from, NULL);
 }
 
 /* Moves the record at a place that ring_find() gave into an empty cell. False if another receiver

@@ -54,6 +54,7 @@ void handle_widen(accel_tensor *tensor)
 
 void handle_free_slowly(accel_tensor *tensor)
 {
+    handle_announce_end(tensor);
     if (unlikely(weak_exists(tensor)))
         weak_end(tensor);
     handle_detach_identity(tensor);

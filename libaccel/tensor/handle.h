@@ -2,7 +2,7 @@
 #ifndef ACCEL_TENSOR_HANDLE_H
 #define ACCEL_TENSOR_HANDLE_H
 
-#include "tensor/tensor.h"
+#include "tensor/hook.h"
 
 /* A recycled handle would hide a use after release from AddressSanitizer. */
 #if defined(__SANITIZE_ADDRESS__)
@@ -14,7 +14,7 @@
 #endif
 
 /* Reasons why a handle cannot simply be recycled. With any, it ends in handle_free_slowly(). */
-enum { HANDLE_WIDE = 1, HANDLE_WEAKLY_HELD = 2 };
+enum { HANDLE_WIDE = 1, HANDLE_WEAKLY_HELD = 2, HANDLE_ANNOUNCED = 4 };
 
 /* Relaxed, since whoever ends a handle is already ordered after its other users. */
 static inline void handle_mark(accel_tensor *tensor, uint8_t mark)
@@ -53,7 +53,8 @@ static inline accel_status handle_reserve(void)
     return likely(handle_cache.first) ? ACCEL_OK : handle_refill();
 }
 
-/* A handle with room for that rank, no identity and no scope. The caller sets the other fields. */
+/* A handle with room for that rank, no identity and no scope. The caller sets the other fields,
+ * and then announces it to the hooks. */
 static inline accel_tensor *handle_take(int ndim)
 {
     accel_tensor *tensor = handle_cache.first;
@@ -81,6 +82,12 @@ static inline void handle_detach_identity(accel_tensor *tensor)
     atomic_store_explicit(&tensor->identity, NULL, memory_order_relaxed);
     tensor->identity_is_weak = false;
     identity->detach(identity, weak);
+}
+
+static inline void handle_announce_end(accel_tensor *tensor)
+{
+    if (unlikely(handle_marks(tensor) & HANDLE_ANNOUNCED))
+        hooks_tell_ended(tensor);
 }
 
 static inline void handle_recycle(accel_tensor *tensor)

@@ -60,7 +60,7 @@ accel_status loan_for_writing(struct loan *loan, accel_tensor *tensor)
 {
     accel_tensor *copy = NULL;
     if (!loan_can_write_in_place(tensor)) {
-        copy = tensor_copy(tensor, NULL);
+        copy = tensor_copy_for_writing(tensor);
         if (!copy)
             return error_status();
     }
@@ -98,6 +98,8 @@ void loan_end(struct loan *loan)
     accel_tensor_release(loan->tensor);
 }
 
+static const char snapshot_reason[] = "writable view";
+
 /* For a broadcast, whose elements may be far more than the memory that they are in. */
 static accel_tensor *copy_span(const accel_tensor *tensor, int64_t low, int64_t count)
 {
@@ -112,7 +114,7 @@ static accel_tensor *copy_span(const accel_tensor *tensor, int64_t low, int64_t 
                                .dtype = tensor->dtype,
                                .ndim = 1,
                                .contiguous = true};
-    accel_tensor *span = tensor_copy(&flat, NULL);
+    accel_tensor *span = tensor_copy_unasked(&flat, NULL, snapshot_reason);
     if (!span)
         return NULL;
     accel_tensor *view = tensor_view(span, tensor->ndim, tensor->shape, tensor->strides, -low);
@@ -130,8 +132,9 @@ accel_tensor *loan_snapshot(accel_tensor *tensor)
     int64_t high = 0;
     if (tensor->elements > 0)
         shape_span(tensor->ndim, tensor->shape, tensor->strides, &low, &high);
-    accel_tensor *copy = high - low + 1 < tensor->elements ? copy_span(tensor, low, high - low + 1)
-                                                           : tensor_copy(tensor, NULL);
+    accel_tensor *copy = high - low + 1 < tensor->elements
+                             ? copy_span(tensor, low, high - low + 1)
+                             : tensor_copy_unasked(tensor, NULL, snapshot_reason);
     accel_tensor_release(tensor);
     return copy;
 }

@@ -52,8 +52,8 @@ struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context);
 accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold);
 
 /* Makes a handle that takes over a hold with one handle's count. It needs handle_reserve() first,
- * and cannot fail. */
-static ALWAYS_INLINE accel_tensor *tensor_unpack(accel_context *context, struct hold *hold)
+ * and cannot fail. The caller announces it to the hooks. */
+static ALWAYS_INLINE accel_tensor *tensor_unpack_quietly(accel_context *context, struct hold *hold)
 {
     const struct region *region = &context->region;
     uint32_t index = hold->record;
@@ -80,6 +80,12 @@ static ALWAYS_INLINE accel_tensor *tensor_unpack(accel_context *context, struct 
     }
     tensor->elements = elements;
     return tensor;
+}
+
+/* The same, announced as something that has arrived. */
+static ALWAYS_INLINE accel_tensor *tensor_unpack(accel_context *context, struct hold *hold)
+{
+    return tensor_announce(tensor_unpack_quietly(context, hold), "recv");
 }
 
 #endif

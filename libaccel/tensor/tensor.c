@@ -53,7 +53,7 @@ static ALWAYS_INLINE accel_tensor *allocate(const accel_device *device, accel_dt
     tensor->elements = elements;
     tensor->dtype = dtype;
     lay_out(tensor, hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
-    return tensor;
+    return tensor_announce_new(tensor, "new");
 }
 
 accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
@@ -146,7 +146,7 @@ accel_tensor *tensor_alias(const accel_tensor *tensor)
     if (unlikely(tensor->ndim > TENSOR_INLINE_RANK))
         memcpy(copy->shape, tensor->shape, sizeof(int64_t[2][ACCEL_MAX_RANK]));
     hold_retain(copy->hold);
-    return copy;
+    return tensor_announce(copy, "share");
 }
 
 accel_tensor *tensor_share(const accel_tensor *tensor)
@@ -174,6 +174,7 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value)
 {
     accel_context *old_context = tensor_context(tensor);
     struct hold *old_hold = tensor->hold;
+    handle_announce_end(tensor);
     if (unlikely(weak_exists(tensor)))
         weak_end(tensor);
     handle_detach_identity(tensor);
@@ -189,6 +190,7 @@ void tensor_become(accel_tensor *tensor, accel_tensor *value)
         value->ndim = 0;
         handle_use_inline_dims(value);
     }
+    tensor_announce(tensor, "share");
     handle_free(value);
     hold_release(old_context, old_hold);
 }
@@ -263,6 +265,12 @@ void tensor_await_exclusive(const accel_tensor *tensor)
         deferred_collect(context);
 }
 
+accel_tensor *tensor_copy_for_writing(const accel_tensor *tensor)
+{
+    bool is_shared = tensor_context(tensor)->orphaned_because || !has_one_holder(tensor);
+    return tensor_copy_unasked(tensor, NULL, is_shared ? "copy-on-write" : "strides");
+}
+
 accel_status tensor_make_writable(accel_tensor *tensor)
 {
     if (unlikely(weak_exists(tensor)))
@@ -272,7 +280,7 @@ accel_status tensor_make_writable(accel_tensor *tensor)
         handle_detach_identity(tensor);
         return ACCEL_OK;
     }
-    accel_tensor *copy = tensor_copy(tensor, NULL);
+    accel_tensor *copy = tensor_copy_for_writing(tensor);
     if (!copy)
         return error_status();
     tensor_become(tensor, copy);

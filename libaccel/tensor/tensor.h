@@ -67,6 +67,9 @@ bool tensor_is_exclusive(const accel_tensor *tensor);
  */
 void tensor_await_exclusive(const accel_tensor *tensor);
 
+/* The copy for a tensor that cannot be written in place. */
+accel_tensor *tensor_copy_for_writing(const accel_tensor *tensor);
+
 /* Readies a dense tensor for a write in place, as accel_tensor_mutable_data() does. */
 accel_status tensor_make_writable(accel_tensor *tensor);
 

@@ -110,7 +110,8 @@ accel_status variant_check_total(const accel_tensor *tensor)
     return status;
 }
 
-/* A variant of `count` empty cells: a dict if it has a record of keys, and otherwise a list. */
+/* A variant of `count` empty cells: a dict if it has a record of keys, and otherwise a list. The
+ * hooks hear of it once it is full. */
 static accel_tensor *begin_variant(accel_context *context, size_t count, uint32_t keys)
 {
     if (handle_reserve() != ACCEL_OK)
@@ -125,7 +126,7 @@ static accel_tensor *begin_variant(accel_context *context, size_t count, uint32_
     record->dims[0] = (uint32_t)count;
     if (keys)
         hold_fill_cell(context, &record->link, keys);
-    return tensor_unpack(context, hold);
+    return tensor_unpack_quietly(context, hold);
 }
 
 static accel_tensor *begin_dict(accel_context *context, size_t count, const char *const *keys)
@@ -176,7 +177,7 @@ static accel_tensor *put_items(accel_tensor *variant, accel_tensor *const *items
             variant = NULL;
         }
     }
-    return variant;
+    return tensor_announce_new(variant, "variant");
 }
 
 accel_tensor *variant_new(accel_context *context, size_t count, const char *const *keys,
@@ -222,7 +223,7 @@ accel_tensor *variant_item(const accel_tensor *variant, size_t index)
     if (handle_reserve() != ACCEL_OK)
         return NULL;
     struct hold *hold = hold_record(context, cell_load(&cells_of(variant)[index]));
-    return hold ? tensor_unpack(context, hold) : NULL;
+    return hold ? tensor_announce(tensor_unpack_quietly(context, hold), "variant_item") : NULL;
 }
 
 /* Fills `next`, which is as for put_items(), with the variant's items, but `item` at `index`. */
@@ -236,7 +237,7 @@ static accel_tensor *put_changed(accel_tensor *next, const accel_tensor *variant
     for (size_t i = 0; i < variant_count(variant); i++)
         if (i != index)
             put_record(next, i, cell_load(&cells_of(variant)[i]));
-    return next;
+    return tensor_announce_new(next, "variant");
 }
 
 static accel_tensor *begin_with_key(const accel_tensor *dict, const char *key)

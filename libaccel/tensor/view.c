@@ -53,6 +53,7 @@ accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *s
         view->strides[axis] = shape[axis] == 1 ? dense[axis] : strides[axis];
     }
     hold_retain(view->hold);
+    tensor_announce(view, "view");
     return likely(!hold_was_lent(view->hold)) ? view : loan_snapshot(view);
 }
 

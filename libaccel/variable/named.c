@@ -38,7 +38,8 @@ static inline accel_status load(accel_variable *variable, uint64_t *seen, accel_
     struct hold *hold = NULL;
     if (unlikely(handle_reserve() != ACCEL_OK || snapshot(variable, seen, &hold) != ACCEL_OK))
         return error_status();
-    *value = likely(hold) ? tensor_unpack(variable->context, hold) : NULL;
+    *value = likely(hold) ? tensor_unpack_quietly(variable->context, hold) : NULL;
+    tensor_announce(*value, "variable_read");
     return ACCEL_OK;
 }
 
