@@ -77,12 +77,14 @@ accel_tensor *accel_npy_load(const accel_device *device, const char *path)
         return NULL;
     struct input input;
     accel_tensor *tensor = NULL;
+    struct span span;
+    span_begin(&span, __func__, path);
     accel_status status = input_open(&input, path);
     if (status == ACCEL_OK) {
         status = load(device, &input, &tensor);
         input_close(&input);
     }
-    if (path_blame(path, status) == ACCEL_OK)
+    if (path_blame(path, span_end(&span, status)) == ACCEL_OK)
         return tensor_return(__func__, tensor);
     accel_tensor_release(tensor);
     return report_pointer(__func__, NULL);
@@ -119,5 +121,7 @@ accel_status accel_npy_save(const char *path, accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(path) || REPORT_IF_NULL(tensor))
         return error_status();
-    return report(__func__, save(path, tensor));
+    struct span span;
+    span_begin(&span, __func__, path);
+    return report(__func__, span_end(&span, save(path, tensor)));
 }

@@ -187,7 +187,9 @@ accel_tensor *accel_safetensors_load(const accel_device *device, const char *pat
     if (REPORT_IF_NULL(device) || REPORT_IF_NULL(path))
         return NULL;
     struct pass pass = {.device = device};
-    pass_over_model(&pass, path);
+    struct span span;
+    span_begin(&span, __func__, path);
+    span_end(&span, pass_over_model(&pass, path));
     return tensor_return(__func__, pass.dict);
 }
 

@@ -179,7 +179,9 @@ accel_status accel_safetensors_save(const char *path, accel_tensor *dict,
     if (REPORT_IF_NULL(path) || REPORT_IF_NULL(dict))
         return error_status();
     struct contents contents = {0};
-    accel_status status = save(path, &contents, dict, options);
+    struct span span;
+    span_begin(&span, __func__, path);
+    accel_status status = span_end(&span, save(path, &contents, dict, options));
     for (size_t i = 0; i < contents.count; i++)
         accel_tensor_release(contents.items[i].tensor);
     free(contents.items);

@@ -3,6 +3,7 @@
 #include "kernels/conversions.h"
 #include "kernels/parallel.h"
 #include "kernels/tiles.h"
+#include "tensor/hook.h"
 #include "tensor/shape.h"
 
 enum { CHUNK = 512 }; /* elements: few enough for their copies to stay in the first-level cache */
@@ -115,6 +116,7 @@ accel_tensor *convert_dense(const accel_tensor *x, accel_dtype dtype)
     if (x->contiguous && x->dtype == dtype)
         return tensor_share(x);
     accel_tensor *copy = tensor_new(x->device, dtype, x->ndim, x->shape);
+    hook_note_copy(copy, x->dtype == dtype ? "strides" : "dtype");
     if (copy)
         convert(copy, x);
     return copy;

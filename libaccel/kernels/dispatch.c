@@ -2,6 +2,7 @@
 
 #include "domain/gpu_device.h"
 #include "tensor/copy.h"
+#include "tensor/hook.h"
 
 bool are_together(const accel_tensor *a, const accel_tensor *b)
 {
@@ -23,7 +24,7 @@ accel_status copy_from_anywhere(accel_tensor *out, const accel_tensor *x)
         return dispatch_convert(out, x);
     if (out->contiguous)
         return tensor_copy_into(out, x);
-    accel_tensor *near = tensor_copy(x, out->device);
+    accel_tensor *near = tensor_copy_unasked(x, out->device, "staging");
     const accel_status status = near ? dispatch_convert(out, near) : error_status();
     accel_tensor_release(near);
     return status;

@@ -36,7 +36,9 @@ static bool prepare_moments(struct leaf_state *state, int count, const accel_ten
         const accel_tensor *moment = state->moments[i];
         if (moment && tensor_is_exclusive(moment) && are_together(moment, value))
             continue;
-        state->fresh[i] = moment ? tensor_copy(moment, value->device) : zero_moment(value);
+        const char *reason = moment && are_together(moment, value) ? "copy-on-write" : "device";
+        state->fresh[i] =
+            moment ? tensor_copy_unasked(moment, value->device, reason) : zero_moment(value);
         if (!state->fresh[i])
             return false;
     }
@@ -53,7 +55,7 @@ static bool prepare_value(struct leaf_state *state, struct leaf *leaf, enum reus
         return true;
     accel_tensor *target = value->contiguous
                                ? tensor_new(value->device, value->dtype, value->ndim, value->shape)
-                               : tensor_copy(value, NULL);
+                               : tensor_copy_unasked(value, NULL, "strides");
     *(is_in_place ? &state->dense_value : &leaf->replacement) = target;
     return target != NULL;
 }
@@ -61,7 +63,7 @@ static bool prepare_value(struct leaf_state *state, struct leaf *leaf, enum reus
 static bool prepare_gradient(struct leaf_state *state, const accel_tensor *gradient)
 {
     if (!gradient->contiguous)
-        state->dense_gradient = tensor_copy(gradient, NULL);
+        state->dense_gradient = tensor_copy_unasked(gradient, NULL, "strides");
     return gradient->contiguous || state->dense_gradient;
 }
 

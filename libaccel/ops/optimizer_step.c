@@ -91,11 +91,13 @@ accel_status accel_optimizer_step(accel_optimizer *optimizer, size_t count,
         optimizer->parameters[i].identity = parameters[i];
         optimizer->parameters[i].lock_rank = 0;
     }
+    struct span span;
+    span_begin(&span, __func__, NULL);
     accel_status status = step_begin(optimizer, gradients);
     if (status == ACCEL_OK)
         status = step_tensors(optimizer, parameters);
     step_end(optimizer);
-    return report(__func__, status);
+    return report(__func__, span_end(&span, status));
 }
 
 static accel_status stage_step(const accel_optimizer *optimizer, struct parameter *parameter,
@@ -181,9 +183,11 @@ accel_status accel_optimizer_step_variables(accel_optimizer *optimizer, size_t c
         optimizer->parameters[i].identity = variables[i]->slot;
         optimizer->parameters[i].lock_rank = variables[i]->lock_rank;
     }
+    struct span span;
+    span_begin(&span, __func__, NULL);
     accel_status status = step_begin(optimizer, gradients);
     if (status == ACCEL_OK)
         status = step_variables(optimizer, variables);
     step_end(optimizer);
-    return report(__func__, status);
+    return report(__func__, span_end(&span, status));
 }

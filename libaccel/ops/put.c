@@ -58,7 +58,7 @@ static accel_status find_target(struct target *target, const accel_tensor *tenso
 static accel_tensor *count_from(const accel_tensor *offsets, int64_t first)
 {
     const accel_device *host = device_nearest(offsets->device);
-    accel_tensor *indices = host ? tensor_copy(offsets, host) : NULL;
+    accel_tensor *indices = host ? tensor_copy_unasked(offsets, host, "indices") : NULL;
     for (int64_t i = 0; indices && i < indices->elements; i++)
         ((uint64_t *)indices->data)[i] -= (uint64_t)first;
     return indices;

@@ -1,5 +1,6 @@
 /* Ops that change only the layout. */
 #include "ops/common.h"
+#include "tensor/hook.h"
 
 static void start_view(struct op_result *result, const accel_tensor *x)
 {
@@ -95,6 +96,7 @@ accel_status reshape_shape(const struct op_call *call, struct op_result *result)
 
 accel_status reshape_kernel(const struct op_call *call, accel_tensor *out)
 {
+    hook_note_copy(out, "strides");
     return dispatch_convert(out, call->inputs[0]);
 }
 

@@ -4,6 +4,7 @@
 #include "tape/step.h"
 #include "tape/tape.h"
 #include "tape/unconnected.h"
+#include "tensor/hook.h"
 
 static accel_tensor *seed_of(const struct request *request, size_t target)
 {
@@ -150,6 +151,14 @@ static const char *find_null(const accel_tape *tape, const struct request *reque
     return request->source_count > 0 && !gradients ? "gradients" : NULL;
 }
 
+static accel_status compute_in_span(accel_tape *tape, const struct request *request,
+                                    accel_tensor **gradients)
+{
+    struct span span;
+    span_begin(&span, "tape_gradient", NULL);
+    return span_end(&span, compute(tape, request, gradients));
+}
+
 /* For the public functions, whose name it reports under. */
 static accel_status answer(const char *function, accel_tape *tape, const struct request *request,
                            accel_tensor **gradients)
@@ -157,7 +166,8 @@ static accel_status answer(const char *function, accel_tape *tape, const struct 
     const char *null_argument = find_null(tape, request, gradients);
     if (null_argument)
         error_report_null(function, null_argument);
-    else if (check_request(request) == ACCEL_OK && compute(tape, request, gradients) == ACCEL_OK)
+    else if (check_request(request) == ACCEL_OK &&
+             compute_in_span(tape, request, gradients) == ACCEL_OK)
         return ACCEL_OK;
     else
         error_report(function);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kernels/dispatch.h"
 #include "tape/tape.h"
+#include "tensor/hook.h"
 
 /* A backward function's errors count only once they are reported. */
 static accel_status fail_backward(void)
@@ -101,8 +102,10 @@ accel_tensor *recorded_share(accel_tensor *tensor)
 
 accel_tensor *recorded_dense(accel_tensor *tensor)
 {
-    bool may_share = tensor->contiguous && !tensor_is_aliased(tensor);
-    return recorded_copy(tensor, may_share ? tensor_share(tensor) : tensor_copy(tensor, NULL));
+    if (tensor->contiguous && !tensor_is_aliased(tensor))
+        return recorded_share(tensor);
+    return recorded_copy(
+        tensor, tensor_copy_unasked(tensor, NULL, tensor->contiguous ? "aliased" : "strides"));
 }
 
 accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)

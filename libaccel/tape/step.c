@@ -1,6 +1,8 @@
 #include "tape/step.h"
 
 #include "tape/handles.h"
+#include "tensor/caller.h"
+#include "tensor/hook.h"
 #include "tensor/shape.h"
 
 /* The device of some output's gradient, or NULL if none has one. */
@@ -56,8 +58,13 @@ static accel_status call_backward(const struct closure *closure, const struct pl
     struct error_trap trap;
     trap.status = ACCEL_OK;
     struct error_trap *outer = error_trap_swap(&trap);
+    struct span span;
+    span.op = NULL;
+    if (hooks_are_set() && !caller_is_library((uintptr_t)closure->backward))
+        span_begin_callback(&span, "custom_backward", closure->op);
     accel_status status = closure->backward(closure->state, plan->output_gradients, plan->needed,
                                             plan->input_gradients);
+    span_end(&span, status);
     error_trap_swap(outer);
     if (status == ACCEL_OK && lacks_needed_result(closure, plan))
         status = trap.status;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "domain/context.h"
+#include "tensor/hook.h"
 
 THREAD_LOCAL unsigned tape_recording;
 
@@ -182,8 +183,8 @@ accel_tensor *tape_save(accel_tensor *tensor)
     struct identity *identity = identity_ensure(&tensor->identity, false);
     if (!identity)
         return NULL;
-    accel_tensor *saved =
-        tensor_is_aliased(tensor) ? tensor_copy(tensor, NULL) : tensor_share(tensor);
+    accel_tensor *saved = tensor_is_aliased(tensor) ? tensor_copy_unasked(tensor, NULL, "aliased")
+                                                    : tensor_share(tensor);
     if (saved)
         identity_lend(identity, saved);
     return saved;

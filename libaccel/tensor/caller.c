@@ -4,7 +4,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <unwind.h>
 
 /* Only the static library has these, from libaccel/static.ld, since its code is then part of the
@@ -15,7 +14,7 @@ extern const char static_text_end[] __attribute__((weak, visibility("hidden")));
 static uintptr_t own_begin, own_end;
 static __typeof__(_Unwind_Backtrace) *unwind;
 static __typeof__(_Unwind_GetIP) *address_of;
-static atomic_bool is_ready; /* its release store pairs with caller_address() */
+static atomic_bool is_ready; /* its release store pairs with the loads below */
 
 static int find_own_code(struct dl_phdr_info *object, size_t size, void *unused)
 {
@@ -52,10 +51,16 @@ void caller_prepare(void)
     pthread_once(&once, prepare);
 }
 
+bool caller_is_library(uintptr_t address)
+{
+    return !atomic_load_explicit(&is_ready, memory_order_acquire) ||
+           (address >= own_begin && address < own_end);
+}
+
 static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *found)
 {
     uintptr_t return_address = address_of(frame);
-    if (return_address > own_begin && return_address <= own_end)
+    if (caller_is_library(return_address - 1))
         return _URC_NO_REASON;
     *(uintptr_t *)found = return_address ? return_address - 1 : 0;
     return _URC_END_OF_STACK;

@@ -12,7 +12,10 @@
 
 static accel_tensor *new_like(const accel_device *device, const accel_tensor *tensor)
 {
-    return device ? tensor_new(device, tensor->dtype, tensor->ndim, tensor->shape) : NULL;
+    accel_tensor *stage =
+        device ? tensor_new(device, tensor->dtype, tensor->ndim, tensor->shape) : NULL;
+    hook_note_copy(stage, "staging");
+    return stage;
 }
 
 static void gather_on_host(void *to, const accel_tensor *from)
@@ -68,6 +71,7 @@ static accel_status upload_staged(const accel_tensor *to, const char *data)
         accel_tensor *piece = host ? tensor_new(host, ACCEL_UINT8, 1, &length) : NULL;
         if (!piece)
             return error_status();
+        hook_note_copy(piece, "staging");
         memcpy(piece->data, data + offset, (size_t)length);
         status = upload_piece(to, offset, piece);
     }
@@ -157,7 +161,7 @@ static accel_status copy_between_gpus(const accel_tensor *to, const accel_tensor
         return copy_by_way_of_host(to, from);
     if (from->contiguous && !hold_was_lent(from->hold))
         return copy_from_peer(to, from, peer);
-    accel_tensor *dense = tensor_copy(from, NULL);
+    accel_tensor *dense = tensor_copy_unasked(from, NULL, "staging");
     accel_status status = dense ? copy_from_peer(to, dense, peer) : error_status();
     accel_tensor_release(dense);
     return status;

@@ -100,8 +100,9 @@ static inline void handle_recycle(accel_tensor *tensor)
 /* Frees a handle whose hold the caller has dealt with. */
 static inline void handle_free(accel_tensor *tensor)
 {
-    if (likely(HANDLES_RECYCLE && !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
-               !tensor->adopted && !handle_marks(tensor) && handle_cache.room > 0))
+    uintptr_t ties = (uintptr_t)atomic_load_explicit(&tensor->identity, memory_order_relaxed) |
+                     (uintptr_t)tensor->adopted | handle_marks(tensor);
+    if (likely(HANDLES_RECYCLE && !ties && handle_cache.room > 0))
         handle_recycle(tensor);
     else
         handle_free_slowly(tensor);

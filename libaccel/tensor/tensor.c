@@ -137,7 +137,7 @@ static void assign_layout(accel_tensor *to, const accel_tensor *from)
     memcpy(to->inline_dims, from->inline_dims, sizeof to->inline_dims);
 }
 
-accel_tensor *tensor_alias(const accel_tensor *tensor)
+static ALWAYS_INLINE accel_tensor *alias(const accel_tensor *tensor)
 {
     if (unlikely(context_check(tensor_context(tensor)) != ACCEL_OK || handle_reserve() != ACCEL_OK))
         return NULL;
@@ -149,9 +149,14 @@ accel_tensor *tensor_alias(const accel_tensor *tensor)
     return tensor_announce(copy, "share");
 }
 
+accel_tensor *tensor_alias(const accel_tensor *tensor)
+{
+    return alias(tensor);
+}
+
 accel_tensor *tensor_share(const accel_tensor *tensor)
 {
-    accel_tensor *copy = tensor_alias(tensor);
+    accel_tensor *copy = alias(tensor);
     return likely(!copy || !hold_was_lent(copy->hold)) ? copy : loan_snapshot(copy);
 }
 
@@ -206,7 +211,11 @@ accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device
 
 accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device)
 {
-    return REPORT_IF_NULL(tensor) ? NULL : tensor_return(__func__, tensor_copy(tensor, device));
+    if (REPORT_IF_NULL(tensor))
+        return NULL;
+    struct span span;
+    span_begin(&span, __func__, NULL);
+    return tensor_return(__func__, span_end_with(&span, tensor_copy(tensor, device)));
 }
 
 /* For a context that has passed context_check(). */

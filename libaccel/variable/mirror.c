@@ -124,5 +124,7 @@ accel_status accel_variable_read_into(accel_variable *variable, size_t count,
 {
     if (REPORT_IF_UNUSABLE(variable) || (count > 0 && REPORT_IF_NULL(tensors)))
         return error_status();
-    return report(__func__, read_into(variable, count, tensors, version));
+    struct span span;
+    span_begin(&span, __func__, variable->name);
+    return report(__func__, span_end(&span, read_into(variable, count, tensors, version)));
 }

@@ -104,7 +104,8 @@ static accel_status update_picked(struct variable_write *write, void *argument)
     /* Scattering into a strided value would copy all of it each time, so it is made dense once. */
     if (write->may_reuse && tensor_is_exclusive(old) && old->contiguous)
         write_stage_in_place(write, STORAGE_REUSED);
-    else if (write_stage(write, tensor_copy(old, NULL), STORAGE_ALLOCATED) != ACCEL_OK)
+    else if (write_stage(write, tensor_copy_unasked(old, NULL, "variable update"),
+                         STORAGE_ALLOCATED) != ACCEL_OK)
         return error_status();
     return dispatch_index_scatter(update->how, write->next ? write->next : old, update->indices,
                                   update->operand, axis);

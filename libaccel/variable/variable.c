@@ -4,6 +4,7 @@
 #include "base/sized.h"
 #include "shm/value.h"
 #include "tape/tape.h"
+#include "tensor/hook.h"
 
 accel_status variable_fail_unassigned(const accel_variable *variable)
 {
@@ -157,7 +158,9 @@ accel_status accel_variable_wait(accel_variable *variable, uint64_t newer_than, 
     if (REPORT_IF_UNUSABLE(variable) ||
         report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
         return error_status();
-    return report(__func__, await_version(variable, newer_than, timeout_ns));
+    struct span span;
+    span_begin(&span, __func__, variable->name);
+    return report(__func__, span_end(&span, await_version(variable, newer_than, timeout_ns)));
 }
 
 void accel_variable_interrupt(accel_variable *variable)

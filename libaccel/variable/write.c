@@ -1,4 +1,5 @@
 #include "variable/write.h"
+#include "tensor/hook.h"
 
 accel_status write_begin(struct variable_write *write, accel_variable *variable)
 {
@@ -39,7 +40,8 @@ void write_end(struct variable_write *write)
     accel_tensor_release(write->next);
 }
 
-accel_status write_through(accel_variable *variable, write_edit *edit, void *argument)
+static ALWAYS_INLINE accel_status try_until_committed(accel_variable *variable, write_edit *edit,
+                                                      void *argument)
 {
     for (;;) {
         struct variable_write write;
@@ -52,6 +54,19 @@ accel_status write_through(accel_variable *variable, write_edit *edit, void *arg
         if (is_over)
             return status;
     }
+}
+
+static COLD accel_status write_in_span(accel_variable *variable, write_edit *edit, void *argument)
+{
+    struct span span;
+    span_begin(&span, "variable_write", variable->name);
+    return span_end(&span, try_until_committed(variable, edit, argument));
+}
+
+accel_status write_through(accel_variable *variable, write_edit *edit, void *argument)
+{
+    return hooks_are_set() ? write_in_span(variable, edit, argument)
+                           : try_until_committed(variable, edit, argument);
 }
 
 accel_status write_check_dtype(const struct variable_write *write, accel_dtype dtype)

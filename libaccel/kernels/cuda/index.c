@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/operands.h"
 #include "tensor/copy.h"
+#include "tensor/hook.h"
 
 /* More than this many indices on a GPU are checked there, rather than fetched. */
 enum { MOST_TO_FETCH = 1 << 14 };
@@ -43,6 +44,7 @@ accel_tensor *indices_for_gpu(const accel_tensor *indices, const accel_tensor *i
     accel_tensor *copy = tensor_new(indexed->device, ACCEL_INT64, indices->ndim, indices->shape);
     if (!copy)
         return NULL;
+    hook_note_copy(copy, "indices");
     if ((indices->elements > MOST_TO_FETCH && are_together(indices, indexed) &&
          copy_if_in_range(copy, indices, indexed->shape[axis])) ||
         load_checked(copy, indices, indexed, axis) == ACCEL_OK)
@@ -150,7 +152,8 @@ static accel_status scatter_listed(enum scatter how, accel_tensor *out, const in
     accel_tensor *sorted = sort_for_gpu(out->device, indices, count);
     if (!sorted)
         return error_status();
-    accel_tensor *picked = updates->contiguous ? tensor_share(updates) : tensor_copy(updates, NULL);
+    accel_tensor *picked =
+        updates->contiguous ? tensor_share(updates) : tensor_copy_unasked(updates, NULL, "strides");
     const accel_tensor *tensors[] = {
         [INDEXED_TABLE] = out, [INDEXED_PICKED] = picked, [INDEXED_LIST] = sorted};
     const accel_status status = picked ? scatter_sorted(how, tensors, axis) : error_status();

@@ -1,6 +1,7 @@
 #include "kernels/cuda/matmul.h"
 
 #include "kernels/cuda/blas.h"
+#include "tensor/hook.h"
 
 enum { C, A, B, BIAS, OPERANDS };
 
@@ -19,6 +20,7 @@ accel_tensor *readable_by_blas(const accel_tensor *x, accel_dtype dtype)
     if (x->dtype == dtype && is_readable(x))
         return tensor_alias(x);
     accel_tensor *copy = tensor_new(x->device, dtype, x->ndim, x->shape);
+    hook_note_copy(copy, x->dtype == dtype ? "strides" : "dtype");
     return release_unless(copy && gpu_convert(copy, x) == ACCEL_OK, copy);
 }
 
