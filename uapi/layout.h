@@ -105,8 +105,10 @@ struct accel_shm_header {
 enum {
     ACCEL_SHM_POOL_NODE_MASK = ACCEL_SHM_MAX_NODES - 1,
     ACCEL_SHM_POOL_GPU = ACCEL_SHM_MAX_NODES, /* with the GPU's number in the header, and no more */
-    ACCEL_SHM_POOL_HOST = 1 << 16,            /* tensors' elements, on that NUMA node */
-    ACCEL_SHM_POOL_CONTROL = 2 << 16,         /* rings, and blocks that describe tensors */
+    ACCEL_SHM_POOL_BARRED = 1 << 14,      /* has no blocks, since the member may not use the node */
+    ACCEL_SHM_POOL_INTERLEAVED = 1 << 15, /* on all nodes in turn, whichever it names */
+    ACCEL_SHM_POOL_HOST = 1 << 16,        /* tensors' elements, on that NUMA node */
+    ACCEL_SHM_POOL_CONTROL = 2 << 16,     /* rings, and blocks that describe tensors */
     ACCEL_SHM_POOL_KIND_MASK = 3 << 16,
     ACCEL_SHM_POOL_STRICT = 1 << 18,
     ACCEL_SHM_POOL_MUST_LOCK = 1 << 19,
@@ -123,7 +125,8 @@ enum {
     ACCEL_SHM_SEGMENT_LOCKED = 2,
     ACCEL_SHM_SEGMENT_HUGE = 4,
     ACCEL_SHM_SEGMENT_PINNED = 16, /* by the kernel module, in place of mlock; LOCKED is set too */
-    ACCEL_SHM_SEGMENT_GRANTS = 7 | ACCEL_SHM_SEGMENT_PINNED,
+    ACCEL_SHM_SEGMENT_INTERLEAVED = 32,
+    ACCEL_SHM_SEGMENT_GRANTS = 7 | ACCEL_SHM_SEGMENT_PINNED | ACCEL_SHM_SEGMENT_INTERLEAVED,
     ACCEL_SHM_SEGMENT_CONDEMNED = 1 << 8, /* its slabs are closed, and it gets no more */
     ACCEL_SHM_SEGMENT_RECALLED = 1 << 9,  /* it is empty, and goes once nobody is attached */
 };
@@ -287,6 +290,9 @@ struct accel_shm_name {
     struct accel_shm_bell bell[ACCEL_SHM_SIDES]; /* on which that side waits */
     alignas(64) _Atomic uint64_t dropped;
     _Atomic uint32_t last_died[ACCEL_SHM_SIDES]; /* the latest to leave, of those that were awake */
+    /* The member that is bringing a replica up to date, below the time until which others wait for
+     * it, in milliseconds of CLOCK_REALTIME; or 0. */
+    _Atomic uint64_t claim;
     union {
         struct accel_shm_hot_word cursor[ACCEL_SHM_SIDES]; /* a lap, above a slot's index */
         struct accel_shm_hot_word value;

@@ -86,7 +86,10 @@ struct accel_msg_open {
     uint32_t handle;
     uint32_t kind;  /* accel_shm_name_kind */
     uint32_t roles; /* a bit for each accel_shm_side */
-    uint32_t capacity;
+    union {
+        uint32_t capacity;
+        uint32_t pool; /* for a replica of the variable, which is open already */
+    };
     uint32_t overflow; /* accel_overflow */
     uint32_t reset;
     char name[ACCEL_SHM_NAME_BYTES];

@@ -14,6 +14,7 @@ struct invocation {
     int argument_count;
     bool json;
     const char *device;    /* or NULL */
+    const char *node;      /* or NULL */
     const char **metadata; /* key, value, ... and NULL */
 };
 
@@ -21,6 +22,7 @@ struct invocation {
 typedef accel_status command_fn(const struct invocation *invocation);
 command_fn command_ls, command_stat, command_check, command_rm, command_stop, command_doctor;
 command_fn command_put, command_get;
+command_fn command_run; /* returns only on failure */
 
 /* Makes one call to a domain's daemon, without joining. If *socket is -1, it connects first. The
  * caller closes the socket. */

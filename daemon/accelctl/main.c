@@ -26,6 +26,8 @@ static const struct command {
      "discard a variable's value or a channel's queue"},
     {"stop", "DOMAIN", 1, 1, command_stop,
      "end the domain; members keep the tensors that they hold"},
+    {"run", "--node N -- COMMAND...", 1, INT_MAX, command_run,
+     "run a job on one NUMA node's CPUs and memory"},
     {"doctor", "", 0, 0, command_doctor, "show what this machine allows, and how to lift limits"},
 };
 
@@ -33,12 +35,13 @@ static void print_usage(FILE *stream)
 {
     fputs("Usage: accelctl COMMAND [ARGUMENT]... [OPTION]...\n\n", stream);
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
-        fprintf(stream, "  %-6s %-17s %s\n", commands[i].name, commands[i].arguments,
+        fprintf(stream, "  %-6s %-22s %s\n", commands[i].name, commands[i].arguments,
                 commands[i].summary);
     fputs("\n"
           "  --json                print JSON\n"
           "  --device CPU:N|GPU:N  for put: the NUMA node or GPU to load onto\n"
           "  --metadata KEY=VALUE  for get: text for the safetensors header; may be repeated\n"
+          "  --node N              for run; or near GPU:N, a network interface or a PCI address\n"
           "  --runtime-dir DIR     where the sockets are (default: $ACCEL_RUNTIME_DIR, or "
           "/tmp/accel-UID)\n"
           "  --help, --version\n",
@@ -59,9 +62,14 @@ static int run(const char *name, const struct invocation *invocation)
     for (const struct command *each = commands; each < commands + ARRAY_LENGTH(commands); each++) {
         if (strcmp(each->name, name) != 0)
             continue;
-        if (invocation->argument_count < each->fewest || invocation->argument_count > each->most) {
+        if (invocation->argument_count < each->fewest || invocation->argument_count > each->most ||
+            (each->run == command_run && !invocation->node)) {
             error_set(ACCEL_INVALID_ARGUMENT, "usage: accelctl %s%s%s", each->name,
                       *each->arguments ? " " : "", each->arguments);
+            return complain(EXIT_USAGE);
+        }
+        if (invocation->node && each->run != command_run) {
+            error_set(ACCEL_INVALID_ARGUMENT, "only run takes --node");
             return complain(EXIT_USAGE);
         }
         if ((invocation->device && each->run != command_put) ||
@@ -85,6 +93,7 @@ static int parse_and_run(int argc, char **argv, const char **metadata)
     static const struct option options[] = {{"json", no_argument, NULL, 'j'},
                                             {"device", required_argument, NULL, 'D'},
                                             {"metadata", required_argument, NULL, 'm'},
+                                            {"node", required_argument, NULL, 'n'},
                                             {"runtime-dir", required_argument, NULL, 'd'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'v'},
@@ -100,6 +109,8 @@ static int parse_and_run(int argc, char **argv, const char **metadata)
             char *value = optarg;
             *metadata++ = strsep(&value, "=");
             *metadata++ = value;
+        } else if (option == 'n') {
+            invocation.node = optarg;
         } else if (option == 'd') {
             runtime_dir = optarg;
         } else if (option == 'v') {

@@ -26,11 +26,11 @@ static bool is_ready(const struct segment *segment)
 bool heap_is_pool(uint32_t pool)
 {
     const uint32_t locking = ACCEL_SHM_POOL_MUST_LOCK | ACCEL_SHM_POOL_NEVER_LOCK;
-    uint32_t node = pool & ACCEL_SHM_POOL_NODE_MASK;
+    const uint32_t placing = ACCEL_SHM_POOL_STRICT | ACCEL_SHM_POOL_INTERLEAVED;
     if (pool == ACCEL_SHM_CONTROL_POOL)
         return true;
-    return node < ACCEL_SHM_MAX_NODES && (pool & locking) != locking &&
-           (pool & ~(locking | ACCEL_SHM_POOL_STRICT)) == (ACCEL_SHM_POOL_HOST | node);
+    return (pool & locking) != locking && (pool & placing) != placing &&
+           (pool & ~(locking | placing | ACCEL_SHM_POOL_NODE_MASK)) == ACCEL_SHM_POOL_HOST;
 }
 
 static void map_pages(struct heap *heap, uint32_t id)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <grp.h>
+#include <numaif.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -136,13 +137,14 @@ static void point_at_null(int stream)
     }
 }
 
-/* Sheds what came from the member that started it: an open pipe would never end, and that member
- * may well spin on the one core that it is pinned to. */
+/* Sheds what came from the member that started it: an open pipe would never end, that member may
+ * well spin on the one core that it is pinned to, and its node is not everybody's. */
 static accel_status detach(void)
 {
     cpu_set_t anywhere;
     memset(&anywhere, 0xff, sizeof anywhere);
     sched_setaffinity(0, sizeof anywhere, &anywhere);
+    set_mempolicy(MPOL_DEFAULT, NULL, 0);
     close_inherited();
     point_at_null(STDIN_FILENO);
     point_at_null(STDOUT_FILENO);

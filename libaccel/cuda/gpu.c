@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "topology/topology.h"
+#include "topology/bus.h"
 
 /* Guards listing and opening. A fork's child never takes it, so may inherit it locked. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -115,19 +115,19 @@ static accel_status find_nearest_node(const struct gpu *gpu, size_t *position)
     if (cuda_is_inherited)
         return cuda_fail_inherited();
     accel_status status = CU(DeviceGetPCIBusId, bus_id, sizeof bus_id, gpu->device);
-    if (status != ACCEL_OK || topology_node_of_pci(bus_id, position))
+    if (status != ACCEL_OK)
         return status;
-    /* A container may hide the bus from hwloc. Older drivers do not know this attribute. */
-    int node = -1;
-    cuda.DeviceGetAttribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, gpu->device);
-    *position = 0;
-    for (size_t i = 0; i < topology_node_count(); i++)
-        if ((int)topology_node_number(i) == node)
-            *position = i;
+    if (bus_locate_pci(bus_id, position) != ACCEL_OK || *position == NO_NODE) {
+        /* A container may hide the bus. Older drivers do not know this attribute. */
+        int node = -1;
+        cuda.DeviceGetAttribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, gpu->device);
+        *position = topology_find_node((uint64_t)node);
+    }
+    *position = topology_local_to_node(*position);
     return ACCEL_OK;
 }
 
-/* Finding it reads the whole PCI tree, and each staged copy asks. */
+/* Finding it may read the whole PCI tree, and each staged copy asks. */
 accel_status gpu_nearest_node(struct gpu *gpu, size_t *position)
 {
     size_t known = atomic_load_explicit(&gpu->nearest_plus_one, memory_order_relaxed);

@@ -19,11 +19,12 @@ static accel_status read_options(accel_context_options *options, const accel_con
     if (options->flags & ~(uint64_t)ACCEL_CONTEXT_NO_AUTOSTART)
         return fail(ACCEL_INVALID_ARGUMENT, "unknown flags in %#llx",
                     (unsigned long long)options->flags);
-    if ((unsigned)options->placement > ACCEL_PLACEMENT_STRICT)
+    if ((unsigned)options->placement > ACCEL_PLACEMENT_INTERLEAVED)
         return fail(ACCEL_INVALID_ARGUMENT, "unknown placement %d", (int)options->placement);
     if ((unsigned)options->pinning > ACCEL_PINNING_OFF)
         return fail(ACCEL_INVALID_ARGUMENT, "unknown pinning %d", (int)options->pinning);
     *policy = (options->placement == ACCEL_PLACEMENT_STRICT ? ACCEL_SHM_POOL_STRICT : 0) |
+              (options->placement == ACCEL_PLACEMENT_INTERLEAVED ? ACCEL_SHM_POOL_INTERLEAVED : 0) |
               (options->pinning == ACCEL_PINNING_REQUIRED ? ACCEL_SHM_POOL_MUST_LOCK : 0) |
               (options->pinning == ACCEL_PINNING_OFF ? ACCEL_SHM_POOL_NEVER_LOCK : 0);
     return ACCEL_OK;

@@ -21,6 +21,9 @@ accel_status devices_create(accel_context *context, uint32_t policy)
         context->device_of_node[node] = (uint16_t)i;
         device->context = context;
         device->pool = ACCEL_SHM_POOL_HOST | policy | node;
+        /* The daemon's cpuset may well allow it, and the pool have blocks there. */
+        if ((policy & ACCEL_SHM_POOL_STRICT) && !topology_is_usable(i))
+            device->pool |= ACCEL_SHM_POOL_BARRED;
         snprintf(device->name, sizeof device->name, "CPU:%u", node);
     }
     for (uint32_t i = 0; i < ACCEL_SHM_MAX_GPUS; i++) {

@@ -10,6 +10,7 @@
 #include "memory/host.h"
 #include "shm/block.h"
 #include "shm/segment.h"
+#include "topology/topology.h"
 
 static struct wire_call memory_call(enum accel_msg_type type, uint32_t pool, uint64_t bytes)
 {
@@ -77,11 +78,21 @@ static accel_status call_for_gpu(const accel_device *device, struct wire_call *c
                 bytes_text(least).text, device_name(device), accel_last_error());
 }
 
+static accel_status call_for_host(accel_context *context, struct wire_call *call)
+{
+    uint32_t pool = call->request.memory.bucket;
+    if (!(pool & ACCEL_SHM_POOL_BARRED))
+        return context_call(context, call);
+    accel_status status =
+        topology_check_usable(topology_find_node(pool & ACCEL_SHM_POOL_NODE_MASK));
+    return fail(status, "strict placement is impossible: %s", accel_last_error());
+}
+
 accel_status context_grow(accel_context *context, uint32_t pool, uint64_t bytes)
 {
     struct wire_call call = memory_call(ACCEL_MSG_GROW, pool, bytes);
     if (!(pool & ACCEL_SHM_POOL_GPU))
-        return context_call(context, &call);
+        return call_for_host(context, &call);
     return call_for_gpu(device_of_bucket(context, pool), &call, block_class_of(pool, bytes).bytes);
 }
 
@@ -104,7 +115,7 @@ accel_status device_reserve(const accel_device *device, uint64_t bytes)
 {
     struct wire_call call = memory_call(ACCEL_MSG_RESERVE, device->pool, bytes);
     accel_status status = device_is_gpu(device) ? call_for_gpu(device, &call, bytes)
-                                                : context_call(device->context, &call);
+                                                : call_for_host(device->context, &call);
     if (status != ACCEL_OK)
         return status;
     if (device_is_gpu(device))

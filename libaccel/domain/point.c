@@ -9,7 +9,7 @@
 #define WATCH_INTERVAL (5 * MILLISECOND)
 
 /* The daemon's own test. A member's lock does not conflict with itself. */
-static bool is_alive(const accel_context *context, uint32_t member)
+bool member_is_alive(const accel_context *context, uint32_t member)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
     return member == context->link.self.member ||
@@ -20,7 +20,7 @@ void point_watch(accel_context *context, uint64_t point)
 {
     struct accel_shm_timeline *timeline = timeline_at(&context->region, point_timeline(point));
     uint64_t owner = atomic_load(&timeline->owner);
-    if ((owner & ACCEL_SHM_TIMELINE_FAILED) || !is_alive(context, owner_member(owner)))
+    if ((owner & ACCEL_SHM_TIMELINE_FAILED) || !member_is_alive(context, owner_member(owner)))
         timeline_abandon(timeline, owner);
 }
 

@@ -6,6 +6,9 @@
 #include "domain/context.h"
 #include "shm/timeline.h"
 
+/* Whether the member's process exists, which holds even without a daemon. Makes a system call. */
+bool member_is_alive(const accel_context *context, uint32_t member);
+
 /* Abandons the point's timeline if its owner has died. Makes a system call. */
 void point_watch(accel_context *context, uint64_t point);
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "topology/cgroup.h"
-#include "uapi/layout.h"
+#include "topology/node_list.h"
 
 /* Left for page tables, and for the processes themselves. */
 #define LARGEST_MARGIN (256 * MIB)
@@ -56,15 +56,40 @@ static uint64_t node_bytes(unsigned node, const char *field)
     return KIB * read_kernel_number(folder, "meminfo", key, 0);
 }
 
-static void consider_node(struct headroom *least, unsigned node)
+/* Unlike MemAvailable, a node's MemFree includes what the kernel keeps free: its share of
+ * min_free_kbytes, and half as much again. */
+static void consider_nodes(struct headroom *least, const uint16_t *nodes, size_t count,
+                           const char *limit)
 {
-    char limit[64];
-    uint64_t total = node_bytes(node, "MemTotal");
-    uint64_t spare = node_bytes(node, "MemFree") + node_bytes(node, "Inactive(file)") +
-                     node_bytes(node, "Active(file)");
-    snprintf(limit, sizeof limit, "NUMA node %u's memory", node);
+    uint64_t total = 0, spare = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += node_bytes(nodes[i], "MemTotal");
+        spare += node_bytes(nodes[i], "MemFree") + node_bytes(nodes[i], "Inactive(file)") +
+                 node_bytes(nodes[i], "Active(file)");
+    }
+    double share = (double)total / (double)host_memory_bytes();
+    uint64_t kept_free = KIB * read_kernel_number("/proc/sys/vm", "min_free_kbytes", "", 0) / 2 * 3;
     if (total > 0)
-        consider(least, spare, total, limit);
+        consider(least, spare - min_u64(spare, (uint64_t)(share * (double)kept_free)), total,
+                 limit);
+}
+
+struct headroom headroom_of_node(unsigned node)
+{
+    struct headroom least = {.bytes = UINT64_MAX};
+    char limit[64];
+    snprintf(limit, sizeof limit, "NUMA node %u's memory", node);
+    consider_nodes(&least, &(uint16_t){(uint16_t)node}, 1, limit);
+    return least;
+}
+
+static void consider_cpuset(struct headroom *least)
+{
+    struct node_list allowed, all;
+    node_list_allowed(&allowed);
+    node_list_with_memory(&all);
+    if (allowed.count < all.count)
+        consider_nodes(least, allowed.at, allowed.count, "the daemon's cpuset's memory");
 }
 
 struct headroom headroom_for(uint32_t pool)
@@ -74,9 +99,11 @@ struct headroom headroom_for(uint32_t pool)
     consider(&least, KIB * read_kernel_number("/proc", "meminfo", "MemAvailable:", total / KIB),
              total, "the host's memory");
     cgroups_visit("memory", consider_cgroup, &least);
-    if (pool & ACCEL_SHM_POOL_STRICT)
-        consider_node(&least, pool & ACCEL_SHM_POOL_NODE_MASK);
-    return least;
+    consider_cpuset(&least);
+    if (!(pool & ACCEL_SHM_POOL_STRICT))
+        return least;
+    struct headroom node = headroom_of_node(pool & ACCEL_SHM_POOL_NODE_MASK);
+    return node.bytes < least.bytes ? node : least;
 }
 
 uint64_t host_memory_bytes(void)

@@ -10,9 +10,12 @@ struct headroom {
     char limit[192]; /* what sets it, as the subject of a sentence */
 };
 
-/* The least that the host, this process's cgroups and, for a strict pool, its node have to spare.
- */
+/* The least that the host, this process's cgroups, the nodes of its cpuset and, for a strict pool,
+ * its node have to spare. */
 struct headroom headroom_for(uint32_t pool);
+
+/* What that node alone has to spare, or UINT64_MAX if the kernel does not say. */
+struct headroom headroom_of_node(unsigned node);
 
 /* All the memory that the host has. */
 uint64_t host_memory_bytes(void);

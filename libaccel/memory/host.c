@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "uapi/layout.h"
+#include "memory/placement.h"
 
 /* Kernels have had these since 5.14 and 6.1, which is longer than some C libraries have. */
 #ifndef MADV_POPULATE_WRITE
@@ -33,80 +33,43 @@ accel_status host_allocate(struct host_range range)
     return ACCEL_OK;
 }
 
-/* The policy belongs to that range of the file, so it holds whichever process faults a page in. */
-static accel_status set_policy(struct host_range range, unsigned node, bool strict)
-{
-    enum { WORD_BITS = 8 * sizeof(unsigned long) };
-    unsigned long nodes[ACCEL_SHM_MAX_NODES / WORD_BITS] = {0};
-    nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
-    if (mbind(range.address, range.bytes, strict ? MPOL_BIND : MPOL_PREFERRED, nodes,
-              ACCEL_SHM_MAX_NODES + 1, 0) == 0)
-        return ACCEL_OK;
-    if (errno == EINVAL)
-        return fail(ACCEL_RESOURCE_EXHAUSTED,
-                    "strict placement is impossible: NUMA node %u has no memory that the daemon's "
-                    "cpuset allows",
-                    node);
-    return fail_errno("strict placement on NUMA node %u needs mbind (in a container, CAP_SYS_NICE)",
-                      node);
-}
-
-/* Collapsing a range that has one page is far quicker than filling it with small ones first. */
-static accel_status fill_huge_page(struct host_range page, bool *is_huge)
+/* Collapsing a range that has one page is far quicker than filling it with small ones first. The
+ * huge page comes from that page's node. */
+static accel_status fill_huge_page(struct host_range page, const struct placement *placement,
+                                   bool *is_huge)
 {
     accel_status status = host_allocate(part_of(page, 0, 1));
     if (status != ACCEL_OK)
         return status;
     *(volatile char *)page.address = 0;
+    placement_settle(placement, page, page.bytes);
     *is_huge = madvise(page.address, page.bytes, MADV_COLLAPSE) == 0 ||
                (errno == EAGAIN && madvise(page.address, page.bytes, MADV_COLLAPSE) == 0);
     return *is_huge ? ACCEL_OK : host_allocate(page);
 }
 
-static bool is_on_node(struct host_range page, bool is_huge, unsigned node)
+static accel_status fill(struct host_range range, struct placement *placement, uint32_t *granted)
 {
-    uint64_t step = is_huge ? page.bytes : (uint64_t)getpagesize();
-    for (uint64_t offset = 0; offset < page.bytes; offset += step) {
-        int found = -1;
-        if (get_mempolicy(&found, NULL, 0, page.address + offset, MPOL_F_NODE | MPOL_F_ADDR) != 0 ||
-            found != (int)node)
-            return false;
-    }
-    return true;
-}
-
-static accel_status fill(struct host_range range, uint32_t pool, uint32_t *granted)
-{
-    unsigned node = pool & ACCEL_SHM_POOL_NODE_MASK;
     for (uint64_t offset = 0; offset < range.bytes; offset += ACCEL_SHM_HUGE_PAGE) {
         struct host_range page = part_of(range, offset, ACCEL_SHM_HUGE_PAGE);
         bool is_huge = false;
-        accel_status status = fill_huge_page(page, &is_huge);
-        if (status != ACCEL_OK)
-            return status;
+        placement_aim(placement, page);
+        if (fill_huge_page(page, placement, &is_huge) != ACCEL_OK ||
+            placement_verify(placement, page, is_huge) != ACCEL_OK)
+            return error_status();
         if (!is_huge)
             *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_HUGE;
-        if ((*granted & ACCEL_SHM_SEGMENT_BOUND) && !is_on_node(page, is_huge, node))
-            *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_BOUND;
     }
-    if ((pool & ACCEL_SHM_POOL_STRICT) && !(*granted & ACCEL_SHM_SEGMENT_BOUND))
-        return fail(ACCEL_RESOURCE_EXHAUSTED,
-                    "strict placement failed: the kernel put pages outside NUMA node %u", node);
     return ACCEL_OK;
 }
 
 accel_status host_commit(struct host_range range, uint32_t pool, uint32_t *granted)
 {
-    bool strict = pool & ACCEL_SHM_POOL_STRICT;
-    bool has_node = (pool & ACCEL_SHM_POOL_KIND_MASK) == ACCEL_SHM_POOL_HOST;
-    if (!has_node || set_policy(range, pool & ACCEL_SHM_POOL_NODE_MASK, strict) != ACCEL_OK) {
-        if (strict)
-            return error_status();
-        *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_BOUND;
-    }
-    accel_status status = fill(range, pool, granted);
-    if (status != ACCEL_OK)
-        return status;
+    struct placement placement;
+    if (placement_begin(&placement, range, pool) != ACCEL_OK ||
+        fill(range, &placement, granted) != ACCEL_OK)
+        return error_status();
+    placement_end(&placement, range, granted);
     if (pool & ACCEL_SHM_POOL_MUST_LOCK)
         return host_lock(range);
     if ((pool & ACCEL_SHM_POOL_NEVER_LOCK) ||

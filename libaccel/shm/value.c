@@ -39,11 +39,12 @@ static bool exchange(struct actor *actor, accel_shm_slot *slot, uint64_t seen, u
     return exchanged;
 }
 
-bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint32_t index)
+bool value_replace(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint64_t next)
 {
+    uint32_t index = slot_record(next);
     intent_announce(actor, 0, index);
     record_increment(actor, index);
-    bool written = exchange(actor, slot, seen, value_successor(seen, index));
+    bool written = exchange(actor, slot, seen, next);
     if (!written)
         record_decrement(actor, 0, index);
     intent_retract(actor, 0);

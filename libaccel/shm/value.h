@@ -21,9 +21,16 @@ static inline uint64_t value_successor(uint64_t seen, uint32_t index)
 bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
                 accel_shm_cell *into);
 
-/* If the slot still holds `seen`, makes its next version a new reference to a record that the
- * caller holds. The caller has synced its region. */
-bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint32_t index);
+/* If the slot still holds `seen`, makes it `next`: any version, and a new reference to a record
+ * that the caller holds. The caller has synced its region. */
+bool value_replace(struct actor *actor, accel_shm_slot *slot, uint64_t seen, uint64_t next);
+
+/* The same with the version that follows. */
+static inline bool value_write(struct actor *actor, accel_shm_slot *slot, uint64_t seen,
+                               uint32_t index)
+{
+    return value_replace(actor, slot, seen, value_successor(seen, index));
+}
 
 /* If the slot still holds `seen`, makes its next version empty. The caller has synced its region.
  */

@@ -13,6 +13,7 @@
 static_assert((int)ACCEL_STORAGE_BOUND == (int)ACCEL_SHM_SEGMENT_BOUND &&
                   (int)ACCEL_STORAGE_LOCKED == (int)ACCEL_SHM_SEGMENT_LOCKED &&
                   (int)ACCEL_STORAGE_PINNED == (int)ACCEL_SHM_SEGMENT_PINNED &&
+                  (int)ACCEL_STORAGE_INTERLEAVED == (int)ACCEL_SHM_SEGMENT_INTERLEAVED &&
                   (int)ACCEL_STORAGE_HUGE_PAGES == (int)ACCEL_SHM_SEGMENT_HUGE,
               "a segment's flags are passed on as they are");
 

@@ -9,9 +9,8 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
-enum { LINE_BYTES = 256 };
-
-static bool find_line(const char *folder, const char *name, const char *key, char line[LINE_BYTES])
+bool read_kernel_line(const char *folder, const char *name, const char *key,
+                      char line[KERNEL_LINE_BYTES])
 {
     char path[PATH_MAX + 64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -19,7 +18,7 @@ static bool find_line(const char *folder, const char *name, const char *key, cha
     if (!file)
         return false;
     bool found = false;
-    while (!found && fgets(line, LINE_BYTES, file))
+    while (!found && fgets(line, KERNEL_LINE_BYTES, file))
         found = strncmp(line, key, strlen(key)) == 0;
     fclose(file);
     return found;
@@ -28,8 +27,8 @@ static bool find_line(const char *folder, const char *name, const char *key, cha
 uint64_t read_kernel_number(const char *folder, const char *name, const char *key,
                             uint64_t otherwise)
 {
-    char line[LINE_BYTES];
-    if (!find_line(folder, name, key, line))
+    char line[KERNEL_LINE_BYTES];
+    if (!read_kernel_line(folder, name, key, line))
         return otherwise;
     char *end;
     uint64_t number = strtoull(line + strlen(key), &end, 10);
@@ -86,11 +85,11 @@ static void consider_quota(void *argument, const char *folder, int version)
 {
     uint64_t *least = argument;
     uint64_t quota = UINT64_MAX, period = 0;
-    char line[LINE_BYTES];
+    char line[KERNEL_LINE_BYTES];
     if (version == 1) {
         quota = read_kernel_number(folder, "cpu.cfs_quota_us", "", UINT64_MAX);
         period = read_kernel_number(folder, "cpu.cfs_period_us", "", 0);
-    } else if (find_line(folder, "cpu.max", "", line)) {
+    } else if (read_kernel_line(folder, "cpu.max", "", line)) {
         char *rest;
         quota = strtoull(line, &rest, 10);
         period = strtoull(rest, NULL, 10);

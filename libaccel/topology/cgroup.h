@@ -10,7 +10,13 @@ typedef void cgroup_visitor(void *argument, const char *folder, int version);
 /* Visits each group whose limits for the controller, such as "memory", apply to this process. */
 void cgroups_visit(const char *controller, cgroup_visitor *visit, void *argument);
 
-/* The number after `key` on the first line of the file that starts with it, or `otherwise`. */
+enum { KERNEL_LINE_BYTES = 256 };
+
+/* Finds the file's first line that starts with `key`. */
+bool read_kernel_line(const char *folder, const char *name, const char *key,
+                      char line[KERNEL_LINE_BYTES]);
+
+/* The number after `key` on that line, or `otherwise`. */
 uint64_t read_kernel_number(const char *folder, const char *name, const char *key,
                             uint64_t otherwise);
 

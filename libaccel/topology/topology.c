@@ -14,7 +14,8 @@ static struct {
     hwloc_bitmap_t given_cpus; /* what the process had then, from taskset or mpirun perhaps */
     hwloc_obj_t *nodes;
     size_t node_count;
-    size_t *node_of_cpu; /* positions in nodes */
+    size_t *local_to_node; /* these two hold positions in nodes */
+    size_t *local_to_cpu;
     size_t cpu_count;
     int load_errno;
 } host;
@@ -28,33 +29,61 @@ static int compare_nodes(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+static bool has_memory(hwloc_obj_t node)
+{
+    return node->attr->numanode.local_memory > 0;
+}
+
 static bool is_usable(hwloc_obj_t node)
 {
-    return node->attr->numanode.local_memory > 0 &&
+    return has_memory(node) &&
            hwloc_bitmap_isset(hwloc_topology_get_allowed_nodeset(host.hwloc), node->os_index);
 }
 
+/* Without the firmware's distances, as in some virtual machines, hwloc's tree still has packages.
+ */
 static uint64_t distance(struct hwloc_distances_s *matrix, hwloc_obj_t from, hwloc_obj_t to)
 {
     hwloc_uint64_t there;
     hwloc_uint64_t back;
     if (matrix && hwloc_distances_obj_pair_values(matrix, from, to, &there, &back) == 0)
         return there;
-    return from != to;
+    uint64_t steps = 0;
+    for (; !hwloc_bitmap_isset(from->nodeset, to->os_index) && from->parent; from = from->parent)
+        steps++;
+    return steps;
 }
 
-static size_t nearest_usable(struct hwloc_distances_s *matrix, size_t home)
+static size_t nearest_among(hwloc_const_nodeset_t choice, struct hwloc_distances_s *matrix,
+                            size_t home)
 {
     size_t nearest = home;
     uint64_t shortest = UINT64_MAX;
     for (size_t i = 0; i < host.node_count; i++) {
         uint64_t length = distance(matrix, host.nodes[home], host.nodes[i]);
-        if (is_usable(host.nodes[i]) && (length < shortest || (length == shortest && i == home))) {
+        if (hwloc_bitmap_isset(choice, host.nodes[i]->os_index) &&
+            (length < shortest || (length == shortest && i == home))) {
             nearest = i;
             shortest = length;
         }
     }
     return nearest;
+}
+
+/* The usable nodes, but only those that numactl or accelctl run has bound this thread's memory to,
+ * if there are any. */
+static void choose_nodes(hwloc_nodeset_t choice)
+{
+    hwloc_membind_policy_t policy = HWLOC_MEMBIND_DEFAULT;
+    bool is_bound = hwloc_get_membind(host.hwloc, choice, &policy,
+                                      HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET) == 0 &&
+                    policy == HWLOC_MEMBIND_BIND &&
+                    hwloc_bitmap_intersects(choice, hwloc_topology_get_allowed_nodeset(host.hwloc));
+    if (!is_bound)
+        hwloc_bitmap_fill(choice);
+    for (size_t i = 0; i < host.node_count; i++)
+        if (!is_usable(host.nodes[i]))
+            hwloc_bitmap_clr(choice, host.nodes[i]->os_index);
 }
 
 /* hwloc also lists a CPU under memory-only nodes near it. Its own is the one with the fewest CPUs,
@@ -73,17 +102,25 @@ static size_t home_of(unsigned cpu)
     return home;
 }
 
-static void map_cpus(void)
+static bool find_local_nodes(void)
 {
+    hwloc_nodeset_t choice = hwloc_bitmap_alloc();
+    if (!choice)
+        return false;
+    choose_nodes(choice);
     unsigned count = 1;
     struct hwloc_distances_s *matrix = NULL;
     if (hwloc_distances_get_by_type(host.hwloc, HWLOC_OBJ_NUMANODE, &count, &matrix,
                                     HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) != 0)
         matrix = NULL;
+    for (size_t i = 0; i < host.node_count; i++)
+        host.local_to_node[i] = nearest_among(choice, matrix, i);
     for (unsigned cpu = 0; cpu < host.cpu_count; cpu++)
-        host.node_of_cpu[cpu] = nearest_usable(matrix, home_of(cpu));
+        host.local_to_cpu[cpu] = host.local_to_node[home_of(cpu)];
     if (matrix)
         hwloc_distances_release(host.hwloc, matrix);
+    hwloc_bitmap_free(choice);
+    return true;
 }
 
 /* The caller destroys *topology unless it is NULL, whatever the result. */
@@ -107,16 +144,16 @@ static bool discover(void)
     host.node_count = hwloc_get_nbobjs_by_depth(host.hwloc, HWLOC_TYPE_DEPTH_NUMANODE);
     host.cpu_count = (size_t)hwloc_bitmap_last(hwloc_topology_get_complete_cpuset(host.hwloc)) + 1;
     host.nodes = calloc(host.node_count, sizeof(hwloc_obj_t));
-    host.node_of_cpu = calloc(host.cpu_count, sizeof *host.node_of_cpu);
+    host.local_to_node = calloc(host.node_count, sizeof *host.local_to_node);
+    host.local_to_cpu = calloc(host.cpu_count, sizeof *host.local_to_cpu);
     host.given_cpus = hwloc_bitmap_alloc();
-    if (!host.nodes || !host.node_of_cpu || !host.given_cpus)
+    if (!host.nodes || !host.local_to_node || !host.local_to_cpu || !host.given_cpus)
         return false;
     hwloc_get_cpubind(host.hwloc, host.given_cpus, HWLOC_CPUBIND_PROCESS);
     for (unsigned i = 0; i < host.node_count; i++)
         host.nodes[i] = hwloc_get_obj_by_type(host.hwloc, HWLOC_OBJ_NUMANODE, i);
     qsort(host.nodes, host.node_count, sizeof(hwloc_obj_t), compare_nodes);
-    map_cpus();
-    return true;
+    return find_local_nodes();
 }
 
 static void load(void)
@@ -142,37 +179,91 @@ unsigned topology_node_number(size_t position)
     return host.nodes[position]->os_index;
 }
 
+size_t topology_find_node(uint64_t number)
+{
+    for (size_t i = 0; i < host.node_count; i++)
+        if (host.nodes[i]->os_index == number)
+            return i;
+    return NO_NODE;
+}
+
+bool topology_has_memory(size_t position)
+{
+    return has_memory(host.nodes[position]);
+}
+
+bool topology_is_usable(size_t position)
+{
+    return is_usable(host.nodes[position]);
+}
+
+accel_status topology_check_usable(size_t position)
+{
+    hwloc_obj_t node = host.nodes[position];
+    if (is_usable(node))
+        return ACCEL_OK;
+    return fail(ACCEL_RESOURCE_EXHAUSTED, "NUMA node %u %s; the nearest that can be used is %u",
+                node->os_index,
+                has_memory(node) ? "is outside this process's cpuset (cpuset.mems)"
+                                 : "has no memory",
+                topology_node_number(host.local_to_node[position]));
+}
+
+size_t topology_local_to_node(size_t position)
+{
+    return host.local_to_node[position == NO_NODE ? 0 : position];
+}
+
+size_t topology_local_to_cpu(unsigned cpu)
+{
+    bool exists = hwloc_bitmap_isset(hwloc_topology_get_topology_cpuset(host.hwloc), cpu);
+    return exists ? host.local_to_cpu[cpu] : NO_NODE;
+}
+
 size_t topology_current_node(void)
 {
     if (host.node_count == 1)
         return 0;
     size_t cpu = (size_t)sched_getcpu();
-    return host.node_of_cpu[cpu < host.cpu_count ? cpu : 0];
+    return host.local_to_cpu[cpu < host.cpu_count ? cpu : 0];
 }
 
-bool topology_node_of_pci(const char *bus_id, size_t *position)
+/* hwloc hangs a device whose place it does not know from the root. */
+static size_t home_of_device(hwloc_topology_t buses, hwloc_obj_t device)
+{
+    hwloc_const_cpuset_t cpus = hwloc_get_non_io_ancestor_obj(buses, device)->cpuset;
+    if (hwloc_bitmap_iszero(cpus) || hwloc_bitmap_isequal(cpus, hwloc_get_root_obj(buses)->cpuset))
+        return NO_NODE;
+    return home_of((unsigned)hwloc_bitmap_first(cpus));
+}
+
+bool topology_search_buses(const char *address, size_t *position)
 {
     hwloc_topology_t buses = NULL;
-    hwloc_obj_t device = read_topology(&buses, HWLOC_TYPE_FILTER_KEEP_IMPORTANT)
-                             ? hwloc_get_pcidev_by_busidstring(buses, bus_id)
+    hwloc_obj_t device = read_topology(&buses, HWLOC_TYPE_FILTER_KEEP_ALL)
+                             ? hwloc_get_pcidev_by_busidstring(buses, address)
                              : NULL;
-    int cpu =
-        device ? hwloc_bitmap_first(hwloc_get_non_io_ancestor_obj(buses, device)->cpuset) : -1;
+    *position = device ? home_of_device(buses, device) : NO_NODE;
     if (buses)
         hwloc_topology_destroy(buses);
-    if (cpu < 0 || (size_t)cpu >= host.cpu_count)
-        return false;
-    *position = host.node_of_cpu[cpu];
-    return true;
+    return device != NULL;
+}
+
+/* hwloc gives a node that has only memory the CPUs of the nearest others, but none if all are
+ * equally far. */
+static hwloc_const_cpuset_t cpus_of(hwloc_obj_t node)
+{
+    return hwloc_bitmap_iszero(node->cpuset) ? hwloc_topology_get_topology_cpuset(host.hwloc)
+                                             : node->cpuset;
 }
 
 accel_status topology_bind_thread(size_t position)
 {
     hwloc_obj_t node = host.nodes[position];
-    if (!hwloc_bitmap_intersects(node->cpuset, hwloc_topology_get_allowed_cpuset(host.hwloc)))
+    if (!hwloc_bitmap_intersects(cpus_of(node), hwloc_topology_get_allowed_cpuset(host.hwloc)))
         return fail(ACCEL_FAILED_PRECONDITION,
                     "NUMA node %u has no CPU that this process's cpuset allows", node->os_index);
-    hwloc_bitmap_t cpus = hwloc_bitmap_dup(node->cpuset);
+    hwloc_bitmap_t cpus = hwloc_bitmap_dup(cpus_of(node));
     if (!cpus)
         return fail_no_memory();
     if (hwloc_bitmap_intersects(cpus, host.given_cpus))
@@ -183,6 +274,23 @@ accel_status topology_bind_thread(size_t position)
             : fail_errno("cannot bind this thread to NUMA node %u", node->os_index);
     hwloc_bitmap_free(cpus);
     return status;
+}
+
+/* With one usable node there is nothing to bind, and a container may well refuse the call. */
+accel_status topology_bind_memory(size_t position)
+{
+    const int flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_STRICT | HWLOC_MEMBIND_BYNODESET;
+    size_t usable = 0;
+    for (size_t i = 0; i < host.node_count; i++)
+        usable += is_usable(host.nodes[i]);
+    if (topology_check_usable(position) != ACCEL_OK)
+        return error_status();
+    hwloc_obj_t node = host.nodes[position];
+    if (usable == 1 || hwloc_set_membind(host.hwloc, node->nodeset, HWLOC_MEMBIND_BIND, flags) == 0)
+        return ACCEL_OK;
+    return fail_errno("binding memory to NUMA node %u needs set_mempolicy (in a container, "
+                      "CAP_SYS_NICE)",
+                      node->os_index);
 }
 
 /* For the caller to free, or NULL. */

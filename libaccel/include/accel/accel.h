@@ -27,6 +27,7 @@
 #include <accel/dlpack.h>
 #include <accel/dmabuf.h>
 #include <accel/file.h>
+#include <accel/numa.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>
 #include <accel/scope.h>

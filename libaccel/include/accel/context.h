@@ -10,7 +10,8 @@ typedef struct accel_context accel_context;
 
 typedef enum accel_placement {
     ACCEL_PLACEMENT_PREFERRED = 0, /* on the device's NUMA node if possible, else anywhere */
-    ACCEL_PLACEMENT_STRICT         /* on that node, or the allocation fails */
+    ACCEL_PLACEMENT_STRICT,        /* on that node, or the allocation fails */
+    ACCEL_PLACEMENT_INTERLEAVED    /* 2 MiB on each of the daemon's nodes in turn, if possible */
 } accel_placement;
 
 /* A daemon that can use /dev/accelmem pins what it locks, so that the pages cannot move either. */

@@ -97,11 +97,12 @@ bool accel_tensor_is_contiguous(const accel_tensor *tensor); /* row-major, witho
 const accel_device *accel_tensor_device(const accel_tensor *tensor);
 
 enum {
-    ACCEL_STORAGE_BOUND = 1,      /* its pages were found on the device's NUMA node */
-    ACCEL_STORAGE_LOCKED = 2,     /* they cannot be swapped out */
-    ACCEL_STORAGE_HUGE_PAGES = 4, /* all of them are huge */
-    ACCEL_STORAGE_ALIASED = 8,    /* it came from accel_tensor_new_aliased() */
-    ACCEL_STORAGE_PINNED = 16     /* they are locked, and the kernel cannot move them either */
+    ACCEL_STORAGE_BOUND = 1,       /* its pages were found on the device's NUMA node */
+    ACCEL_STORAGE_LOCKED = 2,      /* they cannot be swapped out */
+    ACCEL_STORAGE_HUGE_PAGES = 4,  /* all of them are huge */
+    ACCEL_STORAGE_ALIASED = 8,     /* it came from accel_tensor_new_aliased() */
+    ACCEL_STORAGE_PINNED = 16,     /* they are locked, and the kernel cannot move them either */
+    ACCEL_STORAGE_INTERLEAVED = 32 /* they were found on several nodes, each 2 MiB in its turn */
 };
 
 /* What the system really granted for the tensor's storage, as ACCEL_STORAGE_* bits. */
