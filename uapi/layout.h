@@ -178,6 +178,7 @@ enum accel_shm_kind {
     ACCEL_SHM_KEYS,      /* dims[0] accel_shm_key, then their text */
     ACCEL_SHM_ALIASED,   /* as DENSE, but all holders write in place */
     ACCEL_SHM_EXPOSED,   /* as DENSE, but a sole holder may write it with GPU work of its own */
+    ACCEL_SHM_PADDING,   /* an accel_shm_padding, which is the link of elements that are padded */
 };
 
 /* Describes one block. The plain fields belong to the holder until it first shares the record. */
@@ -210,6 +211,16 @@ struct accel_shm_timeline {
 struct accel_shm_view {
     int64_t offset;     /* in elements, from the start of the base */
     int64_t geometry[]; /* the shape, then the strides */
+};
+
+/* The elements are a row-major array of the padded lengths, whose leading corner is the tensor. */
+struct accel_shm_padding {
+    uint64_t device; /* its pitch, or a random number with the top bit set for a user's function */
+    uint32_t ndim;
+    uint32_t reserved;
+    struct {
+        int64_t length, padded;
+    } axes[];
 };
 
 /* Entry I gives item I's key, and which item's key is Ith in strcmp order. */
@@ -315,6 +326,7 @@ static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_record) == 64, "layout changed");
 static_assert(sizeof(struct accel_shm_timeline) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_view) == 8, "layout changed");
+static_assert(sizeof(struct accel_shm_padding) == 16, "layout changed");
 static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_member) == 88, "layout changed");
 static_assert(sizeof(union accel_shm_page) == 4096, "layout changed");

@@ -7,6 +7,7 @@
 #include "domain/address_space.h"
 #include "domain/fork.h"
 #include "domain/gpu_memory.h"
+#include "domain/padded_device.h"
 #include "domain/seat.h"
 #include "domain/streams.h"
 
@@ -120,10 +121,12 @@ void context_destroy(accel_context *context)
 {
     struct error_trap last; /* a release between a failure and its handling must not hide it */
     error_save(&last);
+    struct padded_device *padded_devices = atomic_load(&context->padded_devices);
     fork_forbid();
     fork_remove_context(context);
     free_context(context);
     fork_allow();
+    padded_devices_free(padded_devices); /* last, since it calls the user's deleters */
     error_restore(&last);
 }
 

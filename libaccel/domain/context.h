@@ -13,7 +13,8 @@
 
 struct accel_device {
     accel_context *context;
-    uint32_t pool; /* its GPU, or its node with the context's placement and pinning */
+    uint32_t pool;  /* its GPU, or its node with the context's placement and pinning */
+    bool is_padded; /* and so the start of a struct padded_device, and in no array */
     /* Stored with release once the GPU is open and named; pairs with device_gpu(). */
     _Atomic(struct gpu *) gpu;
     /* NULL until it is needed. Its release store pairs with stream_find_current(). */
@@ -82,6 +83,8 @@ struct accel_context {
     struct name_text address_space; /* the same, as text */
     struct membership child;        /* during a fork */
     accel_context *next;            /* in the process's list */
+    /* The newest, or NULL. The CAS that adds one pairs with the acquire loads of readers. */
+    _Atomic(struct padded_device *) padded_devices;
     struct link link;
     struct deferred deferred;
 };

@@ -4,6 +4,7 @@
 
 #include "domain/gpu_device.h"
 #include "domain/growth.h"
+#include "domain/padded_device.h"
 #include "topology/topology.h"
 
 accel_status devices_create(accel_context *context, uint32_t policy)
@@ -43,6 +44,22 @@ static bool has_form(const char *name, const char *type)
     return *number && number[strspn(number, "0123456789")] == '\0';
 }
 
+/* For a name like "CPU:0+pitch64". */
+/* NOLINTNEXTLINE(misc-no-recursion): the base's name has no '+' */
+static const accel_device *find_padded(accel_context *context, const char *name, const char *plus)
+{
+    char *base_name = strndup(name, (size_t)(plus - name));
+    if (!base_name)
+        (void)fail_no_memory();
+    const accel_device *base = base_name ? accel_device_find(context, base_name) : NULL;
+    const accel_device *device = base ? padded_device_by_name(base, plus + 1) : NULL;
+    if (!device && (base || !base_name))
+        error_report("accel_device_find");
+    free(base_name);
+    return device;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as find_padded() */
 const accel_device *accel_device_find(accel_context *context, const char *name)
 {
     if (REPORT_IF_NULL(context) || REPORT_IF_NULL(name))
@@ -51,6 +68,8 @@ const accel_device *accel_device_find(accel_context *context, const char *name)
         if (strcmp(context->devices[i].name, name) == 0)
             return &context->devices[i];
 
+    if (strchr(name, '+'))
+        return find_padded(context, name, strchr(name, '+'));
     if (has_form(name, "GPU:"))
         return report_pointer(__func__,
                               (void *)device_of_ordinal(context, strtoul(name + 4, NULL, 10)));

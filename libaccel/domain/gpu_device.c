@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "domain/padded_device.h"
+
 /* The daemon stored it before any pool could have its number. */
 static const struct accel_shm_uuid *uuid_of(const accel_device *device)
 {
@@ -132,7 +134,7 @@ const char *accel_device_uuid(const accel_device *device)
 const accel_device *device_nearest(const accel_device *device)
 {
     if (!device_is_gpu(device))
-        return device;
+        return device_base(device);
     struct gpu *gpu = device_gpu(device);
     size_t position = 0;
     if (!gpu || gpu_nearest_node(gpu, &position) != ACCEL_OK)

@@ -141,6 +141,7 @@ static accel_stream *open_entered(const accel_device *device, const struct gpu *
  */
 static accel_stream *open_stream(const accel_device *device, bool is_default, CUstream handle)
 {
+    device = device_base(device);
     const struct gpu *gpu = context_check(device->context) == ACCEL_OK ? device_gpu(device) : NULL;
     if (!gpu || gpu_enter(gpu) != ACCEL_OK)
         return NULL;
@@ -173,7 +174,7 @@ accel_stream *stream_open(const accel_device *device, CUstream handle)
 
 accel_stream *stream_on_the_side(const accel_device *device)
 {
-    _Atomic(accel_stream *) *place = &((accel_device *)device)->side_stream;
+    _Atomic(accel_stream *) *place = &((accel_device *)device_base(device))->side_stream;
     accel_stream *side = atomic_load(place);
     accel_stream *fresh = side ? NULL : stream_open(device, NULL);
     if (fresh && atomic_compare_exchange_strong(place, &side, fresh))

@@ -6,6 +6,7 @@
 #include <accel/stream.h>
 
 #include "domain/gpu_device.h"
+#include "domain/padded_device.h"
 #include "shm/timeline.h"
 
 /* A later layer's state for one stream, such as a cuBLAS handle. `destroy`, if set, runs when the
@@ -52,6 +53,7 @@ static inline bool streams_exist(const accel_context *context)
 /* The calling thread's current stream for a GPU, or NULL if the default one is yet to be made. */
 static inline accel_stream *stream_find_current(const accel_device *device)
 {
+    device = device_base(device);
     if (stream_selected && stream_selected->device == device)
         return stream_selected;
     return atomic_load_explicit(&device->default_stream, memory_order_acquire);

@@ -48,13 +48,16 @@ accel_status gpu_move(const struct gpu_work *work, struct move_parameters *move)
     return gpu_launch(work, KERNEL_move, move->rows.packs.count, move);
 }
 
-accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, CUdeviceptr from, size_t size,
-                        int ndim, const int64_t *shape, const int64_t *strides)
+accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, const int64_t *to_strides,
+                        CUdeviceptr from, size_t size, int ndim, const int64_t *shape,
+                        const int64_t *strides)
 {
     struct move_parameters move = {.data = {to, from}, .size = (int)size};
     struct gpu_layout *layout = &move.rows.packs;
     layout_init(layout);
     for (int axis = ndim - 1; axis >= 0; axis--)
-        layout_add(layout, shape[axis], (int64_t[GPU_OPERANDS]){layout->count, strides[axis]});
+        layout_add(layout, shape[axis],
+                   (int64_t[GPU_OPERANDS]){to_strides ? to_strides[axis] : layout->count,
+                                           strides[axis]});
     return gpu_move(work, &move);
 }

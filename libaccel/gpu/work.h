@@ -60,10 +60,11 @@ void gpu_write_host_block(struct gpu_work *work, struct gpu_operand operand);
 /* Ends the work, even if `status` is a failure, which it then returns with the error intact. */
 accel_status gpu_end(struct gpu_work *work, accel_status status);
 
-/* Queues a copy of strided elements of `size` bytes, of which there are some, to `to` in row-major
- * order. Strides count elements, and may be zero or negative. */
-accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, CUdeviceptr from, size_t size,
-                        int ndim, const int64_t *shape, const int64_t *strides);
+/* Queues a copy of strided elements of `size` bytes, of which there are some, to `to` at its own
+ * strides, or for NULL in row-major order. Strides count elements, and may be zero or negative. */
+accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, const int64_t *to_strides,
+                        CUdeviceptr from, size_t size, int ndim, const int64_t *shape,
+                        const int64_t *strides);
 
 /* The stream's attachment, for use until gpu_end(). */
 struct stream_attachment *gpu_attachment(const struct gpu_work *work);

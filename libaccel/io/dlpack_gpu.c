@@ -4,6 +4,7 @@
 #include "domain/hold.h"
 #include "domain/streams.h"
 #include "tensor/gpu.h"
+#include "tensor/padded.h"
 
 static bool names_a_stream(const void *handle)
 {
@@ -71,7 +72,8 @@ static accel_status queue_copy(struct gpu_work *work, const accel_tensor *to,
         return error_status();
     if (!strides || shape_is_contiguous(to->ndim, to->shape, strides))
         return CU(MemcpyDtoDAsync, target, source, tensor_bytes(to), work->stream);
-    return gpu_gather(work, target, source, dtype_size(to->dtype), to->ndim, to->shape, strides);
+    return gpu_gather(work, target, NULL, source, dtype_size(to->dtype), to->ndim, to->shape,
+                      strides);
 }
 
 static accel_status copy_in(const accel_tensor *to, const int64_t *strides, const void *data,

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "domain/context.h"
+#include "domain/padded_device.h"
 #include "kernels/pool.h"
 #include "topology/cgroup.h"
 #include "topology/topology.h"
@@ -36,7 +36,7 @@ __attribute__((constructor)) static void prepare_for_forks(void)
 static size_t position_of(const accel_device *device)
 {
     return device_is_gpu(device) ? topology_current_node()
-                                 : (size_t)(device - device->context->devices);
+                                 : (size_t)(device_base(device) - device->context->devices);
 }
 
 static COLD uint32_t default_threads(size_t position)

@@ -32,10 +32,11 @@ static accel_status copy_within_gpu(const accel_tensor *to, const accel_tensor *
     CUdeviceptr target = source ? gpu_write(&work, to) : 0;
     if (!target)
         return gpu_end(&work, error_status());
-    if (from->contiguous)
+    if (from->contiguous && to->contiguous)
         return gpu_end(&work, CU(MemcpyDtoDAsync, target, source, tensor_bytes(to), work.stream));
-    return gpu_end(&work, gpu_gather(&work, target, source, dtype_size(from->dtype), from->ndim,
-                                     from->shape, from->strides));
+    return gpu_end(&work, gpu_gather(&work, target, to->contiguous ? NULL : to->strides, source,
+                                     dtype_size(from->dtype), from->ndim, from->shape,
+                                     from->strides));
 }
 
 /* From a contiguous host tensor of the same context, to `offset` bytes into `to`. If the block is
@@ -167,10 +168,8 @@ static accel_status copy_between_gpus(const accel_tensor *to, const accel_tensor
     return status;
 }
 
-accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from)
+static accel_status copy_into_contiguous(const accel_tensor *to, const accel_tensor *from)
 {
-    if (to->elements == 0)
-        return ACCEL_OK;
     if (!tensor_is_on_gpu(to) && tensor_is_on_gpu(from))
         return download(to->data, to, from);
     if (!tensor_is_on_gpu(to))
@@ -184,13 +183,69 @@ accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from)
                                          : copy_between_gpus(to, from, gpu);
 }
 
+/* Both are on the host, or on one GPU. */
+static accel_status spread_rows(const accel_tensor *to, const accel_tensor *from)
+{
+    if (tensor_is_on_gpu(to))
+        return copy_within_gpu(to, from);
+    shape_gather_rows(to->data, to->strides, from->data, dtype_size(to->dtype), to->ndim, to->shape,
+                      from->strides);
+    return ACCEL_OK;
+}
+
+/* Only dense elements cross the bus. */
+static accel_status copy_into_padded(const accel_tensor *to, const accel_tensor *from)
+{
+    if (tensor_is_on_gpu(to) ? device_base(to->device) == device_base(from->device)
+                             : !tensor_is_on_gpu(from))
+        return spread_rows(to, from);
+    accel_tensor *near = new_like(to->device, to);
+    accel_status status = near ? copy_into_contiguous(near, from) : error_status();
+    if (status == ACCEL_OK)
+        status = spread_rows(to, near);
+    accel_tensor_release(near);
+    return status;
+}
+
+accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from)
+{
+    if (to->elements == 0)
+        return ACCEL_OK;
+    return likely(to->contiguous) ? copy_into_contiguous(to, from) : copy_into_padded(to, from);
+}
+
+static accel_status upload_data(const accel_tensor *to, const void *data, const int64_t *strides)
+{
+    return strides ? upload_strided(to, data, to->ndim, to->shape, strides)
+                   : upload_staged(to, data);
+}
+
+static NOINLINE accel_status load_padded(const accel_tensor *to, const void *data,
+                                         const int64_t *strides)
+{
+    if (!tensor_is_on_gpu(to)) {
+        int64_t dense[ACCEL_MAX_RANK];
+        shape_dense_strides(to->ndim, to->shape, dense);
+        shape_gather_rows(to->data, to->strides, data, dtype_size(to->dtype), to->ndim, to->shape,
+                          strides ? strides : dense);
+        return ACCEL_OK;
+    }
+    accel_tensor *near = new_like(to->device, to);
+    accel_status status = near ? upload_data(near, data, strides) : error_status();
+    if (status == ACCEL_OK)
+        status = copy_within_gpu(to, near);
+    accel_tensor_release(near);
+    return status;
+}
+
 accel_status tensor_load(const accel_tensor *to, const void *data, const int64_t *strides)
 {
     if (to->elements == 0)
         return ACCEL_OK;
+    if (unlikely(!to->contiguous))
+        return load_padded(to, data, strides);
     if (tensor_is_on_gpu(to))
-        return strides ? upload_strided(to, data, to->ndim, to->shape, strides)
-                       : upload_staged(to, data);
+        return upload_data(to, data, strides);
     if (strides)
         shape_gather(to->data, data, dtype_size(to->dtype), to->ndim, to->shape, strides);
     else

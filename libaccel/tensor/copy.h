@@ -6,9 +6,10 @@
 
 #include "tensor/tensor.h"
 
-/* In these three `to` is contiguous, and the caller may write it. */
+/* In these three the caller may write `to`, which is contiguous or, in the first two, padded. */
 
-/* From a tensor of the same dtype and number of elements, with any strides, on any device. */
+/* From a tensor of the same dtype, with any strides, on any device. It has the same shape or, if
+ * `to` is contiguous, any with as many elements. */
 accel_status tensor_copy_into(const accel_tensor *to, const accel_tensor *from);
 
 /* From plain memory, at those strides or row-major for NULL. It is free again on return. */

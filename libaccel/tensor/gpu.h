@@ -2,6 +2,7 @@
 #ifndef ACCEL_TENSOR_GPU_H
 #define ACCEL_TENSOR_GPU_H
 
+#include "domain/padded_device.h"
 #include "gpu/work.h"
 #include "tensor/pack.h"
 
@@ -12,7 +13,7 @@ static inline bool tensor_is_on_gpu(const accel_tensor *tensor)
 
 static inline struct gpu_operand tensor_operand(const accel_tensor *tensor)
 {
-    return (struct gpu_operand){tensor->device, tensor->hold, tensor->data};
+    return (struct gpu_operand){device_base(tensor->device), tensor->hold, tensor->data};
 }
 
 /* The device pointer of the first element, for work to read or write; see gpu/work.h. */

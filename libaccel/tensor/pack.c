@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "domain/padded_device.h"
 #include "tensor/dtype.h"
 
 accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *context)
@@ -58,6 +59,15 @@ struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
     return hold;
 }
 
+/* The device that padded a record's elements, if this context has it. */
+static COLD const accel_device *padded_home(const accel_device *base, uint32_t index)
+{
+    const struct region *region = &base->context->region;
+    const struct accel_shm_padding *padding =
+        record_block(region, cell_load(&record_at(region, index)->link));
+    return padded_device_by_key(base, padding->device);
+}
+
 accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
 {
     const struct region *region = &context->region;
@@ -78,6 +88,8 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
     tensor->elements = 1;
     for (int axis = 0; axis < tensor->ndim; axis++)
         tensor->elements *= tensor->shape[axis];
+    if (unlikely(cell_load(&record_at(region, base)->link)))
+        tensor->device = padded_home(tensor->device, base);
     hold_repoint(context, hold, base);
     return tensor;
 }

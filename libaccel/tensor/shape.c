@@ -154,3 +154,19 @@ void shape_gather(void *to, const void *from, size_t size, int ndim, const int64
         next += run_bytes * (size_t)shape[ndim - 1];
     } while (advance(ndim - 1, shape, strides, index, &offset));
 }
+
+void shape_gather_rows(void *to, const int64_t *to_strides, const void *from, size_t size, int ndim,
+                       const int64_t *shape, const int64_t *strides)
+{
+    const int last = ndim - 1;
+    int64_t to_index[ACCEL_MAX_RANK] = {0};
+    int64_t index[ACCEL_MAX_RANK] = {0};
+    int64_t to_offset = 0;
+    int64_t offset = 0;
+    do {
+        shape_gather((char *)to + to_offset * (int64_t)size,
+                     (const char *)from + offset * (int64_t)size, size, 1, &shape[last],
+                     &strides[last]);
+        advance(last, shape, to_strides, to_index, &to_offset);
+    } while (advance(last, shape, strides, index, &offset));
+}

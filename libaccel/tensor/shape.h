@@ -63,4 +63,8 @@ bool shape_span(int ndim, const int64_t *shape, const int64_t *strides, int64_t 
 void shape_gather(void *to, const void *from, size_t size, int ndim, const int64_t *shape,
                   const int64_t *strides);
 
+/* The same into rows that are dense, but lie at `to_strides`. There are elements, and an axis. */
+void shape_gather_rows(void *to, const int64_t *to_strides, const void *from, size_t size, int ndim,
+                       const int64_t *shape, const int64_t *strides);
+
 #endif

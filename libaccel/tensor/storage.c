@@ -24,6 +24,21 @@ uint64_t storage_padding_bytes(const accel_tensor *tensor)
     return (padded - logical) * dtype_size(tensor->dtype);
 }
 
+bool storage_is_corner(const accel_tensor *tensor, const struct accel_shm_padding *padding)
+{
+    if (!padding || padding->ndim != tensor->ndim ||
+        tensor->data != record_block(&tensor_context(tensor)->region, tensor->hold->record))
+        return false;
+    int64_t stride = 1;
+    for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
+        if (tensor->shape[axis] != padding->axes[axis].length ||
+            (tensor->shape[axis] > 1 && tensor->strides[axis] != stride))
+            return false;
+        stride *= padding->axes[axis].padded ? padding->axes[axis].padded : 1;
+    }
+    return true;
+}
+
 static uint64_t ask(const char *function, const accel_tensor *tensor,
                     uint64_t (*question)(const accel_tensor *tensor))
 {

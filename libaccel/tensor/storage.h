@@ -5,15 +5,6 @@
 
 #include "tensor/pack.h"
 
-struct accel_shm_padding {
-    uint64_t device;
-    uint32_t ndim;
-    uint32_t reserved;
-    struct {
-        int64_t length, padded;
-    } axes[];
-};
-
 /* The domain's part keeps two domains' records apart. */
 static inline uint64_t record_storage_id(const struct region *region, uint32_t index)
 {
@@ -40,5 +31,9 @@ static inline const struct accel_shm_padding *storage_padding(const accel_tensor
     uint32_t link = tensor->dtype == ACCEL_VARIANT ? 0 : cell_load(&tensor_record(tensor)->link);
     return link ? record_block(&tensor_context(tensor)->region, link) : NULL;
 }
+
+/* Given that: whether the tensor is just what the storage was made for, with no axis moved or cut.
+ */
+bool storage_is_corner(const accel_tensor *tensor, const struct accel_shm_padding *padding);
 
 #endif

@@ -22,6 +22,7 @@
 
 #include <accel/channel.h>
 #include <accel/context.h>
+#include <accel/debug.h>
 #include <accel/device.h>
 #include <accel/device_name.h>
 #include <accel/dlpack.h>
@@ -30,6 +31,7 @@
 #include <accel/numa.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>
+#include <accel/padding.h>
 #include <accel/scope.h>
 #include <accel/status.h>
 #include <accel/stream.h>
@@ -37,5 +39,6 @@
 #include <accel/tensor.h>
 #include <accel/variable.h>
 #include <accel/variant.h>
+#include <accel/weak.h>
 
 #endif

@@ -21,6 +21,98 @@ uint64_t accel_tensor_reserved_bytes(const accel_tensor *tensor);
 /* How much of that block is a device's padding. */
 uint64_t accel_tensor_padding_bytes(const accel_tensor *tensor);
 
+/* A snapshot, which holds nothing, never changes, and outlives the tensor and its context. */
+typedef struct accel_debug_info accel_debug_info;
+
+/* The caller frees the result. It stops nobody and waits for no GPU, so a reference that moves
+ * meanwhile may be missed or seen twice. Its time grows with the domain's tensors and the storage's
+ * pages, which it maps. FAILED_PRECONDITION in a fork's child that is no member. */
+accel_debug_info *accel_tensor_debug_info(const accel_tensor *tensor);
+void accel_debug_info_free(accel_debug_info *info);
+
+/* For a NULL snapshot, or an index out of range, the rest set INVALID_ARGUMENT and give -1 where
+ * the result is signed and otherwise zero. Text belongs to the snapshot. */
+
+/* All of it in lines for a person, with users' names escaped for a terminal. */
+const char *accel_debug_info_text(const accel_debug_info *info);
+
+/* The shape on the device: fully padded, and with the slowest dimension first. A scalar and a
+ * variant have none, and a complex number is one element. Each dimension has the tensor's axis that
+ * it stands for, which differs from its index only for a view, such as a transposed one. */
+int accel_debug_info_ndim(const accel_debug_info *info);
+int64_t accel_debug_info_dim(const accel_debug_info *info, int index);
+int accel_debug_info_axis(const accel_debug_info *info, int index);
+
+typedef enum accel_layout {
+    ACCEL_LAYOUT_DENSE = 1, /* row-major, without gaps */
+    ACCEL_LAYOUT_PADDED,    /* the leading corner of a row-major array of the device's shape */
+    ACCEL_LAYOUT_STRIDED,   /* any other view */
+    ACCEL_LAYOUT_VARIANT    /* references to items, each of which has debug info of its own */
+} accel_layout;
+
+accel_layout accel_debug_info_layout(const accel_debug_info *info);
+accel_dtype accel_debug_info_dtype(const accel_debug_info *info);
+const char *accel_debug_info_device(const accel_debug_info *info); /* its name */
+
+/* Of the elements: ACCEL_OK if they were ready, TIMED_OUT if a GPU had yet to write them, and
+ * DATA_LOSS if it never will. */
+accel_status accel_debug_info_status(const accel_debug_info *info);
+
+/* As the tensor's own. */
+uint64_t accel_debug_info_storage_id(const accel_debug_info *info);
+uint64_t accel_debug_info_logical_bytes(const accel_debug_info *info);
+uint64_t accel_debug_info_reserved_bytes(const accel_debug_info *info);
+uint64_t accel_debug_info_padding_bytes(const accel_debug_info *info);
+
+/* The NUMA nodes on which the kernel says that the block's pages are, lowest first, and how much is
+ * on each. There are none on a GPU, or where there are several nodes and the kernel will not say. */
+size_t accel_debug_info_node_count(const accel_debug_info *info);
+int accel_debug_info_node(const accel_debug_info *info, size_t index);
+uint64_t accel_debug_info_node_bytes(const accel_debug_info *info, size_t index);
+
+/* In bytes. On a GPU it is the driver's granularity, or 0 if this process has not used that GPU. */
+uint64_t accel_debug_info_page_size(const accel_debug_info *info);
+
+typedef enum accel_pin_state {
+    ACCEL_PAGES_UNLOCKED = 1, /* they may be swapped out */
+    ACCEL_PAGES_LOCKED,       /* they stay in memory, but the kernel may move them */
+    ACCEL_PAGES_PINNED        /* they stay where they are, as a GPU's always do */
+} accel_pin_state;
+
+accel_pin_state accel_debug_info_pin_state(const accel_debug_info *info);
+
+typedef enum accel_holder_kind {
+    ACCEL_HOLDER_MEMBER = 1, /* through its handles, tapes and private variables */
+    ACCEL_HOLDER_CHANNEL,
+    ACCEL_HOLDER_VARIABLE,
+    ACCEL_HOLDER_VARIANT, /* which has holders in turn */
+    ACCEL_HOLDER_VIEW,    /* a layout that is in a channel, variable or variant; likewise */
+    ACCEL_HOLDER_EXPORT,  /* dma-bufs */
+    ACCEL_HOLDER_SERVICE, /* calls' arguments and results */
+    ACCEL_HOLDER_UNKNOWN  /* references on the move, or a dead member's that await repair */
+} accel_holder_kind;
+
+typedef struct accel_holder {
+    size_t size; /* the caller sets this */
+    accel_holder_kind kind;
+    int depth;           /* 0 if it holds the storage itself; else 1 more than what it holds */
+    uint64_t held_id;    /* the storage id of what it holds */
+    uint64_t own_id;     /* a variant's or view's own; else 0 */
+    uint64_t references; /* how many it has to that */
+    /* A member's address space, an object's name or the first key in a dict; else "". It is as the
+     * user gave it, not escaped. */
+    const char *name;
+    int64_t index;    /* the first position in a variant; else -1 */
+    int64_t pid;      /* a member's, in its own pid namespace; else 0 */
+    uint64_t handles; /* if the member is the tensor's context, its handles on that; else 0 */
+} accel_holder;
+
+/* The holders, each variant and view followed by its own. One that is reached in several ways has
+ * its holders listed only the first time. */
+size_t accel_debug_info_holder_count(const accel_debug_info *info);
+accel_status accel_debug_info_holder(const accel_debug_info *info, size_t index,
+                                     accel_holder *holder);
+
 ACCEL_END_DECLS
 
 #endif

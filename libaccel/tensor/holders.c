@@ -1,0 +1,366 @@
+/* The search goes upward a level at a time: each pass finds the variants and views that name what
+ * the last one found. Then one pass finds everybody else who names any of those.
+ *
+ * It holds only the tensor, so any other record may be freed and reused under it. It therefore
+ * checks each index, and reads the heap with pread(), since touching a page that has just been given
+ * back would bring it into being again. */
+#include "tensor/holders.h"
+
+#include <accel/variant.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "shm/member.h"
+#include "tensor/storage.h"
+#include "tensor/weak.h"
+
+enum {
+    CHUNK_BYTES = 16 << 10,
+    MOST_LEVELS = ACCEL_VARIANT_MAX_DEPTH + 2, /* with a view, and the storage itself */
+    LISTED = 0x80                              /* in a record's level, once its holders are */
+};
+
+/* Some cells of one holder that name one record. */
+struct reference {
+    uint32_t record;
+    accel_holder_kind kind;
+    uint32_t holder;   /* its index in the table of its kind */
+    uint32_t position; /* of the first, in a variant */
+    uint32_t cells;
+};
+
+struct search {
+    const accel_tensor *tensor;
+    accel_context *context;
+    struct region *region;
+    uint32_t records;
+    uint8_t *levels; /* by record: 1 for the storage, 2 for what holds that, and so on; else 0 */
+    uint8_t level;   /* that is sought, or 0 for any */
+    bool has_risen;  /* whether this pass has found the next level */
+    bool is_out_of_memory;
+    struct reference *found;
+    size_t count, room;
+};
+
+static uint32_t entries_in(const struct search *search, enum accel_shm_table table,
+                           size_t entry_bytes)
+{
+    return (uint32_t)(min_u64(atomic_load(&search->region->header->extent[table]),
+                              atomic_load(&search->region->accessible[table])) /
+                      entry_bytes);
+}
+
+/* What cannot be read is zero. */
+static void read_heap(const struct search *search, void *to, size_t bytes, uint64_t offset)
+{
+    ssize_t got = pread(search->context->link.self.memory, to, bytes,
+                        (off_t)(accel_shm_offset(ACCEL_SHM_HEAP) + offset));
+    size_t done = got > 0 ? (size_t)got : 0;
+    memset((char *)to + done, 0, bytes - done);
+}
+
+static uint64_t block_offset(const struct search *search, uint32_t index)
+{
+    return (uint64_t)((char *)record_block(search->region, index) - search->region->heap);
+}
+
+static void append(struct search *search, struct reference reference)
+{
+    if (search->count == search->room) {
+        struct reference *more = reallocarray(search->found, 2 * search->room + 8, sizeof *more);
+        search->is_out_of_memory |= !more;
+        if (!more)
+            return;
+        search->found = more;
+        search->room = 2 * search->room + 8;
+    }
+    search->found[search->count++] = reference;
+}
+
+/* Takes note of one cell, if it names a record that is sought. */
+static bool see(struct search *search, uint32_t record, accel_holder_kind kind, uint32_t holder,
+                uint32_t position)
+{
+    uint8_t level = record < search->records ? search->levels[record] : 0;
+    if (level == 0 || (search->level != 0 && level != search->level))
+        return false;
+    append(search, (struct reference){record, kind, holder, position, 1});
+    return true;
+}
+
+static void see_parent(struct search *search, uint32_t record, accel_holder_kind kind,
+                       uint32_t parent, uint32_t position)
+{
+    if (see(search, record, kind, parent, position) && search->levels[parent] == 0) {
+        search->levels[parent] = search->level + 1;
+        search->has_risen = true;
+    }
+}
+
+/* A free block's cells are all empty. */
+static void search_variants(struct search *search, uint32_t first, uint32_t blocks)
+{
+    const uint64_t start = block_offset(search, first);
+    const uint64_t each =
+        min_u64(slab_field(record_slab(search->region, first), block_bytes) / sizeof(uint32_t),
+                ACCEL_SHM_MAX_RECORDS);
+    uint32_t cells[CHUNK_BYTES / sizeof(uint32_t)];
+    for (uint64_t done = 0; done < blocks * each; done += ARRAY_LENGTH(cells)) {
+        size_t count = min_u64(blocks * each - done, ARRAY_LENGTH(cells));
+        read_heap(search, cells, count * sizeof *cells, start + done * sizeof *cells);
+        for (size_t i = 0; i < count; i++)
+            if (cells[i] != 0)
+                see_parent(search, cells[i], ACCEL_HOLDER_VARIANT,
+                           first + (uint32_t)((done + i) / each), (uint32_t)((done + i) % each));
+    }
+}
+
+/* Of all links, only a view's can name elements. */
+static void search_parents(struct search *search)
+{
+    for (uint32_t first = 0; first < search->records; first += ACCEL_SHM_SLAB_RECORDS) {
+        const struct accel_shm_slab *slab = record_slab(search->region, first);
+        uint32_t bucket = slab_field(slab, bucket);
+        uint32_t blocks = (uint32_t)min_u64(slab_field(slab, blocks), ACCEL_SHM_SLAB_RECORDS);
+        if (bucket & ACCEL_SHM_BUCKET_CELLS)
+            search_variants(search, first, blocks);
+        else if (search->level == 1 && bucket & ACCEL_SHM_POOL_CONTROL)
+            for (uint32_t index = first; index < first + blocks; index++)
+                see_parent(search, cell_load(&record_at(search->region, index)->link),
+                           ACCEL_HOLDER_VIEW, index, 0);
+    }
+}
+
+static void search_members(struct search *search)
+{
+    _Atomic uint32_t *owners = region_table(search->region, ACCEL_SHM_PAGE_OWNERS);
+    uint64_t pages = min_u64(entries_in(search, ACCEL_SHM_PAGE_OWNERS, sizeof *owners),
+                             entries_in(search, ACCEL_SHM_PAGES, sizeof(union accel_shm_page)));
+    for (uint32_t page = 0; page < pages; page++) {
+        uint32_t owner = atomic_load(&owners[page]);
+        for (size_t i = 0; owner & ACCEL_SHM_OWNER_CELLS && i < ACCEL_SHM_PAGE_CELLS; i++)
+            see(search, cell_load(&region_page(search->region, page)->cells[i]),
+                ACCEL_HOLDER_MEMBER, owner & ACCEL_SHM_OWNER_MEMBER_MASK, 0);
+    }
+}
+
+/* `count` slots in the heap, each the first word of `step`, which is a power of two. */
+static void search_slots(struct search *search, uint64_t offset, uint64_t count, size_t step,
+                         accel_holder_kind kind, uint32_t name)
+{
+    uint64_t words[CHUNK_BYTES / sizeof(uint64_t)];
+    const uint64_t total = min_u64(count, ACCEL_SHM_MAX_RECORDS) * step;
+    for (uint64_t done = 0; done < total; done += ARRAY_LENGTH(words)) {
+        size_t length = min_u64(total - done, ARRAY_LENGTH(words));
+        read_heap(search, words, length * sizeof *words, offset + done * sizeof *words);
+        for (size_t i = 0; i < length; i += step)
+            see(search, slot_record(words[i]), kind, name, 0);
+    }
+}
+
+static void search_names(struct search *search)
+{
+    uint32_t names = entries_in(search, ACCEL_SHM_NAMES, sizeof(struct accel_shm_name));
+    for (uint32_t index = 0; index < names; index++) {
+        const struct accel_shm_name *name = region_name(search->region, index);
+        uint32_t kind = atomic_load(&name->kind);
+        if (kind == ACCEL_SHM_VARIABLE)
+            see(search, slot_record(atomic_load(&name->value.word)), ACCEL_HOLDER_VARIABLE, index,
+                0);
+        else if (kind == ACCEL_SHM_CHANNEL)
+            search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_CHANNEL, index);
+    }
+}
+
+static int compare_references(const void *left, const void *right)
+{
+    const struct reference *a = left, *b = right;
+    const uint32_t keys[][2] = {{a->record, b->record},
+                                {a->kind, b->kind},
+                                {a->holder, b->holder},
+                                {a->position, b->position}};
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        if (keys[i][0] != keys[i][1])
+            return keys[i][0] < keys[i][1] ? -1 : 1;
+    return 0;
+}
+
+/* Leaves one entry for each record and holder, in order. */
+static void merge(struct search *search)
+{
+    if (search->count == 0)
+        return;
+    qsort(search->found, search->count, sizeof *search->found, compare_references);
+    struct reference *last = search->found;
+    for (const struct reference *next = last + 1; next < search->found + search->count; next++) {
+        if (next->record == last->record && next->kind == last->kind &&
+            next->holder == last->holder)
+            last->cells++;
+        else
+            *++last = *next;
+    }
+    search->count = (size_t)(last - search->found) + 1;
+}
+
+static void search_all(struct search *search)
+{
+    search->levels[search->tensor->hold->record] = 1;
+    search->has_risen = true;
+    for (search->level = 1; search->has_risen && search->level < MOST_LEVELS; search->level++) {
+        search->has_risen = false;
+        search_parents(search);
+    }
+    search->level = 0;
+    search_members(search);
+    search_names(search);
+    merge(search);
+}
+
+/* Describing what was found. */
+
+static char *read_key(const struct search *search, uint32_t dict, uint32_t position)
+{
+    uint32_t keys = cell_load(&record_at(search->region, dict)->link);
+    if (keys == 0 || keys >= search->records)
+        return strdup("");
+    struct accel_shm_key key;
+    char text[ACCEL_SHM_NAME_BYTES];
+    read_heap(search, &key, sizeof key, block_offset(search, keys) + position * sizeof key);
+    read_heap(search, text, sizeof text, block_offset(search, keys) + key.text_offset);
+    return strndup(text, sizeof text - 1);
+}
+
+/* The twin of the tensor's weak references is no handle of the user's. */
+static uint64_t count_handles(const struct search *search, uint32_t record)
+{
+    accel_context *context = search->context;
+    uint64_t handles = 0;
+    pthread_mutex_lock(&context->lock);
+    for (struct hold_page *page = context->hold_pages; page; page = page->next)
+        for (struct hold *hold = page->holds; hold < page->holds + ACCEL_SHM_PAGE_CELLS; hold++)
+            if (cell_load(hold->cell) == record)
+                handles += atomic_load(&hold->handles);
+    pthread_mutex_unlock(&context->lock);
+    return handles - (record == search->tensor->hold->record && weak_exists(search->tensor));
+}
+
+static char *describe_member(const struct search *search, const struct reference *reference,
+                             accel_holder *holder)
+{
+    struct member_identity identity;
+    if (reference->holder >= member_limit(search->region) ||
+        !member_read(search->region, reference->holder, &identity))
+        return strdup("");
+    holder->pid = identity.pid;
+    if (reference->holder == search->context->link.self.member)
+        holder->handles = count_handles(search, reference->record);
+    return strdup(address_space_text(&identity.space).text);
+}
+
+/* Fills in what depends on the kind, and returns the name. */
+static char *describe(const struct search *search, const struct reference *reference,
+                      accel_holder *holder)
+{
+    switch (reference->kind) {
+    case ACCEL_HOLDER_MEMBER:
+        return describe_member(search, reference, holder);
+    case ACCEL_HOLDER_CHANNEL:
+    case ACCEL_HOLDER_VARIABLE:
+    case ACCEL_HOLDER_SERVICE:
+        return strndup(region_name(search->region, reference->holder)->text,
+                       ACCEL_SHM_NAME_BYTES - 1);
+    case ACCEL_HOLDER_VARIANT:
+        holder->own_id = record_storage_id(search->region, reference->holder);
+        holder->index = reference->position;
+        return read_key(search, reference->holder, reference->position);
+    case ACCEL_HOLDER_VIEW:
+        holder->own_id = record_storage_id(search->region, reference->holder);
+        return strdup("");
+    default:
+        return strdup("");
+    }
+}
+
+static void add_holder(struct search *search, struct holders *holders,
+                       const struct reference *reference, int depth)
+{
+    accel_holder *holder = &holders->at[holders->count++];
+    *holder = (accel_holder){.size = sizeof *holder,
+                             .kind = reference->kind,
+                             .depth = depth,
+                             .held_id = record_storage_id(search->region, reference->record),
+                             .references = reference->cells,
+                             .index = -1};
+    holder->name = describe(search, reference, holder);
+    search->is_out_of_memory |= !holder->name;
+}
+
+static size_t first_reference_to(const struct search *search, uint32_t record)
+{
+    size_t low = 0;
+    for (size_t high = search->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (search->found[middle].record < record)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): MOST_LEVELS deep at most */
+static void list_holders(struct search *search, struct holders *holders, uint32_t record, int depth)
+{
+    if (search->levels[record] & LISTED || depth == MOST_LEVELS)
+        return;
+    search->levels[record] |= LISTED;
+    uint64_t unexplained =
+        atomic_load(&record_at(search->region, record)->state) & ACCEL_SHM_COUNT_MASK;
+    for (size_t i = first_reference_to(search, record);
+         i < search->count && search->found[i].record == record; i++) {
+        const struct reference *reference = &search->found[i];
+        unexplained -= min_u64(unexplained, reference->cells);
+        add_holder(search, holders, reference, depth);
+        if (reference->kind == ACCEL_HOLDER_VARIANT || reference->kind == ACCEL_HOLDER_VIEW)
+            list_holders(search, holders, reference->holder, depth + 1);
+    }
+    if (unexplained > 0)
+        add_holder(search, holders,
+                   &(struct reference){record, ACCEL_HOLDER_UNKNOWN, .cells = (uint32_t)unexplained},
+                   depth);
+}
+
+accel_status holders_find(struct holders *holders, const accel_tensor *tensor)
+{
+    accel_context *context = tensor_context(tensor);
+    struct search search = {.tensor = tensor, .context = context, .region = &context->region};
+    *holders = (struct holders){0};
+    if (region_extend(search.region) != ACCEL_OK)
+        return error_status();
+    uint32_t slabs = entries_in(&search, ACCEL_SHM_RECORDS,
+                                ACCEL_SHM_SLAB_RECORDS * sizeof(struct accel_shm_record));
+    search.records = ACCEL_SHM_SLAB_RECORDS *
+                     (uint32_t)min_u64(slabs, entries_in(&search, ACCEL_SHM_SLABS,
+                                                         sizeof(struct accel_shm_slab)));
+    search.levels = calloc(max_u64(search.records, tensor->hold->record + 1), 1);
+    if (search.levels)
+        search_all(&search);
+    /* Each reference leads to one more record at most, which may have an unknown holder. */
+    holders->at = search.levels ? calloc(2 * search.count + 1, sizeof *holders->at) : NULL;
+    if (holders->at)
+        list_holders(&search, holders, tensor->hold->record, 0);
+    free(search.levels);
+    free(search.found);
+    if (holders->at && !search.is_out_of_memory)
+        return ACCEL_OK;
+    holders_free(holders);
+    return fail_no_memory();
+}
+
+void holders_free(struct holders *holders)
+{
+    for (size_t i = 0; i < holders->count; i++)
+        free((char *)holders->at[i].name);
+    free(holders->at);
+    *holders = (struct holders){0};
+}
