@@ -49,6 +49,7 @@ enum accel_shm_table {
     ACCEL_SHM_SHELVES,
     ACCEL_SHM_SLABS,
     ACCEL_SHM_RECORDS,
+    ACCEL_SHM_ORIGINS, /* a word for each record; see ACCEL_SHM_SUPERSEDED */
     ACCEL_SHM_SEGMENTS,
     ACCEL_SHM_MEMBERS,
     ACCEL_SHM_PAGE_OWNERS,
@@ -168,6 +169,8 @@ struct accel_shm_shelf {
 #define ACCEL_SHM_SUSPECT (UINT64_C(1) << 62) /* a dead member may have left the count too high */
 #define ACCEL_SHM_MARK (UINT64_C(1) << 61)    /* untouched since the daemon began to recount */
 #define ACCEL_SHM_RETIRED (UINT64_C(1) << 60) /* bound to no block */
+/* A variable has had it, and moved on. Its origin says which, and at what version. */
+#define ACCEL_SHM_SUPERSEDED (UINT64_C(1) << 59)
 #define ACCEL_SHM_COUNT_MASK ((UINT64_C(1) << 48) - 1)
 
 enum accel_shm_kind {
@@ -319,7 +322,7 @@ struct accel_shm_endpoint {
     uint32_t handle; /* the member's own number for it */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 2464, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 2472, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
@@ -341,6 +344,7 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_SHELVES] = ACCEL_SHM_MAX_SHELVES * sizeof(struct accel_shm_shelf),
         [ACCEL_SHM_SLABS] = ACCEL_SHM_MAX_SLABS * sizeof(struct accel_shm_slab),
         [ACCEL_SHM_RECORDS] = ACCEL_SHM_MAX_RECORDS * sizeof(struct accel_shm_record),
+        [ACCEL_SHM_ORIGINS] = ACCEL_SHM_MAX_RECORDS * sizeof(uint64_t),
         [ACCEL_SHM_SEGMENTS] = ACCEL_SHM_MAX_SEGMENTS * sizeof(struct accel_shm_segment),
         [ACCEL_SHM_MEMBERS] = ACCEL_SHM_MAX_MEMBERS * sizeof(struct accel_shm_member),
         [ACCEL_SHM_PAGE_OWNERS] = ACCEL_SHM_MAX_PAGES * sizeof(uint32_t),

@@ -50,6 +50,7 @@ enum accel_msg_type {
     ACCEL_MSG_CHECK,  /* -> check */
     ACCEL_MSG_REMOVE, /* open.name */
     ACCEL_MSG_STOP,
+    ACCEL_MSG_OBSERVE, /* -> stats, with the memory attached, though the caller is no member */
     ACCEL_MSG_TYPES
 };
 
@@ -166,6 +167,8 @@ struct accel_msg_entry {
     uint32_t length; /* queued tensors, or 1 for an assigned variable */
     uint64_t version;
     uint64_t dropped;
+    uint64_t sent;
+    uint64_t received; /* or dropped */
 };
 
 struct accel_msg_check {

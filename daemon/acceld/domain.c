@@ -192,9 +192,7 @@ void domain_stats(const struct domain *domain, struct accel_msg_stats *stats)
         uint32_t bucket = slab_field(slab, bucket);
         *(bucket & ACCEL_SHM_POOL_GPU ? &stats->gpu_bytes_used : &stats->bytes_used) +=
             slab_field(slab, block_bytes);
-        /* The other control blocks are views and keys, which only describe tensors. */
-        stats->tensors +=
-            (bucket & (ACCEL_SHM_POOL_HOST | ACCEL_SHM_POOL_GPU | ACCEL_SHM_BUCKET_CELLS)) != 0;
+        stats->tensors += bucket_has_tensors(bucket);
     }
 }
 

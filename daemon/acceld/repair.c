@@ -103,8 +103,8 @@ static bool settle(struct recount *recount, uint32_t index)
         return false;
     /* Announced without clearing the mark, in case this daemon dies while tearing down. */
     atomic_store(&actor->intents->level[0], index);
-    bool settled =
-        atomic_compare_exchange_strong(state_of(recount, index), &state, ACCEL_SHM_USED | tally);
+    uint64_t exact = ACCEL_SHM_USED | (state & ACCEL_SHM_SUPERSEDED) | tally;
+    bool settled = atomic_compare_exchange_strong(state_of(recount, index), &state, exact);
     if (settled && tally == 0)
         record_tear_down(actor, 0, index);
     intent_retract(actor, 0);

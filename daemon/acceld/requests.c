@@ -223,6 +223,15 @@ static accel_status stats(struct service *service, struct session *session)
     return ACCEL_OK;
 }
 
+static accel_status observe(struct service *service, struct session *session)
+{
+    int memory = store_open_for_observer(&service->domain->store);
+    if (memory < 0)
+        return fail_errno("the daemon cannot open the domain's memory again");
+    session->granted = (struct wire_fds){1, {memory}};
+    return stats(service, session);
+}
+
 static accel_status list(struct service *service, struct session *session)
 {
     return names_describe(&service->domain->names, session->request.list.from, &session->reply);
@@ -277,6 +286,7 @@ static const struct request_kind {
     [ACCEL_MSG_CHECK] = {check, ANYONE, false},
     [ACCEL_MSG_REMOVE] = {remove_name, ANYONE, true},
     [ACCEL_MSG_STOP] = {stop, ANYONE, false},
+    [ACCEL_MSG_OBSERVE] = {observe, ANYONE, false},
 };
 
 static accel_status check_form(struct service *service, const struct accel_msg_request *request,

@@ -6,6 +6,7 @@
 #include "shm/timeline.h"
 
 #define SLAB_RECORD_BYTES (ACCEL_SHM_SLAB_RECORDS * sizeof(struct accel_shm_record))
+#define SLAB_ORIGIN_BYTES (ACCEL_SHM_SLAB_RECORDS * sizeof(uint64_t))
 
 enum { IDLE_SWEEPS = 2 };
 
@@ -101,7 +102,8 @@ static accel_status prepare_slab(struct slabs *slabs, uint32_t slab)
 {
     struct store *store = slabs->heap->store;
     if (store_add_entry(store, ACCEL_SHM_SLABS, slab, sizeof(struct accel_shm_slab)) != ACCEL_OK ||
-        store_add_entry(store, ACCEL_SHM_RECORDS, slab, SLAB_RECORD_BYTES) != ACCEL_OK)
+        store_add_entry(store, ACCEL_SHM_RECORDS, slab, SLAB_RECORD_BYTES) != ACCEL_OK ||
+        store_add_entry(store, ACCEL_SHM_ORIGINS, slab, SLAB_ORIGIN_BYTES) != ACCEL_OK)
         return error_status();
     for (uint32_t i = 0; i < ACCEL_SHM_SLAB_RECORDS; i++) {
         struct accel_shm_record *record = record_at(region_of(slabs), slab_first_record(slab) + i);
@@ -154,6 +156,7 @@ static accel_status add_shelf(struct slabs *slabs)
         return status;
     store_extend(store, ACCEL_SHM_SLABS, slab_count * sizeof(struct accel_shm_slab));
     store_extend(store, ACCEL_SHM_RECORDS, slab_count * SLAB_RECORD_BYTES);
+    store_extend(store, ACCEL_SHM_ORIGINS, slab_count * SLAB_ORIGIN_BYTES);
     /* Pairs with block_search(). */
     atomic_store(&store->region.header->shelf_count, ++slabs->shelf_count);
     return ACCEL_OK;

@@ -12,11 +12,16 @@
 #include "memory/headroom.h"
 
 /* A lock belongs to a description, and only opening the file anew gives another. */
-static int reopen_locked(int fd, uint32_t member)
+static int reopen(int fd)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    int reopened = open(path, O_RDWR | O_CLOEXEC);
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+static int reopen_locked(int fd, uint32_t member)
+{
+    int reopened = reopen(fd);
     struct flock lock = byte_lock(F_WRLCK, member);
     if (reopened >= 0 && fcntl(reopened, F_OFD_SETLK, &lock) != 0) {
         int cause = errno;
@@ -29,6 +34,11 @@ static int reopen_locked(int fd, uint32_t member)
 int store_open_for_member(const struct store *store, uint32_t member)
 {
     return reopen_locked(store->fd, member);
+}
+
+int store_open_for_observer(const struct store *store)
+{
+    return reopen(store->fd);
 }
 
 bool store_is_member_alive(const struct store *store, uint32_t member)

@@ -33,6 +33,9 @@ bool store_is_file(const struct store *store, int fd);
  * -1 with errno EAGAIN if someone still has that lock. */
 int store_open_for_member(const struct store *store, uint32_t member);
 
+/* The same with no lock. -1 with errno set. */
+int store_open_for_observer(const struct store *store);
+
 /* Whether any process still has the description that holds the member's lock, open or mapped. Once
  * none has, nothing can touch the memory in that member's name. */
 bool store_is_member_alive(const struct store *store, uint32_t member);

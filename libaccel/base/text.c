@@ -69,6 +69,15 @@ struct short_text bytes_text(uint64_t bytes)
     return result;
 }
 
+struct short_text uuid_text(const struct accel_shm_uuid *uuid)
+{
+    struct short_text result = {"GPU"};
+    char *text = result.text + strlen(result.text);
+    for (size_t i = 0; i < sizeof uuid->bytes; i++)
+        text += sprintf(text, "%s%02x", i % 2 == 0 && i != 2 && i <= 10 ? "-" : "", uuid->bytes[i]);
+    return result;
+}
+
 struct short_text quoted(const char *text)
 {
     struct short_text result = {"\""};

@@ -18,6 +18,10 @@ struct short_text {
 /* "1.5 MiB" */
 struct short_text bytes_text(uint64_t bytes);
 
+/* "GPU-" and the rest, as nvidia-smi and CUDA_VISIBLE_DEVICES spell it. */
+struct accel_shm_uuid;
+struct short_text uuid_text(const struct accel_shm_uuid *uuid);
+
 /* Untrusted text between quotes, with control characters escaped, and cut short if it is long. */
 struct short_text quoted(const char *text);
 

@@ -10,14 +10,6 @@ static const struct accel_shm_uuid *uuid_of(const accel_device *device)
     return &device->context->region.header->gpus[device->pool & ACCEL_SHM_POOL_NODE_MASK];
 }
 
-/* As nvidia-smi and CUDA_VISIBLE_DEVICES spell it. */
-static void spell_uuid(char *text, const struct accel_shm_uuid *uuid)
-{
-    text += sprintf(text, "GPU");
-    for (size_t i = 0; i < sizeof uuid->bytes; i++)
-        text += sprintf(text, "%s%02x", i % 2 == 0 && i != 2 && i <= 10 ? "-" : "", uuid->bytes[i]);
-}
-
 /* A name never changes once it is set, and the lock shows it to every thread that has passed here.
  */
 static void set_names(const accel_device *device, const struct gpu *gpu)
@@ -28,7 +20,7 @@ static void set_names(const accel_device *device, const struct gpu *gpu)
         if (device->context->orphaned_because)
             snprintf(own->uuid, sizeof own->uuid, "GPU-unknown");
         else
-            spell_uuid(own->uuid, uuid_of(device));
+            snprintf(own->uuid, sizeof own->uuid, "%.40s", uuid_text(uuid_of(device)).text);
         if (gpu)
             snprintf(own->name, sizeof own->name, "GPU:%d", gpu->ordinal);
         else

@@ -26,6 +26,12 @@ static inline struct block_class block_class_of(uint32_t pool, uint64_t bytes)
     return (struct block_class){(last | slack) + 1, pool | number << ACCEL_SHM_BUCKET_CLASS_SHIFT};
 }
 
+/* The other control blocks are views and keys, which only describe tensors. */
+static inline bool bucket_has_tensors(uint32_t bucket)
+{
+    return bucket & (ACCEL_SHM_POOL_HOST | ACCEL_SHM_POOL_GPU | ACCEL_SHM_BUCKET_CELLS);
+}
+
 static inline bool slab_is_of(const struct accel_shm_slab *slab, struct block_class wanted)
 {
     return slab_field(slab, bucket) == wanted.bucket &&

@@ -1,5 +1,7 @@
 #include "shm/record.h"
 
+#include "shm/origin.h"
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the intent stack at most */
 void cells_release(struct actor *actor, unsigned level, accel_shm_cell *cells, size_t count)
 {
@@ -16,6 +18,25 @@ void cells_release(struct actor *actor, unsigned level, accel_shm_cell *cells, s
     }
 }
 
+static COLD void pass_origin_on(const struct region *region, uint64_t origin,
+                                const accel_shm_cell *cells, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = cell_load(&cells[i]);
+        if (index != 0 && record_exists(region, index) && origin_outlasts_cell(region, index))
+            origin_note(region, index, origin);
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as cells_release() */
+static void release_children(struct actor *actor, unsigned level, uint64_t origin,
+                             accel_shm_cell *cells, size_t count)
+{
+    if (unlikely(origin != 0))
+        pass_origin_on(actor->region, origin, cells, count);
+    cells_release(actor, level + 1, cells, count);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as cells_release() */
 void record_tear_down(struct actor *actor, unsigned level, uint32_t index)
 {
@@ -27,11 +48,12 @@ void record_tear_down(struct actor *actor, unsigned level, uint32_t index)
      * check. */
     if (region_sync(actor->region) != ACCEL_OK)
         return;
-    cells_release(actor, level + 1, &record->link, 1);
+    uint64_t origin = origin_of(actor->region, index);
+    release_children(actor, level, origin, &record->link, 1);
     /* The whole block, because a builder that died may not have said how many cells it filled. */
     if (bucket & ACCEL_SHM_BUCKET_CELLS)
-        cells_release(actor, level + 1, record_block(actor->region, index),
-                      slab_field(slab, block_bytes) / sizeof(accel_shm_cell));
+        release_children(actor, level, origin, record_block(actor->region, index),
+                         slab_field(slab, block_bytes) / sizeof(accel_shm_cell));
     atomic_store(&record->state, 0);
     record_freed(actor, index, bucket);
 }
