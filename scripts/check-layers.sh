@@ -30,6 +30,7 @@ allowed_for() {
     libaccel/*) below=$(layers_through "$second") && echo "accel uapi $below" ;;
     daemon/accelctl/*) echo "accel uapi ${layers[*]} daemon/accelctl" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
+    driver/*) echo "uapi driver" ;;
     examples/*) echo "accel examples" ;;
     bench/*) echo "accel bench examples" ;;
     python/src/*) echo "accel python/src" ;;
