@@ -67,10 +67,17 @@ boot() {
         -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" -append "${options[*]}" </dev/null
 }
 
-# Levels 0 to 4 are warnings and worse. Loading a module that is unsigned and out of tree is no fault.
+# Levels 0 to 4 are warnings and worse. A test that makes another driver log a refusal first writes
+# "a test expects: WORDS" to /dev/kmsg, which excuses one line.
+unexpected_warnings() {
+    awk 'sub(/.*a test expects: /, "") { expected = $0; next }
+        /^<[0-4]>/ { if (expected != "" && index($0, expected)) expected = ""; else print }'
+}
+
+# Loading a module that is unsigned and out of tree is no fault.
 kernel_is_content() {
     local unsigned_out_of_tree=12288 warnings
-    warnings=$(grep -aE '^<[0-4]>' "$work/results/kernel.log" |
+    warnings=$(unexpected_warnings <"$work/results/kernel.log" |
         grep -av -e 'loading out-of-tree module taints kernel' -e 'hrtimer: interrupt took') || true
     [[ -z $warnings ]] && ((($(<"$work/results/tainted") & ~unsigned_out_of_tree) == 0)) && return
     echo "FAILED: Linux $series complained, or is tainted ($(<"$work/results/tainted")):"
