@@ -280,7 +280,7 @@ struct accel_shm_bell {
     _Atomic uint32_t waker_cpu;
 };
 
-enum accel_shm_name_kind { ACCEL_SHM_CHANNEL = 1, ACCEL_SHM_VARIABLE };
+enum accel_shm_name_kind { ACCEL_SHM_CHANNEL = 1, ACCEL_SHM_VARIABLE, ACCEL_SHM_GROUP };
 
 /* The arrays in a name have one element for each side. A variable's readers are its receivers. */
 enum accel_shm_side { ACCEL_SHM_SENDERS, ACCEL_SHM_RECEIVERS, ACCEL_SHM_SIDES };
@@ -293,12 +293,12 @@ struct accel_shm_hot_word {
     alignas(128) accel_shm_slot word;
 };
 
-/* A channel or a variable. */
+/* A channel, a variable or a group (see group.h). */
 struct accel_shm_name {
     _Atomic uint32_t kind; /* 0 for an unused entry; stored last */
     uint32_t capacity;
     uint32_t drops_oldest;
-    uint32_t reserved;
+    _Atomic uint32_t is_superseded;              /* a group whose name a later one has */
     uint64_t ring_offset;                        /* of `capacity` slots, in the heap */
     _Atomic uint32_t gone[ACCEL_SHM_SIDES];      /* 0, or the status that says how that side left */
     struct accel_shm_bell bell[ACCEL_SHM_SIDES]; /* on which that side waits */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/accelctl/ctl.h"
+#include "uapi/group.h"
 
 static void list_domain(const struct invocation *invocation, const char *domain, json_t *rows)
 {
@@ -52,6 +53,10 @@ static accel_status list_domains(const struct invocation *invocation, json_t *ro
 
 static json_t *entry_json(const struct accel_msg_entry *entry, const char *name)
 {
+    if (entry->kind == ACCEL_SHM_GROUP)
+        return json_pack("{so ss sI sI}", "name", ctl_json_text(name), "kind", "group", "size",
+                         (json_int_t)entry->capacity - ACCEL_SHM_GROUP_OFFERS, "ranks",
+                         (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
     if (entry->kind == ACCEL_SHM_VARIABLE)
         return json_pack("{so ss sb sI sI}", "name", ctl_json_text(name), "kind", "variable",
                          "assigned", entry->length != 0, "version", (json_int_t)entry->version,
@@ -70,6 +75,9 @@ static void print_entry(const struct accel_msg_entry *entry, const char *name)
         printf(" %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", "channel",
                entry->length, entry->capacity, (unsigned long long)entry->dropped,
                entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
+    else if (entry->kind == ACCEL_SHM_GROUP)
+        printf(" %-9s %u of %u ranks\n", "group", entry->open[ACCEL_SHM_RECEIVERS],
+               entry->capacity - ACCEL_SHM_GROUP_OFFERS);
     else
         printf(" %-9s %sversion %llu; handles: %u\n", "variable",
                entry->length ? "" : "unassigned, ", (unsigned long long)entry->version,

@@ -3,6 +3,8 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "daemon/acceld/groups.h"
+
 static int compare_handles(const void *a, const void *b)
 {
     const struct endpoint *left = a;
@@ -38,6 +40,8 @@ static accel_status insert(struct endpoints *endpoints, uint32_t id, struct endp
     atomic_store(&entry->member, endpoint.member);
 
     endpoint.name->handles++;
+    if (endpoint.name->kind == ACCEL_SHM_GROUP)
+        group_note_arrival(endpoint.name, endpoint.roles, endpoint.member);
     for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++) {
         if (endpoint.roles & 1U << side) {
             endpoint.name->open[side]++;
@@ -126,6 +130,8 @@ void endpoints_remove(struct endpoints *endpoints, struct endpoint *endpoint, ac
         if (--name->open[side] == 0) /* pairs with channel_ending() */
             atomic_store(&name->shared->gone[side], *last_died ? ACCEL_PEER_DIED : ACCEL_CLOSED);
     }
+    if (name->kind == ACCEL_SHM_GROUP)
+        group_note_departure(name, endpoint->roles, how);
     /* With nobody left, the next sender starts afresh, and waits for a receiver. */
     if (--name->handles == 0)
         atomic_store(&name->shared->gone[ACCEL_SHM_RECEIVERS], ACCEL_OK);
@@ -149,7 +155,8 @@ accel_status endpoints_inherit(struct endpoints *endpoints, uint32_t parent, uin
         return ACCEL_OK;
     FOR_EACH_ID (id, &endpoints->ids) {
         struct endpoint copy = endpoints->table[id];
-        if (copy.member != parent)
+        /* A rank is one process, whose death its children must not hide. */
+        if (copy.member != parent || copy.name->kind == ACCEL_SHM_GROUP)
             continue;
         copy.member = child;
         if (endpoints_add(endpoints, copy) != ACCEL_OK)

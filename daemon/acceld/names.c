@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/acceld/groups.h"
 #include "shm/bell.h"
 #include "shm/value.h"
 
@@ -23,12 +24,43 @@ static struct name *find(const struct names *names, const char *text)
 
 static uint32_t *count_of_kind(struct names *names, enum accel_shm_name_kind kind)
 {
+    if (kind == ACCEL_SHM_GROUP)
+        return &names->groups;
     return kind == ACCEL_SHM_CHANNEL ? &names->channels : &names->variables;
 }
 
-static uint64_t ring_bytes(uint32_t capacity)
+/* NULL for what is no kind. */
+static const char *noun_of(uint32_t kind)
 {
-    return align_up(capacity * sizeof(accel_shm_slot), HEAP_GRAIN);
+    static const char *const nouns[] = {[ACCEL_SHM_CHANNEL] = "channel",
+                                        [ACCEL_SHM_VARIABLE] = "variable",
+                                        [ACCEL_SHM_GROUP] = "group"};
+    return kind < ARRAY_LENGTH(nouns) ? nouns[kind] : NULL;
+}
+
+/* Whether it has slots in the heap. */
+static bool has_ring(const struct name *name)
+{
+    return name->kind != ACCEL_SHM_VARIABLE;
+}
+
+static uint64_t ring_bytes(const struct name *name)
+{
+    uint32_t slots = name->ring.capacity;
+    return align_up(name->kind == ACCEL_SHM_GROUP ? accel_shm_group_bytes(slots)
+                                                  : slots * sizeof(accel_shm_slot),
+                    HEAP_GRAIN);
+}
+
+/* A superseded group stays until it is closed, under a text that no request can have. */
+static void hide_text(struct name *name)
+{
+    snprintf(name->text, sizeof name->text, "\n%u", (unsigned)name->index);
+}
+
+static bool is_hidden(const struct name *name)
+{
+    return name->text[0] == '\n';
 }
 
 /* Enters a copy of a name whose index, text and ring range are not in use. The range goes back to
@@ -39,7 +71,7 @@ static struct name *insert(struct names *names, const struct name *fields)
     if (name)
         *name = *fields;
     if (!name || !tsearch(name, &names->by_text, compare_text)) {
-        if (fields->kind == ACCEL_SHM_CHANNEL)
+        if (has_ring(fields))
             heap_give(names->growth->slabs->heap, fields->ring_range);
         free(name);
         return NULL;
@@ -57,9 +89,9 @@ static bool adopt_ring(struct names *names, struct name *name, const struct acce
 {
     name->ring.capacity = shared->capacity;
     name->drops_oldest = shared->drops_oldest != 0;
-    name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name->ring.capacity)};
+    name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name)};
     name->has_fifos = home_has_fifos(names->home, name->index);
-    return name->ring.capacity <= ACCEL_CHANNEL_MAX_CAPACITY &&
+    return name->ring.capacity - 1 < ACCEL_CHANNEL_MAX_CAPACITY &&
            heap_take_at(names->growth->slabs->heap, ACCEL_SHM_CONTROL_POOL, name->ring_range);
 }
 
@@ -68,9 +100,11 @@ static accel_status adopt(struct names *names, uint32_t index)
     const struct accel_shm_name *shared = region_name(&names->store->region, index);
     struct name name = {.index = index, .kind = atomic_load(&shared->kind)};
     memcpy(name.text, shared->text, sizeof name.text - 1);
-    if ((name.kind != ACCEL_SHM_CHANNEL && name.kind != ACCEL_SHM_VARIABLE) ||
-        check_object_name(name.text) != ACCEL_OK || find(names, name.text) ||
-        (name.kind == ACCEL_SHM_CHANNEL && !adopt_ring(names, &name, shared)))
+    if (!noun_of(name.kind) || check_object_name(name.text) != ACCEL_OK)
+        return ACCEL_OK;
+    if (name.kind == ACCEL_SHM_GROUP && atomic_load(&shared->is_superseded))
+        hide_text(&name);
+    if (find(names, name.text) || (has_ring(&name) && !adopt_ring(names, &name, shared)))
         return ACCEL_OK;
     return insert(names, &name) ? ACCEL_OK : fail_no_memory();
 }
@@ -98,7 +132,7 @@ static uint32_t length_of(const struct name *name)
 {
     if (name->kind == ACCEL_SHM_CHANNEL)
         return ring_length(&name->ring);
-    return slot_record(atomic_load(&name->shared->value.word)) != 0;
+    return name->kind == ACCEL_SHM_VARIABLE && slot_record(atomic_load(&name->shared->value.word));
 }
 
 void names_tidy(struct names *names, struct name *name)
@@ -107,8 +141,10 @@ void names_tidy(struct names *names, struct name *name)
         return;
     if (name->has_fifos)
         home_remove_fifos(names->home, name->index);
+    if (name->kind == ACCEL_SHM_GROUP)
+        group_empty(&names->store->actor, name);
     atomic_store(&name->shared->kind, 0);
-    if (name->kind == ACCEL_SHM_CHANNEL)
+    if (has_ring(name))
         heap_give(names->growth->slabs->heap, name->ring_range);
     tdelete(name, &names->by_text, compare_text);
     names->by_index[name->index] = NULL;
@@ -159,7 +195,7 @@ static void empty_channel(struct names *names, struct name *name)
 accel_status names_remove(struct names *names, const char *text)
 {
     struct name *name = find(names, text);
-    if (!name)
+    if (!name || name->kind == ACCEL_SHM_GROUP)
         return fail(ACCEL_NOT_FOUND, "there is no channel or variable %s", quoted(text).text);
     if (name->kind == ACCEL_SHM_CHANNEL)
         empty_channel(names, name);
@@ -171,8 +207,9 @@ accel_status names_remove(struct names *names, const char *text)
 
 static accel_status check_request(const struct accel_msg_open *request)
 {
-    if ((request->kind != ACCEL_SHM_CHANNEL && request->kind != ACCEL_SHM_VARIABLE) ||
-        request->roles - 1 >= (ACCEL_SEND | ACCEL_RECV))
+    if (request->kind == ACCEL_SHM_GROUP)
+        return group_check_request(request);
+    if (!noun_of(request->kind) || request->roles - 1 >= (ACCEL_SEND | ACCEL_RECV))
         return fail(ACCEL_INVALID_ARGUMENT, "unknown kind of name, or roles");
     if (request->capacity > ACCEL_CHANNEL_MAX_CAPACITY)
         return fail(ACCEL_INVALID_ARGUMENT, "the capacity is %u, and the limit is %d",
@@ -218,12 +255,11 @@ static accel_status create(struct names *names, const struct accel_msg_open *req
                     ACCEL_SHM_MAX_NAMES);
     accel_status status =
         store_add_entry(names->store, ACCEL_SHM_NAMES, fields.index, sizeof(struct accel_shm_name));
-    if (status == ACCEL_OK && fields.kind == ACCEL_SHM_CHANNEL) {
+    if (status == ACCEL_OK && has_ring(&fields)) {
         fields.ring.capacity =
             request->capacity ? request->capacity : ACCEL_CHANNEL_DEFAULT_CAPACITY;
         fields.drops_oldest = request->overflow == ACCEL_OVERFLOW_DROP_OLDEST;
-        status = growth_take_control(names->growth, ring_bytes(fields.ring.capacity),
-                                     &fields.ring_range, segment);
+        status = growth_take_control(names->growth, ring_bytes(&fields), &fields.ring_range, segment);
     }
     if (status != ACCEL_OK || *segment != NO_SEGMENT)
         return status;
@@ -248,6 +284,27 @@ static void reset(struct names *names, struct name *name)
     empty_channel(names, name);
 }
 
+static accel_status supersede(struct names *names, struct name *name)
+{
+    atomic_store(&name->shared->is_superseded, 1);
+    tdelete(name, &names->by_text, compare_text);
+    hide_text(name);
+    /* A name that is missing from the tree is still freed when it is closed. */
+    return tsearch(name, &names->by_text, compare_text) ? ACCEL_OK : fail_no_memory();
+}
+
+static accel_status obtain_group(struct names *names, const struct accel_msg_open *request,
+                                 struct name *found, struct name **name, uint32_t *segment)
+{
+    if (group_gives_way(found, request))
+        return supersede(names, found) == ACCEL_OK ? create(names, request, NULL, name, segment)
+                                                   : error_status();
+    accel_status status = group_check_room(names->store, found, request);
+    if (status == ACCEL_OK)
+        *name = found;
+    return status;
+}
+
 accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
                           struct name **name, uint32_t *segment)
 {
@@ -259,8 +316,9 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
     struct name *found = find(names, request->name);
     if (found && found->kind != request->kind)
         return fail(ACCEL_FAILED_PRECONDITION, "the name %s is taken by a %s",
-                    quoted(found->text).text,
-                    found->kind == ACCEL_SHM_CHANNEL ? "channel" : "variable");
+                    quoted(found->text).text, noun_of(found->kind));
+    if (found && found->kind == ACCEL_SHM_GROUP)
+        return obtain_group(names, request, found, name, segment);
     bool resets = request->reset && request->kind == ACCEL_SHM_CHANNEL;
     if (!found || (resets && found->handles == 0))
         return create(names, request, found, name, segment);
@@ -282,6 +340,8 @@ accel_status names_make_fifos(struct names *names, struct name *name)
 accel_status names_describe(const struct names *names, uint32_t from, struct accel_msg_reply *reply)
 {
     uint32_t index = ids_next(&names->ids, from);
+    while (index < names->ids.end && is_hidden(names->by_index[index]))
+        index = ids_next(&names->ids, index + 1);
     if (index >= names->ids.end)
         return fail(ACCEL_NOT_FOUND, "there are no more names");
     const struct name *name = names->by_index[index];

@@ -1,4 +1,4 @@
-/* Channels and variables by name. One lasts while it is open, or holds a tensor. */
+/* Channels, variables and groups by name. One lasts while it is open, or holds a tensor. */
 #ifndef ACCELD_NAMES_H
 #define ACCELD_NAMES_H
 
@@ -29,6 +29,7 @@ struct names {
     void *by_text; /* a tsearch tree */
     uint32_t channels;
     uint32_t variables;
+    uint32_t groups;
 };
 
 /* Takes over the names that the store lists, none of them open. */
