@@ -87,7 +87,8 @@ struct accelmem_unpin {
  * follows each call that succeeds, when the last descriptor, mapping and importer have gone.
  *
  * The export pins its own pages, so the range need not be pinned. It is charged like a pin, except
- * for as long as the same user's pins cover all of it.
+ * while the same user's pins have covered all of it since it was made. Unpinning them moves the
+ * charge to the export, even past the limit.
  *
  *   EDQUOT, EFAULT  as for a pin
  *   ENOSPC          the user has used up the module's max_user_kib; an export counts until its
