@@ -113,6 +113,13 @@ accel_status context_call(accel_context *context, struct wire_call *call);
 /* Creates the devices, whose pools have the ACCEL_SHM_POOL_* bits in `policy`. */
 accel_status devices_create(accel_context *context, uint32_t policy);
 
+/* The calling thread's node, whatever its device scope says. */
+const accel_device *device_here(const accel_context *context);
+
+/* The device "CPU:N", and the one with any local name. NULL on failure. */
+const accel_device *device_of_node_number(const accel_context *context, unsigned long node);
+const accel_device *device_find_local(accel_context *context, const char *name);
+
 /* The device that a block of this bucket is on. Control blocks count as being on the first. */
 static inline const accel_device *device_of_bucket(const accel_context *context, uint32_t bucket)
 {

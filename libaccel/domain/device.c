@@ -51,19 +51,33 @@ static const accel_device *find_padded(accel_context *context, const char *name,
     char *base_name = strndup(name, (size_t)(plus - name));
     if (!base_name)
         (void)fail_no_memory();
-    const accel_device *base = base_name ? accel_device_find(context, base_name) : NULL;
+    const accel_device *base = base_name ? device_find_local(context, base_name) : NULL;
     const accel_device *device = base ? padded_device_by_name(base, plus + 1) : NULL;
-    if (!device && (base || !base_name))
-        error_report("accel_device_find");
     free(base_name);
     return device;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as find_padded() */
-const accel_device *accel_device_find(accel_context *context, const char *name)
+static const accel_device *refuse_node(const accel_context *context, const char *name)
 {
-    if (REPORT_IF_NULL(context) || REPORT_IF_NULL(name))
-        return NULL;
+    error_set(ACCEL_NOT_FOUND, "there is no device %s; this host's NUMA nodes are %s to %s",
+              quoted(name).text, context->devices[0].name,
+              context->devices[context->device_count - 1].name);
+    return NULL;
+}
+
+const accel_device *device_of_node_number(const accel_context *context, unsigned long node)
+{
+    const accel_device *device = device_of_bucket(context, node & ACCEL_SHM_POOL_NODE_MASK);
+    if ((device->pool & ACCEL_SHM_POOL_NODE_MASK) == node)
+        return device;
+    char name[32];
+    snprintf(name, sizeof name, "CPU:%lu", node);
+    return refuse_node(context, name);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as find_padded() */
+const accel_device *device_find_local(accel_context *context, const char *name)
+{
     for (size_t i = 0; i < context->device_count; i++)
         if (strcmp(context->devices[i].name, name) == 0)
             return &context->devices[i];
@@ -71,21 +85,34 @@ const accel_device *accel_device_find(accel_context *context, const char *name)
     if (strchr(name, '+'))
         return find_padded(context, name, strchr(name, '+'));
     if (has_form(name, "GPU:"))
-        return report_pointer(__func__,
-                              (void *)device_of_ordinal(context, strtoul(name + 4, NULL, 10)));
+        return device_of_ordinal(context, strtoul(name + 4, NULL, 10));
     if (has_form(name, "CPU:"))
-        error_set(ACCEL_NOT_FOUND, "there is no device %s; this host's NUMA nodes are %s to %s",
-                  quoted(name).text, context->devices[0].name,
-                  context->devices[context->device_count - 1].name);
-    else
-        error_set(ACCEL_INVALID_ARGUMENT, "the device name %s is not of the form CPU:N or GPU:N",
-                  quoted(name).text);
-    return report_pointer(__func__, NULL);
+        return refuse_node(context, name);
+    error_set(ACCEL_INVALID_ARGUMENT, "the device name %s is not of the form CPU:N or GPU:N",
+              quoted(name).text);
+    return NULL;
+}
+
+const accel_device *accel_device_find(accel_context *context, const char *name)
+{
+    if (REPORT_IF_NULL(context) || REPORT_IF_NULL(name))
+        return NULL;
+    return report_pointer(__func__, (void *)device_find_local(context, name));
+}
+
+const accel_device *device_here(const accel_context *context)
+{
+    return &context->devices[topology_current_node()];
 }
 
 const accel_device *accel_device_current(accel_context *context)
 {
-    return REPORT_IF_NULL(context) ? NULL : &context->devices[topology_current_node()];
+    return REPORT_IF_NULL(context) ? NULL : device_here(context);
+}
+
+const accel_device *accel_device_host(accel_context *context)
+{
+    return REPORT_IF_NULL(context) ? NULL : device_here(context);
 }
 
 size_t accel_device_count(const accel_context *context)

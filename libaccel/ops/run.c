@@ -1,5 +1,7 @@
 /* The forward half of every op. */
+#include "domain/device_scope.h"
 #include "ops/common.h"
+#include "ops/placed.h"
 #include "tape/tape.h"
 #include "tensor/pack.h"
 
@@ -14,15 +16,27 @@ static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call,
     return out;
 }
 
+static ALWAYS_INLINE accel_status plan(const struct op_call *call, struct op_result *result)
+{
+    const accel_tensor *first = call->input_count > 0 ? call->inputs[0] : NULL;
+    result->kind = RESULT_FRESH;
+    result->device = first ? first->device : call->with->source.device;
+    result->dtype = first ? first->dtype : call->with->dtype;
+    if (check_dtype(first ? "the input" : "the result", result->dtype, call->op->dtypes) !=
+        ACCEL_OK)
+        return error_status();
+    return call->op->shape(call, result);
+}
+
+accel_status op_plan(const struct op_call *call, struct op_result *result)
+{
+    return plan(call, result);
+}
+
 static accel_tensor *evaluate_source(const struct op_call *call)
 {
     struct op_result result;
-    result.device = call->with->source.device;
-    result.dtype = call->with->dtype;
-    if (check_dtype("the result", result.dtype, call->op->dtypes) != ACCEL_OK ||
-        call->op->shape(call, &result) != ACCEL_OK)
-        return NULL;
-    return compute(call, &result);
+    return plan(call, &result) == ACCEL_OK ? compute(call, &result) : NULL;
 }
 
 /* An input may belong to another context, which a fork may have orphaned. A variant is always on
@@ -37,7 +51,7 @@ static NOINLINE accel_status check_other_device(const struct op_call *call, size
     return check_together(call->inputs[0], other);
 }
 
-static accel_status check_devices(const struct op_call *call)
+static ALWAYS_INLINE accel_status check_devices(const struct op_call *call)
 {
     const accel_device *device = call->inputs[0]->device;
     if (unlikely(context_check(device->context) != ACCEL_OK))
@@ -48,22 +62,37 @@ static accel_status check_devices(const struct op_call *call)
     return ACCEL_OK;
 }
 
-static accel_tensor *evaluate(const struct op_call *call)
+static ALWAYS_INLINE accel_tensor *evaluate(const struct op_call *call, const accel_device *device)
 {
     const accel_tensor *first = call->inputs[0];
     struct op_result result;
-    result.kind = RESULT_FRESH;
-    result.device = first->device;
-    result.dtype = first->dtype;
-    if (check_devices(call) != ACCEL_OK ||
-        check_dtype("the input", first->dtype, call->op->dtypes) != ACCEL_OK ||
-        call->op->shape(call, &result) != ACCEL_OK)
+    if (check_devices(call) != ACCEL_OK || plan(call, &result) != ACCEL_OK)
         return NULL;
+    if (device)
+        result.device = device;
     if (result.kind == RESULT_FRESH)
         return compute(call, &result);
     if (result.kind == RESULT_VIEW)
         return tensor_view(first, result.ndim, result.shape, result.strides, result.offset);
     return tensor_share(first);
+}
+
+static ALWAYS_INLINE accel_tensor *evaluate_and_record(const struct op_call *call,
+                                                       const accel_device *device)
+{
+    const struct op *op = call->op;
+    accel_tensor *out = call->input_count > 0 ? evaluate(call, device) : evaluate_source(call);
+    if (tape_may_record() && out && (op->gradient || op->gradients) &&
+        op_record(call, out) != ACCEL_OK) {
+        accel_tensor_release(out);
+        return NULL;
+    }
+    return out;
+}
+
+accel_tensor *op_evaluate(const struct op_call *call, const accel_device *device)
+{
+    return evaluate_and_record(call, device);
 }
 
 /* The name of an argument that is NULL, if any. */
@@ -87,12 +116,8 @@ static NOINLINE accel_tensor *run(enum op_id id, size_t count, accel_tensor *con
         error_report_null(op->name, null_argument);
         return NULL;
     }
-    accel_tensor *out = count > 0 ? evaluate(&call) : evaluate_source(&call);
-    if (tape_may_record() && out && (op->gradient || op->gradients) &&
-        op_record(&call, out) != ACCEL_OK) {
-        accel_tensor_release(out);
-        out = NULL;
-    }
+    accel_tensor *out = unlikely(device_scope) ? device_scope->hooks->run_op(&call)
+                                               : evaluate_and_record(&call, NULL);
     return tensor_return(op->name, out);
 }
 

@@ -1,6 +1,7 @@
 /* Scalar constants, which are sharing copies of those in their context's cache. */
 #include <string.h>
 
+#include "domain/device_scope.h"
 #include "ops/common.h"
 #include "tensor/pack.h"
 
@@ -29,5 +30,7 @@ accel_tensor *accel_scalar(const accel_device *device, accel_dtype dtype, double
 {
     if (REPORT_IF_NULL(device))
         return NULL;
+    if (device_is_driven_remotely(device))
+        return accel_fill(device, dtype, 0, NULL, value);
     return tensor_return(__func__, make_scalar(device, dtype, value));
 }

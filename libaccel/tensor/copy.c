@@ -5,6 +5,7 @@
 #include "domain/gpu_memory.h"
 #include "domain/streams.h"
 #include "tensor/gpu.h"
+#include "tensor/placed.h"
 
 /* Large enough for the bus's full speed, and small enough that the host fills the next piece while
  * this one is copied. */
@@ -34,9 +35,9 @@ static accel_status copy_within_gpu(const accel_tensor *to, const accel_tensor *
         return gpu_end(&work, error_status());
     if (from->contiguous && to->contiguous)
         return gpu_end(&work, CU(MemcpyDtoDAsync, target, source, tensor_bytes(to), work.stream));
-    return gpu_end(&work, gpu_gather(&work, target, to->contiguous ? NULL : to->strides, source,
-                                     dtype_size(from->dtype), from->ndim, from->shape,
-                                     from->strides));
+    return gpu_end(&work,
+                   gpu_gather(&work, target, to->contiguous ? NULL : to->strides, source,
+                              dtype_size(from->dtype), from->ndim, from->shape, from->strides));
 }
 
 /* From a contiguous host tensor of the same context, to `offset` bytes into `to`. If the block is
@@ -297,5 +298,5 @@ accel_status accel_tensor_to_data(const accel_tensor *tensor, void *data, size_t
         return report(__func__,
                       fail(ACCEL_INVALID_ARGUMENT, "the tensor's elements take %zu bytes, not %zu",
                            tensor_bytes(tensor), bytes));
-    return report(__func__, tensor_store(tensor, data));
+    return report(__func__, placed_store(tensor, data));
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "domain/device_scope.h"
 #include "tensor/tensor.h"
 
 enum { CHUNK_SLOTS = 32 };
@@ -159,7 +160,8 @@ accel_status accel_scope_end(accel_scope *scope)
 
 struct scope_pause scope_pause(void)
 {
-    struct scope_pause paused = {scope_current, error_trap_swap(NULL)};
+    struct scope_pause paused = {scope_current, error_trap_swap(NULL), device_scope};
+    device_scope = NULL;
     scope_current = NULL;
     return paused;
 }
@@ -167,5 +169,6 @@ struct scope_pause scope_pause(void)
 void scope_resume(struct scope_pause paused)
 {
     scope_current = paused.scope;
+    device_scope = paused.device_scope;
     error_trap_swap(paused.trap);
 }

@@ -20,11 +20,12 @@ accel_status scope_adopt(accel_scope *scope, accel_tensor *tensor);
 /* Makes sure that the next scope_adopt() succeeds. */
 accel_status scope_reserve(accel_scope *scope);
 
-/* Between these two, no scope adopts this thread's tensors or sees its errors: for callbacks, and
- * for library code that calls public functions. */
+/* Between these two, no scope adopts this thread's tensors or sees its errors, and no device scope
+ * places its ops: for callbacks, and for library code that calls public functions. */
 struct scope_pause {
     accel_scope *scope;
     struct error_trap *trap;
+    struct device_scope *device_scope;
 };
 struct scope_pause scope_pause(void);
 void scope_resume(struct scope_pause paused);

@@ -7,6 +7,7 @@
 #include "tensor/copy.h"
 #include "tensor/gpu.h"
 #include "tensor/loan.h"
+#include "tensor/placed.h"
 #include "tensor/weak.h"
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
@@ -67,7 +68,9 @@ accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, in
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, allocate(device, dtype, ndim, shape));
+    return tensor_return(__func__, unlikely(device_is_gpu(device))
+                                       ? placed_new(device, dtype, ndim, shape)
+                                       : allocate(device, dtype, ndim, shape));
 }
 
 accel_tensor *tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
@@ -82,7 +85,7 @@ accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, 
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, tensor_zeros(device, dtype, ndim, shape));
+    return tensor_return(__func__, placed_zeros(device, dtype, ndim, shape));
 }
 
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -101,7 +104,7 @@ accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dty
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, tensor_from_strided(device, dtype, ndim, shape, NULL, data));
+    return tensor_return(__func__, placed_from_strided(device, dtype, ndim, shape, NULL, data));
 }
 
 accel_tensor *accel_tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -110,7 +113,7 @@ accel_tensor *accel_tensor_from_strided(const accel_device *device, accel_dtype 
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, tensor_from_strided(device, dtype, ndim, shape, strides, data));
+    return tensor_return(__func__, placed_from_strided(device, dtype, ndim, shape, strides, data));
 }
 
 accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
@@ -118,7 +121,7 @@ accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype d
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    accel_tensor *tensor = placed_new(device, dtype, ndim, shape);
     if (tensor)
         tensor_record(tensor)->kind = ACCEL_SHM_ALIASED;
     return tensor_return(__func__, tensor);
@@ -215,7 +218,7 @@ accel_tensor *accel_tensor_copy(accel_tensor *tensor, const accel_device *device
         return NULL;
     struct span span;
     span_begin(&span, __func__, NULL);
-    return tensor_return(__func__, span_end_with(&span, tensor_copy(tensor, device)));
+    return tensor_return(__func__, span_end_with(&span, placed_copy(tensor, device)));
 }
 
 /* For a context that has passed context_check(). */

@@ -111,7 +111,7 @@ static const accel_device *home_for(const accel_tensor *tensor, accel_context *c
     if (tensor_context(tensor) == context)
         return tensor->device;
     if (!device_is_gpu(tensor->device))
-        return accel_device_current(context);
+        return device_here(context);
     const struct gpu *gpu = device_gpu(tensor->device);
     return gpu ? device_of_ordinal(context, (unsigned long)gpu->ordinal) : NULL;
 }

@@ -12,14 +12,22 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_device accel_device;
 
-/* Errors: INVALID_ARGUMENT for a name not of the form "CPU:N" or "GPU:N"; NOT_FOUND if the host has
- * no such node, or the process sees fewer GPUs; UNAVAILABLE, with the cause, if it can use no GPU
- * or not that one. */
+/* The device with a local name, "CPU:N" or "GPU:N", or a full one as in <accel/device_name.h>. The
+ * thread's device scope fills in what the name leaves unset. Another task's GPU, which that task is
+ * asked for, is the device that holds the same memory here, and finding it loads no driver.
+ *
+ * Errors: INVALID_ARGUMENT for a name of neither form; NOT_FOUND if the host has no such node, or
+ * the process sees fewer GPUs; UNAVAILABLE, with the cause, if it can use no GPU or not that one;
+ * for another task's, as in <accel/device_scope.h>. */
 const accel_device *accel_device_find(accel_context *context, const char *name);
 
-/* The node that the calling thread runs on or, if this process may not use that node's memory, the
- * nearest one that it may. */
+/* The device that the thread's device scope names, and otherwise accel_device_host(). Errors: as
+ * accel_device_find(). */
 const accel_device *accel_device_current(accel_context *context);
+
+/* The node that the calling thread runs on or, if this process may not use that node's memory, the
+ * nearest one that it may. No device scope changes it. */
+const accel_device *accel_device_host(accel_context *context);
 
 /* The number of the host's nodes (0 on failure), and each in turn (INVALID_ARGUMENT past the last).
  * GPUs are not among them, so that listing loads no driver. */

@@ -1,0 +1,10 @@
+/* Bringing a value to the host, wherever the thread's device scope places ops. */
+#ifndef ACCEL_OPS_TO_HOST_H
+#define ACCEL_OPS_TO_HOST_H
+
+#include "tensor/tensor.h"
+
+/* As accel_to_host(), except that what is on the host already is returned itself. */
+accel_tensor *on_host(accel_tensor *x);
+
+#endif
