@@ -1,6 +1,6 @@
 # The examples use the library as any program would: public headers and the shared library.
 
-EXAMPLES := $(BUILD)/examples/demo $(BUILD)/examples/gpt2 $(BUILD)/examples/handoff
+EXAMPLES := $(BUILD)/examples/capture $(BUILD)/examples/demo $(BUILD)/examples/gpt2 $(BUILD)/examples/handoff
 # For other programs that run the model.
 GPT2_MODEL := $(call objects,examples/gpt2/model.c examples/gpt2/weights.c)
 
@@ -27,6 +27,7 @@ $(BUILD)/examples/demo: EXAMPLE_LIBS = $(shell $(PKG_CONFIG) --libs zlib) -lm
 $(BUILD)/examples/gpt2: $(call objects,examples/gpt2/*.c)
 $(BUILD)/tests/gpt2_probe: $(BUILD)/obj/tests/gpt2/probe.o $(GPT2_MODEL)
 $(BUILD)/tests/test_gpt2: $(GPT2_MODEL) | $(BUILD)/examples/gpt2
+$(BUILD)/examples/capture: $(BUILD)/obj/examples/capture.o
 $(BUILD)/examples/handoff: $(BUILD)/obj/examples/handoff.o
 
 $(EXAMPLES) $(BUILD)/tests/gpt2_probe: $(SHARED_LIBRARY) | $(PROGRAMS)

@@ -334,7 +334,8 @@ START_TEST(doctor_agrees_with_what_a_domain_gets)
     ck_assert(is_granted(report, "huge_pages") || !(flags & ACCEL_STORAGE_HUGE_PAGES));
     assert_finding(report, "runtime_folder", "ok", "is safe to use", NULL);
     assert_finding(report, "shared_memory", "ok", "can be mapped", NULL);
-    assert_finding(report, "kernel_module", "unused", "no kernel module", NULL);
+    if (access("/sys/module/accelmem", F_OK) != 0)
+        assert_finding(report, "kernel_module", "unused", "accelmem is not loaded", NULL);
     accel_tensor_release(tensor);
 }
 END_TEST

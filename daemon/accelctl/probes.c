@@ -14,6 +14,7 @@
 
 #include "base/wire.h"
 #include "cuda/mapping.h"
+#include "memory/accelmem.h"
 #include "memory/headroom.h"
 #include "memory/host.h"
 #include "topology/topology.h"
@@ -40,6 +41,9 @@ static const struct remedy numa_calls = {
 static const struct remedy huge_pages = {"echo advise | sudo tee " HUGE_PAGE_SWITCH,
                                          "the same, on the host",
                                          "in tmpfiles.d: w " HUGE_PAGE_SWITCH " - - - - advise"};
+static const struct remedy module_access = {
+    "join the group that owns " ACCELMEM_PATH, "docker run --device " ACCELMEM_PATH,
+    "DeviceAllow=" ACCELMEM_PATH " rw, without PrivateDevices="};
 static const struct remedy more_descriptors = {"sudo prlimit --pid $$ --nofile=65536",
                                                "docker run --ulimit nofile=65536",
                                                "LimitNOFILE=65536"};
@@ -102,7 +106,8 @@ static accel_status scratch_open(struct scratch *scratch, uint64_t bytes)
 {
     signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error that can be reported */
     struct host_range *range = &scratch->range;
-    *range = (struct host_range){memfd_create("accel-doctor", MFD_CLOEXEC), 0, NULL, bytes};
+    *range = (struct host_range){memfd_create("accel-doctor", MFD_CLOEXEC | MFD_ALLOW_SEALING), 0,
+                                 NULL, bytes};
     scratch->reservation = mmap(NULL, bytes + ACCEL_SHM_HUGE_PAGE, PROT_NONE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (scratch->reservation == MAP_FAILED)
@@ -198,12 +203,12 @@ struct finding probe_pinning(const struct runtime_folder *folder)
         return found(VERDICT_LIMITED, NULL, "could not be tried: %s", accel_last_error());
     if (!granted)
         return found(VERDICT_LIMITED, &more_pinning,
-                     "not even one segment of 2 MiB can be pinned (RLIMIT_MEMLOCK is %s)",
+                     "not even one segment of 2 MiB can be locked (RLIMIT_MEMLOCK is %s)",
                      limit == RLIM_INFINITY ? "unlimited" : bytes_text(limit).text);
     if (limit >= host_memory_bytes() || can_lock_sparse(limit + ACCEL_SHM_HUGE_PAGE))
-        return found(VERDICT_OK, NULL, "any amount can be pinned");
+        return found(VERDICT_OK, NULL, "any amount can be locked");
     return found(VERDICT_LIMITED, &more_pinning,
-                 "only %s can be pinned (RLIMIT_MEMLOCK); the rest may be swapped out",
+                 "only %s can be locked (RLIMIT_MEMLOCK); the rest may be swapped out",
                  bytes_text(limit).text);
 }
 
@@ -257,11 +262,6 @@ struct finding probe_descriptors(const struct runtime_folder *folder)
                  "a daemon can open %llu (RLIMIT_NOFILE), and needs one for each member", limit);
 }
 
-static const char *presence_of(const char *device)
-{
-    return access(device, F_OK) == 0 ? "present" : "absent";
-}
-
 static accel_status try_gpu_segment(struct gpu *gpu)
 {
     int descriptor = -1;
@@ -288,10 +288,35 @@ struct finding probe_gpu(const struct runtime_folder *folder)
     return found(VERDICT_OK, NULL, "GPU:0, of %zu, has memory that can be shared", count);
 }
 
+static accel_status try_pin(struct host_range range)
+{
+    struct accelmem module = {0};
+    int node;
+    if (fcntl(range.fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0)
+        return fail_errno("cannot seal a memory file");
+    if (accelmem_attach(&module, range.fd) != ACCEL_OK)
+        return error_status();
+    accel_status status = accelmem_pin(&module, range, &node);
+    accelmem_unpin(&module, range);
+    accelmem_detach(&module);
+    return status;
+}
+
 struct finding probe_kernel_module(const struct runtime_folder *folder)
 {
     (void)folder;
-    return found(VERDICT_UNUSED, NULL,
-                 "/dev/accelmem is %s; this release has no kernel module, and needs none",
-                 presence_of("/dev/accelmem"));
+    if (accelmem_is_absent())
+        return found(VERDICT_UNUSED, NULL,
+                     "accelmem is not loaded, so memory is locked but not pinned, and there are no "
+                     "dma-bufs");
+    struct scratch scratch;
+    raise_limit(RLIMIT_MEMLOCK);
+    accel_status status = scratch_open(&scratch, ACCEL_SHM_HUGE_PAGE);
+    if (status == ACCEL_OK)
+        status = try_pin(scratch.range);
+    scratch_close(&scratch);
+    if (status != ACCEL_OK)
+        return found(VERDICT_LIMITED, status == ACCEL_UNAVAILABLE ? &module_access : &more_pinning,
+                     "%s", accel_last_error());
+    return found(VERDICT_OK, NULL, "accelmem pins memory, and can export it as dma-bufs");
 }

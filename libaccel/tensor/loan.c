@@ -64,6 +64,11 @@ accel_status loan_for_writing(struct loan *loan, accel_tensor *tensor)
         if (!copy)
             return error_status();
     }
+    return loan_for_writing_to(loan, tensor, copy);
+}
+
+accel_status loan_for_writing_to(struct loan *loan, accel_tensor *tensor, accel_tensor *copy)
+{
     const accel_tensor *target = copy ? copy : tensor;
     void *data = tensor_is_on_gpu(target) ? tensor_gpu_expose(target) : target->data;
     accel_tensor *lent = data ? tensor_alias(target) : NULL;

@@ -19,6 +19,10 @@ bool loan_can_write_in_place(const accel_tensor *tensor);
 accel_status loan_for_reading(struct loan *loan, const accel_tensor *tensor);
 accel_status loan_for_writing(struct loan *loan, accel_tensor *tensor);
 
+/* The same with the caller's own copy, which it takes over and moves the handle to; or with NULL,
+ * for a tensor that can be written in place. */
+accel_status loan_for_writing_to(struct loan *loan, accel_tensor *tensor, accel_tensor *copy);
+
 void loan_end(struct loan *loan);
 
 /* Takes over a new handle on storage for which hold_was_lent() is true, and returns one with the

@@ -31,10 +31,13 @@ class _Stats(TypedDict):
     quota_bytes: int
     gpu_bytes_used: int
     gpu_bytes_reserved: int
+    bytes_pinned: int
+    exports: int
 
 class _StorageFlags(TypedDict):
     bound: bool
     locked: bool
+    pinned: bool
     huge_pages: bool
 
 @disjoint_base
@@ -90,6 +93,7 @@ class Context(_Resource, _ContextOps):
     def device(self) -> str: ...
     @property
     def devices(self) -> tuple[str, ...]: ...
+    def dmabuf(self, tensor: Tensor, *, writable: bool = False) -> DmaBuf: ...
     def empty(
         self,
         shape: _Shape,
@@ -130,6 +134,17 @@ class Context(_Resource, _ContextOps):
         waiting: Literal["host", "stream"] | None = None,
     ) -> Stream: ...
     def synchronize(self, timeout: float | None = None) -> None: ...
+
+@final
+class DmaBuf(_Resource):
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def released_fd(self) -> int: ...
+    def fileno(self) -> int: ...
+    def end_write(self) -> Tensor: ...
+    def begin_write(self, timeout: float | None = None) -> None: ...
+    def wait_released(self, timeout: float | None = None) -> None: ...
 
 @final
 class Stream(_Resource):

@@ -203,11 +203,11 @@ static PyObject *context_stats(PyObject *self, PyObject *unused)
     if (status != ACCEL_OK)
         return raise_last_error();
 #define FIELD(name) #name, (unsigned long long)stats.name
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsK}", FIELD(members), FIELD(tensors),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsKsKsK}", FIELD(members), FIELD(tensors),
                          FIELD(bytes_used), FIELD(bytes_reserved), FIELD(bytes_locked),
                          FIELD(bytes_huge), FIELD(bytes_control), FIELD(channels), FIELD(variables),
                          FIELD(daemon_pid), FIELD(quota_bytes), FIELD(gpu_bytes_used),
-                         FIELD(gpu_bytes_reserved));
+                         FIELD(gpu_bytes_reserved), FIELD(bytes_pinned), FIELD(exports));
 #undef FIELD
 }
 

@@ -3,6 +3,7 @@
 #include "python/src/channel.h"
 #include "python/src/compute.h"
 #include "python/src/context.h"
+#include "python/src/dmabuf.h"
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
 #include "python/src/gpu.h"
@@ -25,7 +26,7 @@ PyMODINIT_FUNC PyInit__core(void)
                    resource_add_to_module(module) < 0 || context_add_to_module(module) < 0 ||
                    tensor_add_to_module(module) < 0 || views_init() < 0 || foreign_init() < 0 ||
                    channel_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
-                   gpu_add_to_module(module) < 0 ||
+                   gpu_add_to_module(module) < 0 || dmabuf_add_to_module(module) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);
     return module;

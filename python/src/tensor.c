@@ -249,8 +249,9 @@ static PyObject *aliased_of(accel_tensor *handle)
 static PyObject *storage_flags_of(accel_tensor *handle)
 {
     unsigned flags = accel_tensor_storage_flags(handle);
-    return Py_BuildValue("{sNsNsN}", "bound", PyBool_FromLong(flags & ACCEL_STORAGE_BOUND),
-                         "locked", PyBool_FromLong(flags & ACCEL_STORAGE_LOCKED), "huge_pages",
+    return Py_BuildValue("{sNsNsNsN}", "bound", PyBool_FromLong(flags & ACCEL_STORAGE_BOUND),
+                         "locked", PyBool_FromLong(flags & ACCEL_STORAGE_LOCKED), "pinned",
+                         PyBool_FromLong(flags & ACCEL_STORAGE_PINNED), "huge_pages",
                          PyBool_FromLong(flags & ACCEL_STORAGE_HUGE_PAGES));
 }
 

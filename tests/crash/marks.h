@@ -13,6 +13,7 @@ enum mark {
     MARK_OPERATION,  /* a member's call into the library */
     MARK_DISCONNECT, /* the daemon finds a member gone */
     MARK_REQUEST,    /* the daemon answers a request */
+    MARK_COLLECT,    /* the daemon looks for released dma-bufs */
 };
 
 /* Both are ignored unless the process is traced. */

@@ -39,7 +39,7 @@ $(SOAK): $(call crash_objects,oversight payload soak worker) $(TEST_SUPPORT) $(S
 $(BUILD)/tests/test_crash: private LDFLAGS += -Wl,-z,now
 
 # The real daemon's objects, with a few calls diverted, so that it needs no switches for tests.
-$(BUILD)/tests/acceld-marked: WRAPPED := domain_disconnect service_answer
+$(BUILD)/tests/acceld-marked: WRAPPED := domain_disconnect service_answer exports_collect
 $(BUILD)/tests/acceld-marked: $(call crash_objects,daemon_marked marks)
 $(BUILD)/tests/acceld-unrepaired: WRAPPED := repair_suspects
 $(BUILD)/tests/acceld-unrepaired: $(call crash_objects,daemon_unrepaired)

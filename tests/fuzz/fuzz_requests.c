@@ -15,6 +15,7 @@ enum action {
     REPLACE_DAEMON,
     ATTACH,
     LET_GO,
+    CALL_HOLDING,
     ACTIONS
 };
 
@@ -52,6 +53,21 @@ static void attach(const struct rig *rig, const struct client *client, const str
                        heap->segments[step->body[0]].bytes);
 }
 
+/* Holds the record that the step's first word names during the call, as an exporter does. */
+static void call_holding(struct rig *rig, struct client *client, const struct step *step)
+{
+    struct actor *actor = &rig->service.domain->store.actor;
+    uint32_t index = step->body[0];
+    uint64_t free_state = 0;
+    rig_finish(rig, client);
+    if (step->type != ACCEL_MSG_EXPORT || !record_exists(actor->region, index) ||
+        !atomic_compare_exchange_strong(&record_at(actor->region, index)->state, &free_state,
+                                        ACCEL_SHM_USED | 1))
+        return;
+    rig_call(rig, client, request_of(step));
+    record_decrement(actor, 0, index);
+}
+
 static void take_step(struct rig *rig, const struct step *step)
 {
     struct client *client = &rig->clients[step->client % RIG_CLIENTS];
@@ -76,6 +92,8 @@ static void take_step(struct rig *rig, const struct step *step)
         attach(rig, client, step);
     else if (action == LET_GO)
         segment_let_go(client->memory, 0, window_offset(ACCEL_SHM_MAX_WINDOWS));
+    else if (action == CALL_HOLDING)
+        call_holding(rig, client, step);
     insist(rig->service.domain->heap.reserved_bytes <= RIG_QUOTA_BYTES);
 }
 
@@ -89,7 +107,7 @@ static void insist_nothing_is_left(struct rig *rig)
         rig_tick(rig);
     domain_stats(rig->service.domain, &stats);
     insist(stats.members == 0 && stats.channels == 0 && stats.variables == 0);
-    insist(stats.bytes_used == 0 && stats.bytes_reserved == 0);
+    insist(stats.bytes_used == 0 && stats.bytes_reserved == 0 && stats.exports == 0);
     insist(stats.gpu_bytes_used == 0 && stats.gpu_bytes_reserved == 0);
     insist(rig->service.domain->heap.windows.count == 0);
 }
@@ -147,6 +165,28 @@ static void make_gpu_seeds(void)
     }
 }
 
+/* An export of a whole block, and of one in each kind of memory that must be refused. */
+static void make_export_seeds(void)
+{
+    enum { FIRST_RECORD = ACCEL_SHM_SHELF_SLABS * ACCEL_SHM_SLAB_RECORDS, BYTES = 16 << 10 };
+    static const struct step growths[] = {
+        {CALL, 0, ACCEL_MSG_GROW, 0, {BYTES, 0, ACCEL_SHM_POOL_HOST}},
+        {CALL, 0, ACCEL_MSG_GROW, 0, {BYTES, 0, ACCEL_SHM_CONTROL_POOL}},
+        {CALL, 0, ACCEL_MSG_GROW, 0, {BYTES, 0, ACCEL_SHM_POOL_GPU, 0, 8 << 20}},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(growths); i++) {
+        const struct step seed[] = {
+            {CALL, 0, ACCEL_MSG_JOIN, 0, {0}},
+            {CALL, 0, ACCEL_MSG_GPU, 0, {7}},
+            growths[i],
+            {CALL_HOLDING, 0, ACCEL_MSG_EXPORT, 0, {FIRST_RECORD, 1, 0, 0, BYTES}},
+            {CALL, 0, ACCEL_MSG_EXPORT, 0, {FIRST_RECORD, 0, 0, 0, BYTES}},
+            {CALL, 0, ACCEL_MSG_COLLECT, 0, {0}},
+        };
+        save_seed(seed, sizeof seed);
+    }
+}
+
 /* Each seed has two members with a name open, one more step, and what must still work afterwards.
  */
 void make_seeds(void)
@@ -190,4 +230,5 @@ void make_seeds(void)
         save_seed(seed, sizeof seed);
     }
     make_gpu_seeds();
+    make_export_seeds();
 }

@@ -122,6 +122,7 @@ static void add_table_targets(struct scene *scene)
                5 * sizeof(struct accel_shm_endpoint));
     add_target(scene, region_table(region, ACCEL_SHM_TIMELINES),
                3 * sizeof(struct accel_shm_timeline));
+    add_target(scene, region_table(region, ACCEL_SHM_EXPORTS), 4 * sizeof(accel_shm_cell));
     add_target(scene, channel->ring.slots, channel->ring.capacity * sizeof(accel_shm_slot));
     add_target(scene, &channel->shared->cursor[ACCEL_SHM_RECEIVERS], sizeof(accel_shm_slot));
     for (uint32_t index = 0; index < ARRAY_LENGTH(names); index++) {

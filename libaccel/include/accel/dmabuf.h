@@ -44,14 +44,15 @@ int accel_dmabuf_fd(const accel_dmabuf *dmabuf);
 size_t accel_dmabuf_size(const accel_dmabuf *dmabuf);
 
 /* Ends the device's turn, and returns what it wrote, without a copy. By this the caller promises
- * that no importer writes until accel_dmabuf_begin_write() has succeeded.
+ * that no importer writes until accel_dmabuf_begin_write() has succeeded. The two bracket the
+ * readers' turn with DMA_BUF_IOCTL_SYNC, so this one waits for any fences on the dma-buf.
  *
  * Errors: FAILED_PRECONDITION unless it is the device's turn. */
 accel_tensor *accel_dmabuf_end_write(accel_dmabuf *dmabuf);
 
 /* Begins the device's next turn, once nothing but this export holds the storage: no queue, variable
  * or handle in any process, the exported one included. Releasing a tensor wakes nobody, so a wait
- * looks again every millisecond or sooner. With a timeout of 0 it makes no system call.
+ * looks again every millisecond or sooner.
  *
  * Errors: TIMED_OUT; FAILED_PRECONDITION for a read-only export, in the device's turn, or after
  * accel_dmabuf_wait_released(). */

@@ -1,0 +1,26 @@
+/* What the suites for pins and exports share. These end the process on failure, so they suit
+ * children as well as the test itself. */
+#ifndef TESTS_VM_EXPORTS_H
+#define TESTS_VM_EXPORTS_H
+
+#include "tests/support/confine.h"
+#include "tests/support/members.h"
+
+enum { PAGE = 4096 };
+
+/* test_case() or test_case_bare(), whose tests are skipped without the kernel module. */
+TCase *needing_module(TCase *tests);
+
+accel_dmabuf *export_of(accel_tensor *tensor, unsigned flags);
+
+/* A mapping of the whole dma-buf, which stands for an importer. The caller unmaps it. */
+void *import(const accel_dmabuf *dmabuf, int protection);
+
+/* Kills the domain's daemon, and waits until it is gone. */
+void kill_daemon(void);
+
+/* Allocates, scribbles on and releases more tensors of that size than the pool has room for, which
+ * spoils any such block that was freed early. */
+void scribble_on_free_blocks(int64_t bytes);
+
+#endif
