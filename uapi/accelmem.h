@@ -8,7 +8,7 @@
  * description of the memfd, so it prolongs nobody's lock.
  *
  * Offsets, lengths and addresses are in bytes, and are multiples of the page size. A call that
- * fails changes nothing. Any call may fail with:
+ * fails changes nothing, but for holes that it has filled. Any call may fail with:
  *
  *   EINVAL     an unknown flag, a reserved field that is not zero, or a range that is empty, is not
  *              aligned, or ends beyond the file

@@ -132,7 +132,7 @@ START_TEST(a_newcomer_finds_what_the_dead_left)
 
     memory.device = attach_to(memory.fd);
     struct accelmem_entry found[2];
-    const struct accelmem_entry expected[] = {
+    struct accelmem_entry expected[] = {
         {PAGES(3, 1), .cookie = 77, .id = 1, .flags = ACCELMEM_EXPORT_READ_ONLY},
         {PAGES(9, 2), .cookie = UINT64_MAX, .id = 2, .flags = ACCELMEM_ENTRY_RELEASED},
         {PAGES(8, 8)}};
@@ -271,9 +271,9 @@ struct video {
 static struct video video_open(const char *path, uint32_t type)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    struct v4l2_format format = {
-        .type = type,
-        .fmt.pix = {.width = WIDTH, .height = HEIGHT, .pixelformat = V4L2_PIX_FMT_YUYV}};
+    struct v4l2_format format = {.type = type};
+    format.fmt.pix = (struct v4l2_pix_format){
+        .width = WIDTH, .height = HEIGHT, .pixelformat = V4L2_PIX_FMT_YUYV};
     struct v4l2_requestbuffers buffers = {.count = 1, .type = type, .memory = V4L2_MEMORY_DMABUF};
     ck_assert_int_eq(result_of(ioctl(fd, VIDIOC_S_FMT, &format)), 0);
     ck_assert_int_eq(result_of(ioctl(fd, VIDIOC_REQBUFS, &buffers)), 0);
