@@ -5,6 +5,7 @@
 # make test-vm    the driver and NUMA suites, in QEMU guests
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine
+# make module     the kernel driver, for the headers in KDIR; install-dkms hands it to DKMS
 # make install    honours PREFIX and DESTDIR
 #
 # WERROR=1 makes warnings errors. SANITIZE=address,undefined (or thread) wants a BUILD of its own.
