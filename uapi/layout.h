@@ -28,6 +28,8 @@ enum {
     ACCEL_SHM_MAX_PAGES = 1 << 16,
     ACCEL_SHM_MAX_NAMES = 1 << 17,
     ACCEL_SHM_MAX_ENDPOINTS = 1 << 20,
+    ACCEL_SHM_MAX_PORTS = 1 << 16, /* port 0 is never used; see uapi/calls.h */
+    ACCEL_SHM_PORT_BYTES = 2048,
     ACCEL_SHM_MAX_TIMELINES = 1 << 16, /* timeline 0 is never used */
     ACCEL_SHM_MAX_EXPORTS = 1 << 18,
     ACCEL_SHM_MAX_NODES = 1 << 10,
@@ -56,6 +58,7 @@ enum accel_shm_table {
     ACCEL_SHM_PAGES,
     ACCEL_SHM_NAMES,
     ACCEL_SHM_ENDPOINTS,
+    ACCEL_SHM_PORTS,
     ACCEL_SHM_TIMELINES,
     ACCEL_SHM_EXPORTS, /* a cell for each dma-buf; only the daemon writes them */
     ACCEL_SHM_HEAP,
@@ -280,7 +283,12 @@ struct accel_shm_bell {
     _Atomic uint32_t waker_cpu;
 };
 
-enum accel_shm_name_kind { ACCEL_SHM_CHANNEL = 1, ACCEL_SHM_VARIABLE, ACCEL_SHM_GROUP };
+enum accel_shm_name_kind {
+    ACCEL_SHM_CHANNEL = 1,
+    ACCEL_SHM_VARIABLE,
+    ACCEL_SHM_GROUP,
+    ACCEL_SHM_SERVICE
+};
 
 /* The arrays in a name have one element for each side. A variable's readers are its receivers. */
 enum accel_shm_side { ACCEL_SHM_SENDERS, ACCEL_SHM_RECEIVERS, ACCEL_SHM_SIDES };
@@ -320,9 +328,10 @@ struct accel_shm_endpoint {
     uint32_t name;
     uint32_t roles;
     uint32_t handle; /* the member's own number for it */
+    uint32_t port;   /* on a service; else 0 */
 };
 
-static_assert(sizeof(struct accel_shm_header) == 2472, "layout changed");
+static_assert(sizeof(struct accel_shm_header) == 2480, "layout changed");
 static_assert(sizeof(struct accel_shm_segment) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_slab) == 32, "layout changed");
 static_assert(sizeof(struct accel_shm_shelf) == 32, "layout changed");
@@ -334,7 +343,7 @@ static_assert(sizeof(struct accel_shm_key) == 8, "layout changed");
 static_assert(sizeof(struct accel_shm_member) == 88, "layout changed");
 static_assert(sizeof(union accel_shm_page) == 4096, "layout changed");
 static_assert(sizeof(struct accel_shm_name) == 640, "layout changed");
-static_assert(sizeof(struct accel_shm_endpoint) == 16, "layout changed");
+static_assert(sizeof(struct accel_shm_endpoint) == 20, "layout changed");
 
 /* Where a table starts in the file. */
 static inline uint64_t accel_shm_offset(enum accel_shm_table table)
@@ -351,6 +360,7 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_PAGES] = ACCEL_SHM_MAX_PAGES * sizeof(union accel_shm_page),
         [ACCEL_SHM_NAMES] = ACCEL_SHM_MAX_NAMES * sizeof(struct accel_shm_name),
         [ACCEL_SHM_ENDPOINTS] = ACCEL_SHM_MAX_ENDPOINTS * sizeof(struct accel_shm_endpoint),
+        [ACCEL_SHM_PORTS] = (uint64_t)ACCEL_SHM_MAX_PORTS * ACCEL_SHM_PORT_BYTES,
         [ACCEL_SHM_TIMELINES] = ACCEL_SHM_MAX_TIMELINES * sizeof(struct accel_shm_timeline),
         [ACCEL_SHM_EXPORTS] = ACCEL_SHM_MAX_EXPORTS * sizeof(accel_shm_cell),
     };

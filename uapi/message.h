@@ -31,7 +31,7 @@ enum accel_msg_type {
     ACCEL_MSG_PAGE,    /* page -> index */
     ACCEL_MSG_GROW,    /* memory: carve more blocks of that bucket and size */
     ACCEL_MSG_RESERVE, /* memory: add a segment to that pool -> range */
-    ACCEL_MSG_OPEN,    /* open -> index */
+    ACCEL_MSG_OPEN,    /* open -> opened */
     ACCEL_MSG_CLOSE,   /* open.handle */
     ACCEL_MSG_FIFO,    /* open.handle: make that channel's FIFOs */
     ACCEL_MSG_RING,    /* open.handle: ring its bells, for a member that cannot */
@@ -132,6 +132,11 @@ struct accel_msg_joined {
     uint32_t intent_page;
 };
 
+struct accel_msg_opened {
+    uint32_t name;
+    uint32_t port; /* on a service; else 0 */
+};
+
 struct accel_msg_range {
     uint64_t offset; /* in the heap */
     uint64_t bytes;
@@ -164,7 +169,7 @@ struct accel_msg_entry {
     uint32_t kind;
     uint32_t open[ACCEL_SHM_SIDES];
     uint32_t capacity;
-    uint32_t length; /* queued tensors, or 1 for an assigned variable */
+    uint32_t length; /* queued tensors, unfinished calls, or 1 for an assigned variable */
     uint64_t version;
     uint64_t dropped;
     uint64_t sent;
@@ -187,6 +192,7 @@ struct accel_msg_reply {
         struct accel_msg_stats stats; /* the largest, as above */
         struct accel_msg_joined joined;
         uint32_t index;
+        struct accel_msg_opened opened;
         struct accel_msg_range range;
         struct accel_msg_entry entry;
         struct accel_msg_check check;

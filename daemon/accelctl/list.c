@@ -57,6 +57,12 @@ static json_t *entry_json(const struct accel_msg_entry *entry, const char *name)
         return json_pack("{so ss sI sI}", "name", ctl_json_text(name), "kind", "group", "size",
                          (json_int_t)entry->capacity - ACCEL_SHM_GROUP_OFFERS, "ranks",
                          (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
+    if (entry->kind == ACCEL_SHM_SERVICE)
+        return json_pack("{so ss sI sI sI sI}", "name", ctl_json_text(name), "kind", "service",
+                         "calls", (json_int_t)entry->length, "capacity",
+                         (json_int_t)entry->capacity, "clients",
+                         (json_int_t)entry->open[ACCEL_SHM_SENDERS], "servers",
+                         (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
     if (entry->kind == ACCEL_SHM_VARIABLE)
         return json_pack("{so ss sb sI sI}", "name", ctl_json_text(name), "kind", "variable",
                          "assigned", entry->length != 0, "version", (json_int_t)entry->version,
@@ -75,6 +81,9 @@ static void print_entry(const struct accel_msg_entry *entry, const char *name)
         printf(" %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", "channel",
                entry->length, entry->capacity, (unsigned long long)entry->dropped,
                entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
+    else if (entry->kind == ACCEL_SHM_SERVICE)
+        printf(" %-9s %u of %u calls; clients: %u, servers: %u\n", "service", entry->length,
+               entry->capacity, entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
     else if (entry->kind == ACCEL_SHM_GROUP)
         printf(" %-9s %u of %u ranks\n", "group", entry->open[ACCEL_SHM_RECEIVERS],
                entry->capacity - ACCEL_SHM_GROUP_OFFERS);

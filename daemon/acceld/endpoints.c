@@ -27,6 +27,11 @@ struct endpoint *endpoints_find(const struct endpoints *endpoints, uint32_t memb
     return node ? *node : NULL;
 }
 
+static bool is_client(const struct endpoint *endpoint)
+{
+    return endpoint->port != 0 && endpoint->roles == 1U << ACCEL_SHM_SENDERS;
+}
+
 static accel_status insert(struct endpoints *endpoints, uint32_t id, struct endpoint endpoint)
 {
     endpoints->table[id] = endpoint;
@@ -37,9 +42,12 @@ static accel_status insert(struct endpoints *endpoints, uint32_t id, struct endp
     entry->name = endpoint.name->index;
     entry->roles = endpoint.roles;
     entry->handle = endpoint.handle;
+    entry->port = endpoint.port;
     atomic_store(&entry->member, endpoint.member);
 
     endpoint.name->handles++;
+    if (endpoint.port != 0)
+        ports_add(endpoints->names, endpoint.name, endpoint.port, is_client(&endpoint));
     if (endpoint.name->kind == ACCEL_SHM_GROUP)
         group_note_arrival(endpoint.name, endpoint.roles, endpoint.member);
     for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++) {
@@ -54,7 +62,7 @@ static accel_status insert(struct endpoints *endpoints, uint32_t id, struct endp
 static accel_status adopt(struct endpoints *endpoints, uint32_t id)
 {
     struct accel_shm_endpoint *entry = shared_entry(endpoints, id);
-    struct endpoint endpoint = {atomic_load(&entry->member), entry->handle, entry->roles, NULL};
+    struct endpoint endpoint = {atomic_load(&entry->member), entry->handle, entry->roles, NULL, 0};
     uint32_t name = entry->name;
     if (endpoint.member == 0)
         return ACCEL_OK;
@@ -64,6 +72,9 @@ static accel_status adopt(struct endpoints *endpoints, uint32_t id)
         return ACCEL_OK;
     }
     endpoint.name = endpoints->names->by_index[name];
+    uint32_t port = entry->port;
+    if (endpoint.name->kind == ACCEL_SHM_SERVICE && ports_can_adopt(endpoints->names, port))
+        endpoint.port = port;
     return insert(endpoints, id, endpoint);
 }
 
@@ -111,6 +122,8 @@ accel_status endpoints_add(struct endpoints *endpoints, struct endpoint endpoint
                     ACCEL_SHM_MAX_ENDPOINTS);
     accel_status status = store_add_entry(endpoints->names->store, ACCEL_SHM_ENDPOINTS, id,
                                           sizeof(struct accel_shm_endpoint));
+    if (status == ACCEL_OK && endpoint.name->kind == ACCEL_SHM_SERVICE)
+        status = ports_find(endpoints->names, &endpoint.port);
     return status == ACCEL_OK ? insert(endpoints, id, endpoint) : status;
 }
 
@@ -132,13 +145,18 @@ void endpoints_remove(struct endpoints *endpoints, struct endpoint *endpoint, ac
     }
     if (name->kind == ACCEL_SHM_GROUP)
         group_note_departure(name, endpoint->roles, how);
+    if (endpoint->port != 0)
+        ports_remove(endpoints->names, name, endpoint->port, how);
     /* With nobody left, the next sender starts afresh, and waits for a receiver. */
     if (--name->handles == 0)
         atomic_store(&name->shared->gone[ACCEL_SHM_RECEIVERS], ACCEL_OK);
     atomic_store(&shared_entry(endpoints, id)->member, 0);
     tdelete(endpoint, &endpoints->by_handle, compare_handles);
     ids_give(&endpoints->ids, id);
-    names_ring(endpoints->names, name);
+    if (is_client(endpoint))
+        names_ring_sides(endpoints->names, name);
+    else
+        names_ring(endpoints->names, name);
     names_tidy(endpoints->names, name);
 }
 
@@ -155,8 +173,9 @@ accel_status endpoints_inherit(struct endpoints *endpoints, uint32_t parent, uin
         return ACCEL_OK;
     FOR_EACH_ID (id, &endpoints->ids) {
         struct endpoint copy = endpoints->table[id];
-        /* A rank is one process, whose death its children must not hide. */
-        if (copy.member != parent || copy.name->kind == ACCEL_SHM_GROUP)
+        /* A rank or a server is one process, whose death its children must not hide. */
+        if (copy.member != parent || copy.name->kind == ACCEL_SHM_GROUP ||
+            copy.name->kind == ACCEL_SHM_SERVICE)
             continue;
         copy.member = child;
         if (endpoints_add(endpoints, copy) != ACCEL_OK)

@@ -10,6 +10,7 @@ struct endpoint {
     uint32_t handle;
     uint32_t roles;
     struct name *name;
+    uint32_t port; /* on a service; else 0 */
 };
 
 struct endpoints {
@@ -29,7 +30,8 @@ void endpoints_close(struct endpoints *endpoints);
 struct endpoint *endpoints_find(const struct endpoints *endpoints, uint32_t member,
                                 uint32_t handle);
 
-/* Adds an endpoint whose member and handle are not yet in use. */
+/* Adds an endpoint whose member and handle are not yet in use, and gives it a port if it needs one.
+ */
 accel_status endpoints_add(struct endpoints *endpoints, struct endpoint endpoint);
 
 /* `how` is CLOSED or PEER_DIED, which the other side sees if this was its last peer. */

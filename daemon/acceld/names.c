@@ -1,6 +1,6 @@
 #include "daemon/acceld/names.h"
 
-#include <accel/channel.h>
+#include <accel/call.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +26,8 @@ static uint32_t *count_of_kind(struct names *names, enum accel_shm_name_kind kin
 {
     if (kind == ACCEL_SHM_GROUP)
         return &names->groups;
+    if (kind == ACCEL_SHM_SERVICE)
+        return &names->services;
     return kind == ACCEL_SHM_CHANNEL ? &names->channels : &names->variables;
 }
 
@@ -34,7 +36,8 @@ static const char *noun_of(uint32_t kind)
 {
     static const char *const nouns[] = {[ACCEL_SHM_CHANNEL] = "channel",
                                         [ACCEL_SHM_VARIABLE] = "variable",
-                                        [ACCEL_SHM_GROUP] = "group"};
+                                        [ACCEL_SHM_GROUP] = "group",
+                                        [ACCEL_SHM_SERVICE] = "service"};
     return kind < ARRAY_LENGTH(nouns) ? nouns[kind] : NULL;
 }
 
@@ -44,9 +47,23 @@ static bool has_ring(const struct name *name)
     return name->kind != ACCEL_SHM_VARIABLE;
 }
 
+static uint32_t most_capacity(enum accel_shm_name_kind kind)
+{
+    return kind == ACCEL_SHM_SERVICE ? ACCEL_SERVICE_MAX_CAPACITY : ACCEL_CHANNEL_MAX_CAPACITY;
+}
+
+static uint32_t default_capacity(enum accel_shm_name_kind kind)
+{
+    return kind == ACCEL_SHM_SERVICE ? ACCEL_SERVICE_DEFAULT_CAPACITY
+                                     : ACCEL_CHANNEL_DEFAULT_CAPACITY;
+}
+
 static uint64_t ring_bytes(const struct name *name)
 {
     uint32_t slots = name->ring.capacity;
+    if (name->kind == ACCEL_SHM_SERVICE)
+        return align_up(accel_shm_calls_offset(slots) + slots * sizeof(struct accel_shm_call),
+                        HEAP_GRAIN);
     return align_up(name->kind == ACCEL_SHM_GROUP ? accel_shm_group_bytes(slots)
                                                   : slots * sizeof(accel_shm_slot),
                     HEAP_GRAIN);
@@ -91,7 +108,7 @@ static bool adopt_ring(struct names *names, struct name *name, const struct acce
     name->drops_oldest = shared->drops_oldest != 0;
     name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name)};
     name->has_fifos = home_has_fifos(names->home, name->index);
-    return name->ring.capacity - 1 < ACCEL_CHANNEL_MAX_CAPACITY &&
+    return name->ring.capacity - 1 < most_capacity(name->kind) &&
            heap_take_at(names->growth->slabs->heap, ACCEL_SHM_CONTROL_POOL, name->ring_range);
 }
 
@@ -114,7 +131,10 @@ accel_status names_open(struct names *names, struct growth *growth, const struct
     names->growth = growth;
     names->store = growth->slabs->heap->store;
     names->home = home;
-    accel_status status = ids_init(&names->ids, ACCEL_SHM_MAX_NAMES) ? ACCEL_OK : fail_no_memory();
+    accel_status status = ids_init(&names->ids, ACCEL_SHM_MAX_NAMES) &&
+                                  ids_init(&names->ports.ids, ACCEL_SHM_MAX_PORTS)
+                              ? ACCEL_OK
+                              : fail_no_memory();
     uint32_t count = store_entries(names->store, ACCEL_SHM_NAMES, sizeof(struct accel_shm_name),
                                    ACCEL_SHM_MAX_NAMES);
     for (uint32_t index = 0; index < count && status == ACCEL_OK; index++)
@@ -126,6 +146,7 @@ void names_close(struct names *names)
 {
     tdestroy(names->by_text, free);
     ids_free(&names->ids);
+    ids_free(&names->ports.ids);
 }
 
 static uint32_t length_of(const struct name *name)
@@ -153,19 +174,29 @@ void names_tidy(struct names *names, struct name *name)
     free(name);
 }
 
-void names_ring(const struct names *names, const struct name *name)
+void names_ring_fifo(const struct names *names, _Atomic uint32_t *pollers, uint32_t owner,
+                     unsigned fifo)
+{
+    int fd = bell_is_armed(pollers) ? home_open_fifo(names->home, owner, fifo) : -1;
+    if (fd >= 0) {
+        bell_ring_fifo(pollers, fd);
+        close(fd);
+    }
+}
+
+void names_ring_sides(const struct names *names, const struct name *name)
 {
     /* A member that died between disarming a bell and waking is covered by the sleep's timeout. */
     for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
         bell_ring(&name->shared->bell[side]);
-    for (unsigned fifo = 0; name->has_fifos && fifo < ACCEL_SHM_FIFOS; fifo++) {
-        _Atomic uint32_t *pollers = bell_pollers(name->shared->bell, fifo);
-        int fd = bell_is_armed(pollers) ? home_open_fifo(names->home, name->index, fifo) : -1;
-        if (fd >= 0) {
-            bell_ring_fifo(pollers, fd);
-            close(fd);
-        }
-    }
+    for (unsigned fifo = 0; name->has_fifos && fifo < ACCEL_SHM_FIFOS; fifo++)
+        names_ring_fifo(names, bell_pollers(name->shared->bell, fifo), name->index, fifo);
+}
+
+void names_ring(const struct names *names, const struct name *name)
+{
+    names_ring_sides(names, name);
+    ports_alert(names, name);
 }
 
 /* An update that gets in first keeps the old value alive in the new, so that is tried again; but
@@ -197,6 +228,10 @@ accel_status names_remove(struct names *names, const char *text)
     struct name *name = find(names, text);
     if (!name || name->kind == ACCEL_SHM_GROUP)
         return fail(ACCEL_NOT_FOUND, "there is no channel or variable %s", quoted(text).text);
+    if (name->kind == ACCEL_SHM_SERVICE)
+        return fail(ACCEL_FAILED_PRECONDITION,
+                    "a service holds nothing of its own, and %s goes when it is closed",
+                    quoted(text).text);
     if (name->kind == ACCEL_SHM_CHANNEL)
         empty_channel(names, name);
     else if (!clear_variable(&names->store->actor, &name->shared->value.word))
@@ -211,9 +246,9 @@ static accel_status check_request(const struct accel_msg_open *request)
         return group_check_request(request);
     if (!noun_of(request->kind) || request->roles - 1 >= (ACCEL_SEND | ACCEL_RECV))
         return fail(ACCEL_INVALID_ARGUMENT, "unknown kind of name, or roles");
-    if (request->capacity > ACCEL_CHANNEL_MAX_CAPACITY)
-        return fail(ACCEL_INVALID_ARGUMENT, "the capacity is %u, and the limit is %d",
-                    (unsigned)request->capacity, ACCEL_CHANNEL_MAX_CAPACITY);
+    if (request->capacity > most_capacity(request->kind))
+        return fail(ACCEL_INVALID_ARGUMENT, "the capacity is %u, and the limit is %u",
+                    (unsigned)request->capacity, (unsigned)most_capacity(request->kind));
     if (request->overflow > ACCEL_OVERFLOW_DROP_OLDEST)
         return fail(ACCEL_INVALID_ARGUMENT, "unknown overflow %u", (unsigned)request->overflow);
     return check_object_name(request->name);
@@ -222,8 +257,8 @@ static accel_status check_request(const struct accel_msg_open *request)
 static accel_status check_agrees(const struct name *name, const struct accel_msg_open *request)
 {
     if (request->capacity != 0 && request->capacity != name->ring.capacity)
-        return fail(ACCEL_FAILED_PRECONDITION, "the channel %s exists with capacity %u, not %u",
-                    quoted(name->text).text, (unsigned)name->ring.capacity,
+        return fail(ACCEL_FAILED_PRECONDITION, "the %s %s exists with capacity %u, not %u",
+                    noun_of(name->kind), quoted(name->text).text, (unsigned)name->ring.capacity,
                     (unsigned)request->capacity);
     if (request->overflow != ACCEL_OVERFLOW_DEFAULT &&
         (request->overflow == ACCEL_OVERFLOW_DROP_OLDEST) != name->drops_oldest)
@@ -241,6 +276,8 @@ static void publish(const struct name *name)
     shared->capacity = name->ring.capacity;
     shared->drops_oldest = name->drops_oldest;
     shared->ring_offset = name->ring_range.offset;
+    if (name->kind == ACCEL_SHM_SERVICE)
+        atomic_store(&shared->gone[ACCEL_SHM_RECEIVERS], ACCEL_NOT_FOUND); /* no server yet */
     atomic_store(&shared->kind, name->kind);
 }
 
@@ -257,9 +294,10 @@ static accel_status create(struct names *names, const struct accel_msg_open *req
         store_add_entry(names->store, ACCEL_SHM_NAMES, fields.index, sizeof(struct accel_shm_name));
     if (status == ACCEL_OK && has_ring(&fields)) {
         fields.ring.capacity =
-            request->capacity ? request->capacity : ACCEL_CHANNEL_DEFAULT_CAPACITY;
+            request->capacity ? request->capacity : default_capacity(fields.kind);
         fields.drops_oldest = request->overflow == ACCEL_OVERFLOW_DROP_OLDEST;
-        status = growth_take_control(names->growth, ring_bytes(&fields), &fields.ring_range, segment);
+        status =
+            growth_take_control(names->growth, ring_bytes(&fields), &fields.ring_range, segment);
     }
     if (status != ACCEL_OK || *segment != NO_SEGMENT)
         return status;
@@ -352,7 +390,7 @@ accel_status names_describe(const struct names *names, uint32_t from, struct acc
         .kind = name->kind,
         .open = {name->open[ACCEL_SHM_SENDERS], name->open[ACCEL_SHM_RECEIVERS]},
         .capacity = name->ring.capacity,
-        .length = length_of(name),
+        .length = name->kind == ACCEL_SHM_SERVICE ? ports_count_calls(name) : length_of(name),
         .version = is_variable ? value_version(atomic_load(&name->shared->value.word)) : 0,
         .dropped = atomic_load(&name->shared->dropped)};
     return ACCEL_OK;

@@ -1,9 +1,11 @@
-/* Channels, variables and groups by name. One lasts while it is open, or holds a tensor. */
+/* Channels, variables, groups and services by name. One lasts while it is open, or holds a tensor.
+ */
 #ifndef ACCELD_NAMES_H
 #define ACCELD_NAMES_H
 
 #include "daemon/acceld/growth.h"
 #include "daemon/acceld/home.h"
+#include "daemon/acceld/ports.h"
 #include "shm/ring.h"
 #include "uapi/message.h"
 
@@ -16,7 +18,8 @@ struct name {
     bool drops_oldest;
     bool has_fifos;
     struct heap_range ring_range;
-    struct ring ring;
+    struct ring ring;         /* a service's has tickets, not references */
+    struct port_list clients; /* of a service */
     struct accel_shm_name *shared;
 };
 
@@ -30,6 +33,8 @@ struct names {
     uint32_t channels;
     uint32_t variables;
     uint32_t groups;
+    uint32_t services;
+    struct ports ports;
 };
 
 /* Takes over the names that the store lists, none of them open. */
@@ -51,6 +56,13 @@ accel_status names_make_fifos(struct names *names, struct name *name);
 
 /* Wakes whoever waits on it, in case they missed something. */
 void names_ring(const struct names *names, const struct name *name);
+
+/* The same, but not a service's clients that wait for answers. */
+void names_ring_sides(const struct names *names, const struct name *name);
+
+/* Makes a FIFO readable, if its word is armed. */
+void names_ring_fifo(const struct names *names, _Atomic uint32_t *pollers, uint32_t owner,
+                     unsigned fifo);
 
 /* The first name whose index is at least `from`. NOT_FOUND if there is none. */
 accel_status names_describe(const struct names *names, uint32_t from,

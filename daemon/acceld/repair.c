@@ -67,8 +67,12 @@ static void tally_name(struct recount *recount, const struct name *name)
 {
     if (name->kind == ACCEL_SHM_VARIABLE)
         tally_one(recount, slot_record(atomic_load(&name->shared->value.word)));
-    for (uint32_t i = 0; i < name->ring.capacity; i++)
-        tally_one(recount, slot_record(atomic_load(&name->ring.slots[i])));
+    for (uint32_t i = 0; i < name->ring.capacity; i++) {
+        const accel_shm_slot *slot = name->kind == ACCEL_SHM_SERVICE
+                                         ? &calls_after(&name->ring)[i].state
+                                         : &name->ring.slots[i];
+        tally_one(recount, slot_record(atomic_load(slot)));
+    }
 }
 
 /* A free record's cells are all empty, so no state needs to be consulted. */

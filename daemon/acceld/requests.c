@@ -172,22 +172,28 @@ static struct endpoint *endpoint_of(const struct service *service, const struct 
                           session->request.open.handle);
 }
 
+/* False if the handle is not open. */
+static bool describe_opened(const struct service *service, struct session *session)
+{
+    const struct endpoint *endpoint = endpoint_of(service, session);
+    if (endpoint)
+        session->reply.opened = (struct accel_msg_opened){endpoint->name->index, endpoint->port};
+    return endpoint != NULL;
+}
+
 static accel_status open_name(struct service *service, struct session *session)
 {
     struct domain *domain = service->domain;
     const struct accel_msg_open *request = &session->request.open;
-    const struct endpoint *repeated = endpoint_of(service, session);
-    if (repeated) {
-        session->reply.index = repeated->name->index;
-        return ACCEL_OK;
-    }
+    if (describe_opened(service, session))
+        return ACCEL_OK; /* the request is a repeat */
     struct name *name;
     accel_status status = names_obtain(&domain->names, request, &name, &session->segment);
     if (!name)
         return status;
-    session->reply.index = name->index;
     status = endpoints_add(&domain->endpoints, (struct endpoint){session->member, request->handle,
-                                                                 request->roles, name});
+                                                                 request->roles, name, 0});
+    describe_opened(service, session);
     names_tidy(&domain->names, name);
     return status;
 }
@@ -203,8 +209,11 @@ static accel_status close_name(struct service *service, struct session *session)
 static accel_status make_fifos(struct service *service, struct session *session)
 {
     struct endpoint *endpoint = endpoint_of(service, session);
-    if (!endpoint || endpoint->name->kind != ACCEL_SHM_CHANNEL)
-        return fail(ACCEL_NOT_FOUND, "the member has no such channel open");
+    if (!endpoint || (endpoint->name->kind != ACCEL_SHM_CHANNEL && endpoint->port == 0))
+        return fail(ACCEL_NOT_FOUND, "the member has no such channel or service open");
+    if (endpoint->port != 0 &&
+        ports_make_fifos(&service->domain->names, endpoint->port) != ACCEL_OK)
+        return error_status();
     return names_make_fifos(&service->domain->names, endpoint->name);
 }
 

@@ -18,8 +18,9 @@ accel_status endpoint_open(struct endpoint *endpoint, accel_context *context, co
     if (status != ACCEL_OK)
         return status;
     context_retain(context);
-    *endpoint = (struct endpoint){context, region_name(&context->region, call.reply.index),
-                                  call.reply.index, call.request.open.handle};
+    struct accel_msg_opened opened = call.reply.opened;
+    *endpoint = (struct endpoint){context, region_name(&context->region, opened.name), opened.name,
+                                  call.request.open.handle, opened.port};
     return ACCEL_OK;
 }
 

@@ -9,6 +9,7 @@ struct endpoint {
     struct accel_shm_name *name;
     uint32_t index;
     uint32_t handle;
+    uint32_t port; /* on a service */
 };
 
 /* Opens `name` as the rest of `request` says. */

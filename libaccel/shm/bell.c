@@ -30,10 +30,14 @@ void bell_wake_sleepers(struct accel_shm_bell *bell)
 
 void bell_ring_fifo(_Atomic uint32_t *pollers, int fd)
 {
+    bell_ring_fifo_as(pollers, atomic_load(pollers), fd);
+}
+
+void bell_ring_fifo_as(_Atomic uint32_t *pollers, uint32_t armed, int fd)
+{
     /* The write comes first, so that the bell stays armed if this process stops in between. If it
      * was armed again meanwhile, the CAS fails, and it stays armed too. A full FIFO is readable
      * already. */
-    uint32_t armed = atomic_load(pollers);
     if ((write(fd, "", 1) == 1 || errno == EAGAIN) && (armed & 1))
         atomic_compare_exchange_strong(pollers, &armed, armed + 1);
 }

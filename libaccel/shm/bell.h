@@ -37,6 +37,9 @@ static inline _Atomic uint32_t *bell_pollers(struct accel_shm_bell *bells, unsig
 /* For those who wait in poll or epoll: makes the FIFO readable, and disarms their word. */
 void bell_ring_fifo(_Atomic uint32_t *pollers, int fd);
 
+/* The same, but disarms the word only if it is still as the caller saw it. */
+void bell_ring_fifo_as(_Atomic uint32_t *pollers, uint32_t armed, int fd);
+
 /* Empties the FIFO, and arms its word. The caller then checks its condition, and rings if it holds.
  */
 void bell_arm_fifo(_Atomic uint32_t *pollers, int fd);

@@ -8,7 +8,7 @@
  *            nothing. Whatever allocates can fail with ACCEL_RESOURCE_EXHAUSTED, and whatever
  *            needs the daemon with ACCEL_UNAVAILABLE.
  * Ownership. Every returned tensor is a new handle for the caller to release. Arguments are
- *            borrowed, except by accel_channel_give(). Tensors outlive accel_context_close().
+ *            borrowed, unless they are given. Tensors outlive accel_context_close().
  * Scopes.    An open scope adopts the tensors returned to its thread; see <accel/scope.h>.
  * Threads.   Any handle may be used from any thread. Only mutating, releasing or closing a handle
  *            needs the caller to exclude other users of that same handle.
@@ -20,6 +20,7 @@
 #ifndef ACCEL_ACCEL_H
 #define ACCEL_ACCEL_H
 
+#include <accel/call.h>
 #include <accel/channel.h>
 #include <accel/context.h>
 #include <accel/debug.h>
