@@ -1,5 +1,7 @@
 #include "daemon/accelctl/ctl.h"
 
+#include <dirent.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -30,6 +32,43 @@ accel_status ctl_ask(const struct invocation *invocation, const char *domain,
     accel_status status = ctl_call(invocation, domain, &socket, call);
     close_fd(&socket);
     return status;
+}
+
+accel_status ctl_each_domain(const struct invocation *invocation, domain_visitor *visit,
+                             void *argument)
+{
+    int folder = -1;
+    accel_status status = runtime_open(&invocation->folder, &folder);
+    if (status != ACCEL_OK)
+        return status == ACCEL_NOT_FOUND ? ACCEL_OK : status;
+    struct dirent **entries = NULL;
+    int count = scandirat(folder, ".", &entries, NULL, alphasort);
+    close_fd(&folder);
+    for (int i = 0; i < count; i++) {
+        struct short_text domain = runtime_stem(entries[i]->d_name, RUNTIME_SOCKET_SUFFIX);
+        status =
+            check_domain_name(domain.text) == ACCEL_OK ? visit(domain.text, argument) : ACCEL_OK;
+        if (status != ACCEL_OK && status != ACCEL_NOT_FOUND && status != ACCEL_PEER_DIED)
+            fprintf(stderr, "accelctl: %s: %s\n", domain.text, accel_last_error());
+        free(entries[i]);
+    }
+    free(entries);
+    return count < 0 ? fail_errno("cannot read %s", invocation->folder.path) : ACCEL_OK;
+}
+
+accel_status ctl_each_name(const struct invocation *invocation, const char *domain,
+                           name_visitor *visit, void *argument)
+{
+    int socket = -1;
+    accel_status status;
+    struct wire_call call;
+    wire_call_init(&call, ACCEL_MSG_LIST);
+    while ((status = ctl_call(invocation, domain, &socket, &call)) == ACCEL_OK &&
+           (status = visit(&call.reply.entry, call.reply.text, argument)) == ACCEL_OK)
+        call.request.list.from = call.reply.entry.index + 1;
+    bool is_past_last = status == ACCEL_NOT_FOUND && socket >= 0;
+    close_fd(&socket);
+    return is_past_last ? ACCEL_OK : status;
 }
 
 json_t *ctl_json_text(const char *text)

@@ -393,5 +393,9 @@ accel_status names_describe(const struct names *names, uint32_t from, struct acc
         .length = name->kind == ACCEL_SHM_SERVICE ? ports_count_calls(name) : length_of(name),
         .version = is_variable ? value_version(atomic_load(&name->shared->value.word)) : 0,
         .dropped = atomic_load(&name->shared->dropped)};
+    if (name->kind == ACCEL_SHM_CHANNEL) {
+        reply->entry.received = ring_passed(&name->ring, ACCEL_SHM_RECEIVERS);
+        reply->entry.sent = ring_passed(&name->ring, ACCEL_SHM_SENDERS);
+    }
     return ACCEL_OK;
 }

@@ -42,6 +42,13 @@ bool ring_discard(struct actor *actor, const struct ring *ring, struct ring_plac
     return discarded;
 }
 
+uint64_t ring_passed(const struct ring *ring, enum accel_shm_side side)
+{
+    struct ring_place next;
+    ring_find(ring, side, &next);
+    return next.cursor / ACCEL_SHM_SLOT_STEP * ring->capacity + slot_record(next.cursor);
+}
+
 uint32_t ring_length(const struct ring *ring)
 {
     struct ring_place oldest;

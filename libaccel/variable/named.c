@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shm/origin.h"
 #include "shm/value.h"
 #include "tensor/pack.h"
 #include "variable/write.h"
@@ -10,6 +11,7 @@
 struct named_variable {
     accel_variable base;
     struct endpoint endpoint;
+    uint32_t origin_label;
     char name[];
 };
 
@@ -64,6 +66,16 @@ static accel_status stage_named(struct variable_write *write)
     return write->packed ? ACCEL_OK : error_status();
 }
 
+/* For a value that has just been replaced. */
+static void note_origin(const struct variable_write *write)
+{
+    const struct region *region = &write->variable->context->region;
+    const struct hold *hold = write->current->hold;
+    uint32_t label = ((const struct named_variable *)write->variable)->origin_label;
+    if (origin_outlasts_cell(region, hold->record))
+        origin_note(region, hold->record, value_version(write->seen) * ACCEL_SHM_SLOT_STEP + label);
+}
+
 static bool commit_named(struct variable_write *write)
 {
     accel_variable *variable = write->variable;
@@ -72,6 +84,8 @@ static bool commit_named(struct variable_write *write)
                                                write->packed->record)
                                  : value_clear(&seat->actor, variable->slot, write->seen);
     seat_leave(variable->context, seat);
+    if (written && write->current)
+        note_origin(write);
     return written;
 }
 
@@ -108,6 +122,7 @@ accel_variable *named_variable_open(accel_context *context, const char *name)
     variable->base.slot = &variable->endpoint.name->value.word;
     variable->base.bell = &variable->endpoint.name->bell[ACCEL_SHM_RECEIVERS];
     variable->base.name = memcpy(variable->name, name, name_bytes);
+    variable->origin_label = origin_label(variable->endpoint.index, name);
     variable->base.label = quoted(name);
     return &variable->base;
 }

@@ -1,0 +1,319 @@
+/* A census holds no reference, so any record may be freed and reused under it. It checks each index
+ * before following it, and reads the heap with pread(), since touching a page that has just been
+ * given back would bring it into being again. */
+#include "daemon/accelctl/census.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shm/block.h"
+#include "shm/origin.h"
+#include "shm/segment.h"
+#include "shm/value.h"
+
+#define IS_CURRENT UINT64_MAX
+
+enum { CHUNK_BYTES = 16 << 10 };
+
+struct census {
+    struct sample *sample;
+    int memory;
+    struct region region;
+    uint32_t records;
+    uint32_t walk;     /* counts the walks */
+    uint32_t *visited; /* by record: the latest walk that reached it */
+    uint32_t *reached; /* the records of the present walk */
+    uint32_t reached_count;
+    uint64_t *origins; /* by record: 0, IS_CURRENT, or the old version that it is part of */
+};
+
+static uint32_t entries_in(const struct census *census, enum accel_shm_table table,
+                           size_t entry_bytes, uint32_t limit)
+{
+    return (uint32_t)min_u64(atomic_load(&census->region.accessible[table]) / entry_bytes, limit);
+}
+
+static bool is_live(const struct census *census, uint32_t index)
+{
+    return index != 0 && index < census->records && record_exists(&census->region, index) &&
+           atomic_load(&record_at(&census->region, index)->state) & ACCEL_SHM_USED;
+}
+
+static void walk_begin(struct census *census)
+{
+    census->walk++;
+    census->reached_count = 0;
+}
+
+static void reach(struct census *census, uint32_t index)
+{
+    if (!is_live(census, index) || census->visited[index] == census->walk)
+        return;
+    census->visited[index] = census->walk;
+    census->reached[census->reached_count++] = index;
+}
+
+/* Reaches what a range of the heap names, in cells or else in slots. */
+static void reach_from_heap(struct census *census, uint64_t offset, uint64_t bytes, bool has_slots)
+{
+    union {
+        uint32_t cells[CHUNK_BYTES / sizeof(uint32_t)];
+        uint64_t slots[CHUNK_BYTES / sizeof(uint64_t)];
+    } chunk;
+    for (uint64_t done = 0; done < bytes; done += sizeof chunk) {
+        ssize_t got = pread(census->memory, &chunk, min_u64(bytes - done, sizeof chunk),
+                            (off_t)(accel_shm_offset(ACCEL_SHM_HEAP) + offset + done));
+        if (got <= 0)
+            return;
+        for (size_t i = 0; i < (size_t)got / (has_slots ? sizeof(uint64_t) : sizeof(uint32_t)); i++)
+            reach(census, has_slots ? slot_record(chunk.slots[i]) : chunk.cells[i]);
+    }
+}
+
+/* Adds the items, keys and bases of what has been reached, from the `first` record on. */
+static void walk_descend(struct census *census, uint32_t first)
+{
+    for (uint32_t i = first; i < census->reached_count; i++) {
+        uint32_t index = census->reached[i];
+        const struct accel_shm_slab *slab = record_slab(&census->region, index);
+        uint64_t bytes = slab_field(slab, block_bytes);
+        reach(census, cell_load(&record_at(&census->region, index)->link));
+        if (slab_field(slab, bucket) & ACCEL_SHM_BUCKET_CELLS)
+            reach_from_heap(census,
+                            slab_field(slab, offset) + index % ACCEL_SHM_SLAB_RECORDS * bytes,
+                            min_u64(bytes, ACCEL_SHM_MAX_RECORDS * sizeof(uint32_t)), false);
+    }
+}
+
+static void add_usage(const struct census *census, struct usage *usage, uint32_t index)
+{
+    const struct accel_shm_slab *slab = record_slab(&census->region, index);
+    uint32_t bucket = slab_field(slab, bucket);
+    usage->tensors += bucket_has_tensors(bucket);
+    *(bucket & ACCEL_SHM_POOL_GPU ? &usage->gpu_bytes : &usage->host_bytes) +=
+        slab_field(slab, block_bytes);
+}
+
+static struct usage walk_finish(struct census *census)
+{
+    struct usage usage = {0};
+    walk_descend(census, 0);
+    for (uint32_t i = 0; i < census->reached_count; i++)
+        add_usage(census, &usage, census->reached[i]);
+    return usage;
+}
+
+static void count_name(struct census *census, struct name_row *row)
+{
+    const struct accel_shm_name *name =
+        region_name(&census->region, row->entry.index % ACCEL_SHM_MAX_NAMES);
+    bool is_variable = row->entry.kind == ACCEL_SHM_VARIABLE;
+    walk_begin(census);
+    if (is_variable)
+        reach(census, slot_record(atomic_load(&name->value.word)));
+    else if (row->entry.kind == ACCEL_SHM_CHANNEL && row->entry.length > 0)
+        reach_from_heap(census, name->ring_offset, row->entry.capacity * sizeof(uint64_t), true);
+    row->held = walk_finish(census);
+    for (uint32_t i = 0; is_variable && i < census->reached_count; i++)
+        census->origins[census->reached[i]] = IS_CURRENT;
+}
+
+/* An old variant that is still whole has not yet passed its origin on to its items. */
+static void find_origins(struct census *census)
+{
+    walk_begin(census);
+    for (uint32_t index = 0; index < census->records; index++) {
+        uint64_t origin = is_live(census, index) ? origin_of(&census->region, index) : 0;
+        if (origin == 0 || census->origins[index] == IS_CURRENT)
+            continue;
+        uint32_t first = census->reached_count;
+        reach(census, index);
+        walk_descend(census, first);
+        for (uint32_t i = first; i < census->reached_count; i++)
+            if (census->origins[census->reached[i]] == 0)
+                census->origins[census->reached[i]] = origin;
+    }
+}
+
+/* The variable that the record is an old version of, or NULL. */
+static const struct name_row *variable_of(const struct census *census, uint32_t index)
+{
+    uint64_t origin = census->origins[index];
+    if (origin == 0 || origin == IS_CURRENT)
+        return NULL;
+    const struct name_row *row = sample_find_name(census->sample, origin_name(origin));
+    bool is_same = row && row->entry.kind == ACCEL_SHM_VARIABLE &&
+                   origin_label(row->entry.index, row->text) == slot_record(origin);
+    return is_same && value_version(origin) < row->entry.version ? row : NULL;
+}
+
+/* For the member of the last row, whose holdings the present walk has reached. `latest` has, for
+ * each name, the number of old rows after its latest was added. */
+static accel_status count_old(struct census *census, size_t *latest)
+{
+    struct sample *sample = census->sample;
+    const struct member_row *member = &sample->members.at[sample->members.count - 1];
+    size_t rows_of_others = sample->old.count;
+    for (uint32_t i = 0; i < census->reached_count; i++) {
+        uint32_t index = census->reached[i];
+        const struct name_row *variable = variable_of(census, index);
+        if (!variable)
+            continue;
+        size_t name = (size_t)(variable - sample->names.at);
+        if (latest[name] <= rows_of_others) {
+            struct old_row *added = rows_add(sample->old);
+            if (!added)
+                return error_status();
+            *added = (struct old_row){.pid = member->pid,
+                                      .address_space = member->address_space,
+                                      .oldest_version = UINT64_MAX,
+                                      .current_version = variable->entry.version};
+            memcpy(added->variable, variable->text, sizeof added->variable);
+            latest[name] = sample->old.count;
+        }
+        struct old_row *row = &sample->old.at[latest[name] - 1];
+        row->oldest_version = min_u64(row->oldest_version, value_version(census->origins[index]));
+        add_usage(census, &row->held, index);
+    }
+    return ACCEL_OK;
+}
+
+/* Each member's pages of cells, as a list of page numbers plus one. */
+struct page_lists {
+    uint32_t first[ACCEL_SHM_MAX_MEMBERS];
+    uint32_t next[ACCEL_SHM_MAX_PAGES];
+};
+
+static void list_pages(const struct census *census, struct page_lists *lists)
+{
+    _Atomic uint32_t *owners = region_table(&census->region, ACCEL_SHM_PAGE_OWNERS);
+    uint32_t pages = entries_in(census, ACCEL_SHM_PAGE_OWNERS, sizeof *owners, ACCEL_SHM_MAX_PAGES);
+    pages = entries_in(census, ACCEL_SHM_PAGES, sizeof(union accel_shm_page), pages);
+    for (uint32_t page = 0; page < pages; page++) {
+        uint32_t owner = atomic_load(&owners[page]);
+        if (!(owner & ACCEL_SHM_OWNER_CELLS))
+            continue;
+        lists->next[page] = lists->first[owner % ACCEL_SHM_MAX_MEMBERS];
+        lists->first[owner % ACCEL_SHM_MAX_MEMBERS] = page + 1;
+    }
+}
+
+static accel_status count_member(struct census *census, uint32_t member,
+                                 const struct page_lists *lists, size_t *latest)
+{
+    struct member_identity identity;
+    if (!member_read(&census->region, member, &identity))
+        return ACCEL_OK;
+    struct member_row *row = rows_add(census->sample->members);
+    if (!row)
+        return error_status();
+    row->pid = identity.pid;
+    row->address_space = address_space_text(&identity.space);
+    walk_begin(census);
+    for (uint32_t page = lists->first[member]; page != 0; page = lists->next[page - 1])
+        for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++)
+            reach(census, cell_load(&region_page(&census->region, page - 1)->cells[i]));
+    row->held = walk_finish(census);
+    return count_old(census, latest);
+}
+
+static accel_status count_members(struct census *census)
+{
+    struct page_lists *lists = calloc(1, sizeof *lists);
+    size_t *latest = calloc(census->sample->names.count + 1, sizeof *latest);
+    accel_status status = lists && latest ? ACCEL_OK : fail_no_memory();
+    if (status == ACCEL_OK)
+        list_pages(census, lists);
+    uint32_t limit = member_limit(&census->region);
+    for (uint32_t member = 1; status == ACCEL_OK && member < limit; member++)
+        status = count_member(census, member, lists, latest);
+    free(lists);
+    free(latest);
+    return status;
+}
+
+/* Nodes, then GPUs, then these two. */
+enum { PLACE_INTERLEAVED = 2 * ACCEL_SHM_POOL_GPU, PLACE_CONTROL, PLACES };
+
+static uint32_t place_of(uint32_t pool)
+{
+    if (pool & ACCEL_SHM_POOL_CONTROL)
+        return PLACE_CONTROL;
+    return pool & ACCEL_SHM_POOL_INTERLEAVED ? PLACE_INTERLEAVED : pool % PLACE_INTERLEAVED;
+}
+
+static struct short_text place_name(const struct census *census, uint32_t place)
+{
+    struct short_text name;
+    if (place >= PLACE_INTERLEAVED)
+        snprintf(name.text, sizeof name.text, place == PLACE_CONTROL ? "control" : "interleaved");
+    else if (place & ACCEL_SHM_POOL_GPU)
+        name = uuid_text(&census->region.header->gpus[place % ACCEL_SHM_MAX_GPUS]);
+    else
+        snprintf(name.text, sizeof name.text, "CPU:%u", (unsigned)place);
+    return name;
+}
+
+static accel_status count_devices(struct census *census)
+{
+    struct {
+        struct usage usage;
+        uint64_t reserved;
+    } places[PLACES] = {0};
+    uint32_t segments = entries_in(census, ACCEL_SHM_SEGMENTS, sizeof(struct accel_shm_segment),
+                                   ACCEL_SHM_MAX_SEGMENTS);
+    for (uint32_t id = 0; id < segments; id++) {
+        const struct accel_shm_segment *segment = region_segment(&census->region, id);
+        uint64_t bytes = atomic_load(&segment->bytes); /* pairs with the daemon's last store */
+        places[place_of(segment->pool)].reserved += bytes;
+    }
+    for (uint32_t index = 0; index < census->records; index++) {
+        uint32_t bucket = slab_field(record_slab(&census->region, index), bucket);
+        if (is_live(census, index))
+            add_usage(census, &places[place_of(bucket)].usage, index);
+    }
+    for (uint32_t place = 0; place < PLACES; place++) {
+        struct usage usage = places[place].usage;
+        if (places[place].reserved == 0 && usage.tensors == 0)
+            continue;
+        struct device_row *row = rows_add(census->sample->devices);
+        if (!row)
+            return error_status();
+        *row = (struct device_row){place_name(census, place), usage.tensors,
+                                   usage.host_bytes + usage.gpu_bytes, places[place].reserved};
+    }
+    return ACCEL_OK;
+}
+
+static accel_status count_all(struct census *census)
+{
+    /* A domain that is growing may have extended one of these tables, and not yet the next. */
+    uint32_t records =
+        ACCEL_SHM_SLAB_RECORDS *
+        entries_in(census, ACCEL_SHM_SLABS, sizeof(struct accel_shm_slab), ACCEL_SHM_MAX_SLABS);
+    records = entries_in(census, ACCEL_SHM_RECORDS, sizeof(struct accel_shm_record), records);
+    census->records = entries_in(census, ACCEL_SHM_ORIGINS, sizeof(uint64_t), records);
+    census->visited = calloc(census->records + 1, sizeof *census->visited);
+    census->reached = calloc(census->records + 1, sizeof *census->reached);
+    census->origins = calloc(census->records + 1, sizeof *census->origins);
+    if (!census->visited || !census->reached || !census->origins)
+        return fail_no_memory();
+    FOR_EACH_ROW (struct name_row, row, census->sample->names)
+        count_name(census, row);
+    find_origins(census);
+    return count_members(census) == ACCEL_OK ? count_devices(census) : error_status();
+}
+
+accel_status census_take(struct sample *sample, int memory)
+{
+    struct census census = {.sample = sample, .memory = memory};
+    if (region_map(&census.region, memory, false) != ACCEL_OK)
+        return error_status();
+    accel_status status = count_all(&census);
+    free(census.visited);
+    free(census.reached);
+    free(census.origins);
+    region_unmap(&census.region);
+    return status;
+}
