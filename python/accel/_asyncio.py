@@ -10,11 +10,19 @@ import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from accel._core import Channel, PeerDiedError
 
 _T = TypeVar("_T")
+
+
+class _End(Protocol):
+    """A channel, or anything else that is waited for in the same way."""
+
+    @property
+    def closed(self) -> bool: ...
+    def _watch(self, sending: bool, /) -> int: ...
 
 
 class _Watch:
@@ -36,7 +44,7 @@ class _Watch:
         os.close(self._descriptor)
 
 
-_watches: dict[tuple[Channel, bool, asyncio.AbstractEventLoop], _Watch] = {}
+_watches: dict[tuple[_End, bool, asyncio.AbstractEventLoop], _Watch] = {}
 
 
 def _resolve(future: asyncio.Future[None]) -> None:
@@ -44,7 +52,7 @@ def _resolve(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-def wake_all(channel: Channel) -> None:
+def wake_all(channel: _End) -> None:
     """Lets the tasks that wait for a closed channel find that out. Any thread may call it."""
     for key, watch in _watches.copy().items():
         if key[0] is channel:
@@ -52,7 +60,7 @@ def wake_all(channel: Channel) -> None:
                 watch.loop.call_soon_threadsafe(watch.wake)
 
 
-async def _until_ready(channel: Channel, sending: bool, seconds: float) -> None:
+async def _until_ready(channel: _End, sending: bool, seconds: float) -> None:
     loop = asyncio.get_running_loop()
     key = (channel, sending, loop)
     if key not in _watches:
@@ -72,8 +80,8 @@ async def _until_ready(channel: Channel, sending: bool, seconds: float) -> None:
             _watches.pop(key).close()
 
 
-async def _retry(
-    channel: Channel, sending: bool, attempt: Callable[[], _T], timeout: float | None
+async def retry(
+    channel: _End, sending: bool, attempt: Callable[[], _T], timeout: float | None
 ) -> _T:
     if timeout is not None and math.isnan(timeout):
         raise ValueError("a time cannot be NaN")
@@ -88,15 +96,15 @@ async def _retry(
 
 
 async def asend(channel: Channel, value: object, timeout: float | None = None) -> None:
-    await _retry(channel, True, lambda: channel.send(value, 0), timeout)
+    await retry(channel, True, lambda: channel.send(value, 0), timeout)
 
 
 async def agive(channel: Channel, value: object, timeout: float | None = None) -> None:
-    await _retry(channel, True, lambda: channel.give(value, 0), timeout)
+    await retry(channel, True, lambda: channel.give(value, 0), timeout)
 
 
 async def arecv(channel: Channel, timeout: float | None = None) -> Any:
-    return await _retry(channel, False, lambda: channel.recv(0), timeout)
+    return await retry(channel, False, lambda: channel.recv(0), timeout)
 
 
 async def next_value(channel: Channel) -> Any:

@@ -3,6 +3,7 @@
 #include <accel/channel.h>
 
 #include "python/src/arguments.h"
+#include "python/src/awaited.h"
 #include "python/src/errors.h"
 #include "python/src/resource.h"
 #include "python/src/transfer.h"
@@ -92,18 +93,9 @@ static void channel_dealloc(PyObject *self)
     Py_DECREF(name);
 }
 
-static PyObject *channel_close(PyObject *object, PyObject *unused)
+static PyObject *channel_close(PyObject *self, PyObject *unused)
 {
-    ChannelObject *self = (ChannelObject *)object;
-    if (!self->is_awaited || !resource_enter(object)) {
-        PyErr_Clear();
-        return resource_close(object, NULL);
-    }
-    /* Closed, but with its descriptors still open, so that the loops can let go of them. */
-    Py_DECREF(resource_close(object, NULL));
-    PyObject *result = call_python("accel._asyncio", "wake_all", "(O)", object);
-    resource_leave(object);
-    return result;
+    return close_awaited(self, ((ChannelObject *)self)->is_awaited, "accel._asyncio");
 }
 
 static int check_role(PyObject *object, unsigned role)
@@ -191,43 +183,24 @@ static PyObject *channel_watch(PyObject *self, PyObject *sending)
     return descriptor(self, sending == Py_True ? ACCEL_SEND : ACCEL_RECV);
 }
 
-static PyObject *coroutine(const char *function, PyObject *self, PyObject *args, PyObject *kwargs)
-{
-    PyObject *module = PyImport_ImportModule("accel._asyncio");
-    PyObject *unbound = module ? PyObject_GetAttrString(module, function) : NULL;
-    PyObject *method = unbound ? PyMethod_New(unbound, self) : NULL;
-    PyObject *result = method ? PyObject_Call(method, args, kwargs) : NULL;
-    Py_XDECREF(method);
-    Py_XDECREF(unbound);
-    Py_XDECREF(module);
-    return result;
-}
-
 static PyObject *channel_asend(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-    return coroutine("asend", self, args, kwargs);
+    return call_as_method("accel._asyncio", "asend", self, args, kwargs);
 }
 
 static PyObject *channel_agive(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-    return coroutine("agive", self, args, kwargs);
+    return call_as_method("accel._asyncio", "agive", self, args, kwargs);
 }
 
 static PyObject *channel_arecv(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-    return coroutine("arecv", self, args, kwargs);
+    return call_as_method("accel._asyncio", "arecv", self, args, kwargs);
 }
 
 static PyObject *channel_anext(PyObject *self)
 {
     return call_python("accel._asyncio", "next_value", "(O)", self);
-}
-
-static PyObject *spin_seconds(const accel_channel_options *options)
-{
-    if (options->spin_ns == 0 && !(options->flags & ACCEL_CHANNEL_NO_SPIN))
-        Py_RETURN_NONE;
-    return PyFloat_FromDouble(options->spin_ns < 0 ? HUGE_VAL : (double)options->spin_ns / 1e9);
 }
 
 /* Without `reset`, which is only for the side that starts a run. */
@@ -243,7 +216,7 @@ static PyObject *channel_reduce(PyObject *object, PyObject *unused)
                        (Py_ssize_t)accel_channel_capacity(channel), "overflow",
                        options->overflow ? overflows[options->overflow - 1] : NULL, "keep_open",
                        PyBool_FromLong((options->flags & ACCEL_CHANNEL_KEEP_OPEN) != 0), "spin",
-                       spin_seconds(options));
+                       spin_seconds(options->spin_ns, options->flags & ACCEL_CHANNEL_NO_SPIN));
 }
 
 static PyObject *channel_repr(PyObject *object)

@@ -47,6 +47,18 @@ PyObject *raise_last_error(void)
     return raise_last_error_as(exception_for(accel_last_status()));
 }
 
+PyObject *take_exception(void)
+{
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(traceback);
+    Py_XDECREF(type);
+    return exception;
+}
+
 static int add_exception(PyObject *module, PyObject **type, const char *name, PyObject *bases,
                          const char *doc)
 {
@@ -57,13 +69,14 @@ static int add_exception(PyObject *module, PyObject **type, const char *name, Py
 int errors_add_to_module(PyObject *module)
 {
     PyObject *either_end = PyTuple_Pack(2, PyExc_BrokenPipeError, PyExc_EOFError);
-    bool failed = !either_end ||
-                  add_exception(module, &peer_died_error, "accel.PeerDiedError", either_end,
-                                "The other side of a channel ended without closing it.") < 0 ||
-                  add_exception(module, &not_found_error, "accel.NotFoundError", PyExc_LookupError,
-                                "There is no such domain, device, variable or item.") < 0 ||
-                  add_exception(module, &data_loss_error, "accel.DataLossError", PyExc_ValueError,
-                                "A file or a stored value is damaged.") < 0;
+    bool failed =
+        !either_end ||
+        add_exception(module, &peer_died_error, "accel.PeerDiedError", either_end,
+                      "The other side of a channel or call ended without closing it.") < 0 ||
+        add_exception(module, &not_found_error, "accel.NotFoundError", PyExc_LookupError,
+                      "There is no such domain, device, variable or item.") < 0 ||
+        add_exception(module, &data_loss_error, "accel.DataLossError", PyExc_ValueError,
+                      "A file or a stored value is damaged.") < 0;
     Py_XDECREF(either_end);
     return failed ? -1 : 0;
 }

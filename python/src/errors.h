@@ -13,6 +13,9 @@ PyObject *exception_for(accel_status status);
 __attribute__((cold)) PyObject *raise_last_error(void);
 __attribute__((cold)) PyObject *raise_last_error_as(PyObject *type);
 
+/* Clears the exception that is set, and returns it with its traceback. */
+PyObject *take_exception(void);
+
 /* None for ACCEL_OK, and otherwise as above. */
 static inline PyObject *none_or_raise(accel_status status)
 {

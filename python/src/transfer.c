@@ -13,9 +13,9 @@ static accel_status try_give(void *channel, void *tensor, int64_t timeout_ns)
     return accel_channel_give(channel, tensor, timeout_ns);
 }
 
-/* Takes over the handle only on success. */
-static int give_handle(PyObject *self, accel_tensor *handle, int64_t timeout_ns)
+static int give_to_channel(PyObject *self, accel_tensor *handle, struct route *route)
 {
+    int64_t timeout_ns = route->timeout_ns;
     accel_channel *channel = resource_handle(self);
     if (!channel)
         return -1;
@@ -42,12 +42,12 @@ static accel_tensor *pack_for(PyObject *self, PyObject *value, PyObject *shared)
     return packed;
 }
 
-int transfer_send(PyObject *self, PyObject *value, int64_t timeout_ns)
+static int send_value(PyObject *self, PyObject *value, struct route *route)
 {
     accel_tensor *packed = pack_for(self, value, NULL);
     if (!packed)
         return -1;
-    int result = give_handle(self, packed, timeout_ns);
+    int result = route->give(self, packed, route);
     if (result < 0)
         accel_tensor_release(packed);
     return result;
@@ -64,12 +64,12 @@ static int check_can_give(PyObject *tensor)
     return -1;
 }
 
-static int give_tensor(PyObject *self, PyObject *tensor, int64_t timeout_ns)
+static int give_tensor(PyObject *self, PyObject *tensor, struct route *route)
 {
     accel_tensor *handle = check_can_give(tensor) < 0 ? NULL : tensor_detach(tensor);
     if (!handle)
         return -1;
-    int result = give_handle(self, handle, timeout_ns);
+    int result = route->give(self, handle, route);
     if (result < 0)
         ((TensorObject *)tensor)->handle = handle;
     return result;
@@ -111,11 +111,11 @@ static void take_back(PyObject *shared, accel_tensor *packed)
 }
 
 /* The Tensors let go before the value is queued, so that the receiver never finds them there. */
-static int give_container(PyObject *self, PyObject *value, int64_t timeout_ns)
+static int give_container(PyObject *self, PyObject *value, struct route *route)
 {
     PyObject *shared = PyList_New(0);
     accel_tensor *packed = shared ? pack_for(self, value, shared) : NULL;
-    int result = packed && let_go_of(shared) == 0 ? give_handle(self, packed, timeout_ns) : -1;
+    int result = packed && let_go_of(shared) == 0 ? route->give(self, packed, route) : -1;
     if (packed && result < 0) {
         take_back(shared, packed);
         accel_tensor_release(packed);
@@ -124,10 +124,21 @@ static int give_container(PyObject *self, PyObject *value, int64_t timeout_ns)
     return result;
 }
 
+int transfer_along(PyObject *self, PyObject *value, bool gives, struct route *route)
+{
+    if (!gives)
+        return send_value(self, value, route);
+    return is_tensor(value) ? give_tensor(self, value, route) : give_container(self, value, route);
+}
+
+int transfer_send(PyObject *self, PyObject *value, int64_t timeout_ns)
+{
+    return send_value(self, value, &(struct route){give_to_channel, timeout_ns});
+}
+
 int transfer_give(PyObject *self, PyObject *value, int64_t timeout_ns)
 {
-    return is_tensor(value) ? give_tensor(self, value, timeout_ns)
-                            : give_container(self, value, timeout_ns);
+    return transfer_along(self, value, true, &(struct route){give_to_channel, timeout_ns});
 }
 
 static accel_status try_receive(void *channel, void *result, int64_t timeout_ns)
