@@ -13,8 +13,9 @@
 
 struct accel_device {
     accel_context *context;
-    uint32_t pool;  /* its GPU, or its node with the context's placement and pinning */
-    bool is_padded; /* and so the start of a struct padded_device, and in no array */
+    uint32_t pool;      /* its GPU, or its node with the context's placement and pinning */
+    bool is_padded;     /* and so the start of a struct padded_device, and in no array */
+    bool is_plain_node; /* neither that nor a GPU, in one test */
     /* Stored with release once the GPU is open and named; pairs with device_gpu(). */
     _Atomic(struct gpu *) gpu;
     /* NULL until it is needed. Its release store pairs with stream_find_current(). */

@@ -21,6 +21,7 @@ accel_status devices_create(accel_context *context, uint32_t policy)
         unsigned node = topology_node_number(i) % ACCEL_SHM_MAX_NODES;
         context->device_of_node[node] = (uint16_t)i;
         device->context = context;
+        device->is_plain_node = true;
         device->pool = ACCEL_SHM_POOL_HOST | policy | node;
         /* The daemon's cpuset may well allow it, and the pool have blocks there. */
         if ((policy & ACCEL_SHM_POOL_STRICT) && !topology_is_usable(i))

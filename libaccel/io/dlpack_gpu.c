@@ -109,7 +109,7 @@ accel_tensor *dlpack_gpu_copy(const accel_device *device, const accel_dl_tensor 
     if (!copy || home == device)
         return copy;
     hook_note_copy(copy, "staging");
-    accel_tensor *moved = tensor_copy(copy, device);
+    accel_tensor *moved = padded_copy(copy, device);
     accel_tensor_release(copy);
     return moved;
 }

@@ -7,6 +7,7 @@
 #include "io/path.h"
 #include "tensor/copy.h"
 #include "tensor/gpu.h"
+#include "tensor/padded.h"
 
 /* Each half of a complex number is a number of its own. */
 static void swap_bytes(char *data, const struct stored *stored)
@@ -85,7 +86,7 @@ accel_tensor *accel_npy_load(const accel_device *device, const char *path)
         input_close(&input);
     }
     if (path_blame(path, span_end(&span, status)) == ACCEL_OK)
-        return tensor_return(__func__, tensor);
+        return tensor_return(__func__, padded_from(tensor));
     accel_tensor_release(tensor);
     return report_pointer(__func__, NULL);
 }

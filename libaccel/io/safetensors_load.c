@@ -13,6 +13,7 @@
 #include "io/safetensors_index.h"
 #include "shm/block.h"
 #include "tape/handles.h"
+#include "tensor/padded.h"
 #include "tensor/variant.h"
 
 /* A file that is open, and whose header has been accepted. */
@@ -83,7 +84,8 @@ static accel_status pass_visit(struct pass *pass, size_t position, const char *k
     pass->tensors[position] = tensor;
     if (!tensor || input_read_tensor(input, stored->offset, tensor, "its data") != ACCEL_OK)
         return fail(error_status(), "tensor %s: %s", quoted(key).text, accel_last_error());
-    return ACCEL_OK;
+    pass->tensors[position] = padded_from(tensor);
+    return pass->tensors[position] ? ACCEL_OK : error_status();
 }
 
 static accel_status pass_end(struct pass *pass, accel_status status)

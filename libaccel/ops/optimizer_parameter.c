@@ -6,6 +6,7 @@
 #include "ops/optimizer.h"
 #include "tensor/copy.h"
 #include "tensor/pack.h"
+#include "tensor/padded.h"
 
 static accel_status check_leaf(const struct parameter *parameter, size_t index)
 {
@@ -45,7 +46,7 @@ static bool prepare_moments(struct leaf_state *state, int count, const accel_ten
     return true;
 }
 
-/* The pass itself takes a shared value to its new storage, so only strides cost a copy. */
+/* The pass itself takes a shared value to its new storage, so only strides and padding cost a copy. */
 static bool prepare_value(struct leaf_state *state, struct leaf *leaf, enum reuse reuse)
 {
     const accel_tensor *value = leaf->value;
@@ -53,11 +54,16 @@ static bool prepare_value(struct leaf_state *state, struct leaf *leaf, enum reus
                                                   : reuse == REUSE_EXCLUSIVE && leaf->is_exclusive;
     if (is_in_place && value->contiguous)
         return true;
-    accel_tensor *target = value->contiguous
-                               ? tensor_new(value->device, value->dtype, value->ndim, value->shape)
-                               : tensor_copy_unasked(value, NULL, "strides");
-    *(is_in_place ? &state->dense_value : &leaf->replacement) = target;
-    return target != NULL;
+    if (!is_in_place) {
+        leaf->replacement = value->contiguous || value->device->is_padded
+                                ? padded_new_like(value)
+                                : tensor_copy_unasked(value, NULL, "strides");
+        if (!leaf->replacement || !value->device->is_padded ||
+            (value->contiguous && leaf->replacement->contiguous))
+            return leaf->replacement != NULL;
+    }
+    state->dense_value = tensor_copy_unasked(value, NULL, "strides");
+    return state->dense_value != NULL;
 }
 
 static bool prepare_gradient(struct leaf_state *state, const accel_tensor *gradient)
@@ -154,11 +160,11 @@ static accel_status apply_leaf(const accel_optimizer *optimizer, struct leaf_sta
                                const struct leaf *leaf, bool is_repeat)
 {
     accel_tensor *value = leaf->value;
-    const accel_tensor *other = leaf->replacement ? leaf->replacement : state->dense_value;
+    accel_tensor *target = leaf->replacement ? leaf->replacement : value;
     state->steps += !is_repeat;
     struct update_step pass = {
         .rule = optimizer->rule,
-        .to = other ? other : value,
+        .to = state->dense_value ? state->dense_value : target,
         .gradient = state->dense_gradient ? state->dense_gradient : leaf->partner,
         .constants = optimizer->rule == UPDATE_ADAM ? adam_constants(optimizer, state->steps)
                                                     : sgd_constants(optimizer)};
@@ -172,7 +178,7 @@ static accel_status apply_leaf(const accel_optimizer *optimizer, struct leaf_sta
     }
     if (dispatch_update_run(&pass) != ACCEL_OK)
         return error_status();
-    return state->dense_value ? dispatch_convert(value, state->dense_value) : ACCEL_OK;
+    return state->dense_value ? dispatch_convert(target, state->dense_value) : ACCEL_OK;
 }
 
 accel_status parameter_apply(const accel_optimizer *optimizer, struct parameter *parameter)

@@ -4,10 +4,30 @@
 #include "ops/placed.h"
 #include "tape/tape.h"
 #include "tensor/pack.h"
+#include "tensor/padded.h"
+
+static bool writes_at_any_strides(op_kernel_fn *kernel)
+{
+    return kernel == unary_kernel || kernel == binary_kernel || kernel == swapped_kernel ||
+           kernel == where_kernel || kernel == cast_kernel || kernel == to_device_kernel;
+}
+
+/* The other kernels fill a dense result, which is then copied. */
+static NOINLINE accel_tensor *compute_padded(const struct op_call *call,
+                                             const struct op_result *result)
+{
+    const bool is_direct = writes_at_any_strides(call->op->kernel);
+    accel_tensor *out = (is_direct ? padded_new : tensor_new)(result->device, result->dtype,
+                                                              result->ndim, result->shape);
+    out = release_unless(out && call->op->kernel(call, out) == ACCEL_OK, out);
+    return is_direct ? out : padded_from(out);
+}
 
 static ALWAYS_INLINE accel_tensor *compute(const struct op_call *call,
                                            const struct op_result *result)
 {
+    if (unlikely(result->device->is_padded))
+        return compute_padded(call, result);
     accel_tensor *out = tensor_new(result->device, result->dtype, result->ndim, result->shape);
     if (out && unlikely(call->op->kernel(call, out) != ACCEL_OK)) {
         accel_tensor_release(out);

@@ -14,8 +14,11 @@ static accel_tensor *make_scalar(const accel_device *device, accel_dtype dtype, 
     struct constant_key key = {.pool = device->pool, .dtype = dtype};
     memcpy(&key.bits, &value, sizeof key.bits);
     struct hold *cached = constants_find(context, key);
-    if (cached)
-        return tensor_announce(tensor_unpack_quietly(context, cached), "scalar");
+    if (cached) {
+        accel_tensor *shared = tensor_unpack_quietly(context, cached);
+        shared->device = device; /* a padded one has its base's pool */
+        return tensor_announce(shared, "scalar");
+    }
 
     accel_tensor *scalar = tensor_new(device, dtype, 0, NULL);
     if (!scalar || dispatch_convert_fill(scalar, value) != ACCEL_OK) {

@@ -6,6 +6,7 @@
 #include "kernels/dispatch.h"
 #include "tape/tape.h"
 #include "tensor/hook.h"
+#include "tensor/padded.h"
 
 /* A backward function's errors count only once they are reported. */
 static accel_status fail_backward(void)
@@ -102,15 +103,15 @@ accel_tensor *recorded_share(accel_tensor *tensor)
 
 accel_tensor *recorded_dense(accel_tensor *tensor)
 {
-    if (tensor->contiguous && !tensor_is_aliased(tensor))
+    bool is_as_new = padded_is_as_new(tensor);
+    if (is_as_new && !tensor_is_aliased(tensor))
         return recorded_share(tensor);
-    return recorded_copy(
-        tensor, tensor_copy_unasked(tensor, NULL, tensor->contiguous ? "aliased" : "strides"));
+    return recorded_copy(tensor, padded_copy_unasked(tensor, is_as_new ? "aliased" : "strides"));
 }
 
 accel_tensor *recorded_add(accel_tensor *a, accel_tensor *b)
 {
-    accel_tensor *sum = tensor_new(a->device, a->dtype, a->ndim, a->shape);
+    accel_tensor *sum = padded_new(a->device, a->dtype, a->ndim, a->shape);
     accel_tensor *terms[] = {a, b};
     return release_unless(sum && dispatch_map_binary(MAP_ADD, sum, a, b) == ACCEL_OK &&
                               record("gradient sum", add_backward, 2, terms, sum) == ACCEL_OK,

@@ -7,6 +7,7 @@
 #include "tape/handles.h"
 #include "tape/primitives.h"
 #include "tape/tape.h"
+#include "tensor/padded.h"
 
 accel_tensor *gradient_ones(const accel_tensor *like)
 {
@@ -179,7 +180,7 @@ accel_tensor *sum_result(struct sum *sum, const accel_tensor *zeros_like)
         return NULL;
     if (like->dtype != ACCEL_VARIANT)
         return sum->value ? recorded_dense(sum->value)
-                          : tensor_zeros(like->device, like->dtype, like->ndim, like->shape);
+                          : padded_zeros(like->device, like->dtype, like->ndim, like->shape);
     if (zeros_like && zeros_like->dtype != ACCEL_VARIANT) {
         (void)fail_mismatch(like, zeros_like);
         return NULL;

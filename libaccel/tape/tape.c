@@ -5,6 +5,7 @@
 
 #include "domain/context.h"
 #include "tensor/hook.h"
+#include "tensor/padded.h"
 
 THREAD_LOCAL unsigned tape_recording;
 
@@ -183,7 +184,7 @@ accel_tensor *tape_save(accel_tensor *tensor)
     struct identity *identity = identity_ensure(&tensor->identity, false);
     if (!identity)
         return NULL;
-    accel_tensor *saved = tensor_is_aliased(tensor) ? tensor_copy_unasked(tensor, NULL, "aliased")
+    accel_tensor *saved = tensor_is_aliased(tensor) ? padded_duplicate(tensor, "aliased")
                                                     : tensor_share(tensor);
     if (saved)
         identity_lend(identity, saved);

@@ -118,7 +118,9 @@ static accel_status find_host_memory(accel_debug_info *info, const accel_tensor 
     unsigned flags = accel_tensor_storage_flags(tensor);
     info->page_size =
         flags & ACCEL_STORAGE_HUGE_PAGES ? ACCEL_SHM_HUGE_PAGE : (uint64_t)getpagesize();
-    info->pin_state = flags & ACCEL_STORAGE_LOCKED ? ACCEL_PAGES_LOCKED : ACCEL_PAGES_UNLOCKED;
+    info->pin_state = flags & ACCEL_STORAGE_PINNED   ? ACCEL_PAGES_PINNED
+                      : flags & ACCEL_STORAGE_LOCKED ? ACCEL_PAGES_LOCKED
+                                                     : ACCEL_PAGES_UNLOCKED;
     return find_nodes(info, tensor);
 }
 

@@ -172,6 +172,14 @@ static void search_names(struct search *search)
     }
 }
 
+static void search_exports(struct search *search)
+{
+    const accel_shm_cell *cells = region_table(search->region, ACCEL_SHM_EXPORTS);
+    uint32_t count = entries_in(search, ACCEL_SHM_EXPORTS, sizeof *cells);
+    for (uint32_t i = 0; i < count; i++)
+        see(search, cell_load(&cells[i]), ACCEL_HOLDER_EXPORT, 0, 0);
+}
+
 static int compare_references(const void *left, const void *right)
 {
     const struct reference *a = left, *b = right;
@@ -213,6 +221,7 @@ static void search_all(struct search *search)
     search->level = 0;
     search_members(search);
     search_names(search);
+    search_exports(search);
     merge(search);
 }
 

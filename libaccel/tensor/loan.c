@@ -1,6 +1,7 @@
 #include "tensor/loan.h"
 
 #include "tensor/gpu.h"
+#include "tensor/padded.h"
 
 static bool runs_backwards(const accel_tensor *tensor)
 {
@@ -139,7 +140,7 @@ accel_tensor *loan_snapshot(accel_tensor *tensor)
         shape_span(tensor->ndim, tensor->shape, tensor->strides, &low, &high);
     accel_tensor *copy = high - low + 1 < tensor->elements
                              ? copy_span(tensor, low, high - low + 1)
-                             : tensor_copy_unasked(tensor, NULL, snapshot_reason);
+                             : padded_duplicate(tensor, snapshot_reason);
     accel_tensor_release(tensor);
     return copy;
 }

@@ -1,9 +1,8 @@
 #include "tensor/padded.h"
 
-#include <string.h>
-
 #include "domain/padded_device.h"
 #include "tensor/copy.h"
+#include "tensor/hook.h"
 #include "tensor/storage.h"
 
 static accel_status check_answer(const accel_device *device, accel_dtype dtype, int ndim,
@@ -55,8 +54,8 @@ accel_status accel_device_padded_shape(const accel_device *device, accel_dtype d
     return report(__func__, status);
 }
 
-/* Turns a new dense tensor of the padded shape into its corner. `padding` is the record that says
- * so, which something keeps alive meanwhile. */
+/* Turns a new dense tensor of the padded shape into its corner, and only then announces it.
+ * `padding` is the record that says so, which something keeps alive meanwhile. */
 static void narrow(accel_tensor *tensor, const int64_t *shape, uint32_t padding)
 {
     hold_fill_cell(tensor_context(tensor), &tensor_record(tensor)->link, padding);
@@ -67,6 +66,7 @@ static void narrow(accel_tensor *tensor, const int64_t *shape, uint32_t padding)
     }
     tensor->contiguous = shape_is_contiguous(tensor->ndim, tensor->shape, tensor->strides);
     tensor->whole = false;
+    tensor_announce_new(tensor, "new");
 }
 
 static struct hold *describe_padding(const accel_device *device, int ndim, const int64_t *shape,
@@ -89,37 +89,34 @@ static struct hold *describe_padding(const accel_device *device, int ndim, const
     return hold;
 }
 
-typedef accel_tensor *make_dense_fn(const accel_device *device, accel_dtype dtype, int ndim,
-                                    const int64_t *shape);
-
-static accel_tensor *make(make_dense_fn *make_dense, const accel_device *device, accel_dtype dtype,
-                          int ndim, const int64_t *shape)
+static accel_tensor *make(const accel_device *device, accel_dtype dtype, int ndim,
+                          const int64_t *shape, bool is_zeroed)
 {
-    if (!device->is_padded || ndim == 0)
-        return make_dense(device, dtype, ndim, shape);
     int64_t padded[ACCEL_MAX_RANK];
     if (find_padded_shape(device, dtype, ndim, shape, padded) != ACCEL_OK)
         return NULL;
     struct hold *padding = describe_padding(device, ndim, shape, padded);
     if (!padding)
         return NULL;
-    accel_tensor *tensor = make_dense(device, dtype, ndim, padded);
+    accel_tensor *tensor = tensor_new_quietly(device, dtype, ndim, padded);
+    tensor = release_unless(tensor && (!is_zeroed || tensor_clear(tensor) == ACCEL_OK), tensor);
     if (tensor)
         narrow(tensor, shape, padding->record);
     hold_release(device->context, padding);
     return tensor;
 }
 
-accel_tensor *padded_new(const accel_device *device, accel_dtype dtype, int ndim,
-                         const int64_t *shape)
+accel_tensor *padded_allocate(const accel_device *device, accel_dtype dtype, int ndim,
+                              const int64_t *shape)
 {
-    return make(tensor_new, device, dtype, ndim, shape);
+    return ndim == 0 ? tensor_new(device, dtype, 0, NULL) : make(device, dtype, ndim, shape, false);
 }
 
 accel_tensor *padded_zeros(const accel_device *device, accel_dtype dtype, int ndim,
                            const int64_t *shape)
 {
-    return make(tensor_zeros, device, dtype, ndim, shape);
+    return device->is_padded && ndim != 0 ? make(device, dtype, ndim, shape, true)
+                                          : tensor_zeros(device, dtype, ndim, shape);
 }
 
 static accel_tensor *filled(accel_tensor *fresh, const accel_tensor *values)
@@ -136,21 +133,29 @@ accel_tensor *padded_copy(const accel_tensor *tensor, const accel_device *device
         tensor);
 }
 
+accel_tensor *padded_copy_unasked(const accel_tensor *tensor, const char *reason)
+{
+    struct span span;
+    span_begin(&span, "copy", reason);
+    accel_tensor *copy = span_end_with(&span, padded_copy(tensor, NULL));
+    hook_note_copy(copy, reason);
+    return copy;
+}
+
 accel_tensor *padded_from(accel_tensor *dense)
 {
     if (!dense || !dense->device->is_padded || dense->ndim == 0)
         return dense;
     accel_tensor *copy = padded_copy(dense, NULL);
+    hook_note_copy(copy, "padding");
     accel_tensor_release(dense);
     return copy;
 }
 
-bool padded_is_as_new(const accel_tensor *tensor)
+bool padded_is_corner(const accel_tensor *tensor)
 {
-    if (likely(!tensor->device->is_padded) || tensor->ndim == 0)
-        return tensor->contiguous;
-    return !tensor_context(tensor)->orphaned_because &&
-           storage_is_corner(tensor, storage_padding(tensor));
+    return tensor->ndim == 0 || (!tensor_context(tensor)->orphaned_because &&
+                                 storage_is_corner(tensor, storage_padding(tensor)));
 }
 
 static NOINLINE accel_tensor *new_like_padded(const accel_tensor *model)
@@ -163,7 +168,7 @@ static NOINLINE accel_tensor *new_like_padded(const accel_tensor *model)
     int64_t padded[ACCEL_MAX_RANK] = {0};
     for (int axis = 0; axis < model->ndim; axis++)
         padded[axis] = padding->axes[axis].padded;
-    accel_tensor *tensor = tensor_new(device, model->dtype, model->ndim, padded);
+    accel_tensor *tensor = tensor_new_quietly(device, model->dtype, model->ndim, padded);
     if (tensor)
         narrow(tensor, model->shape, cell_load(&tensor_record(model)->link));
     return tensor;
@@ -176,7 +181,15 @@ accel_tensor *padded_new_like(const accel_tensor *model)
     return tensor_new(model->device, model->dtype, model->ndim, model->shape);
 }
 
-accel_tensor *padded_duplicate(const accel_tensor *model)
+accel_tensor *padded_duplicate(const accel_tensor *model, const char *reason)
 {
-    return tensor_check_dense(model) == ACCEL_OK ? filled(padded_new_like(model), model) : NULL;
+    if (tensor_check_dense(model) != ACCEL_OK)
+        return NULL;
+    if (!reason)
+        return filled(padded_new_like(model), model);
+    struct span span;
+    span_begin(&span, "copy", reason);
+    accel_tensor *copy = span_end_with(&span, filled(padded_new_like(model), model));
+    hook_note_copy(copy, reason);
+    return copy;
 }

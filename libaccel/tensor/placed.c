@@ -2,13 +2,14 @@
 
 #include "tensor/copy.h"
 #include "tensor/pack.h"
+#include "tensor/padded.h"
 
 accel_tensor *placed_new(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape)
 {
     if (device_is_driven_remotely(device))
         return device_scope->hooks->create(device, dtype, ndim, shape, false);
-    return tensor_new(device, dtype, ndim, shape);
+    return padded_new(device, dtype, ndim, shape);
 }
 
 accel_tensor *placed_zeros(const accel_device *device, accel_dtype dtype, int ndim,
@@ -16,7 +17,7 @@ accel_tensor *placed_zeros(const accel_device *device, accel_dtype dtype, int nd
 {
     if (device_is_driven_remotely(device))
         return device_scope->hooks->create(device, dtype, ndim, shape, true);
-    return tensor_zeros(device, dtype, ndim, shape);
+    return padded_zeros(device, dtype, ndim, shape);
 }
 
 accel_tensor *placed_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -35,7 +36,7 @@ accel_tensor *placed_copy(const accel_tensor *tensor, const accel_device *device
 {
     device = device ? device : tensor->device;
     if (!device_is_driven_remotely(device) && !device_is_driven_remotely(tensor->device))
-        return tensor_copy(tensor, device);
+        return padded_copy(tensor, device);
     return tensor_check_dense(tensor) == ACCEL_OK ? device_scope->hooks->copy(tensor, device)
                                                   : NULL;
 }

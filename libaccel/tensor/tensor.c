@@ -7,6 +7,7 @@
 #include "tensor/copy.h"
 #include "tensor/gpu.h"
 #include "tensor/loan.h"
+#include "tensor/padded.h"
 #include "tensor/placed.h"
 #include "tensor/weak.h"
 
@@ -35,7 +36,7 @@ static ALWAYS_INLINE void lay_out(accel_tensor *tensor, struct accel_shm_record 
 }
 
 static ALWAYS_INLINE accel_tensor *allocate(const accel_device *device, accel_dtype dtype, int ndim,
-                                            const int64_t *shape)
+                                            const int64_t *shape, bool announces)
 {
     accel_context *context = device->context;
     int64_t elements;
@@ -54,13 +55,19 @@ static ALWAYS_INLINE accel_tensor *allocate(const accel_device *device, accel_dt
     tensor->elements = elements;
     tensor->dtype = dtype;
     lay_out(tensor, hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
-    return tensor_announce_new(tensor, "new");
+    return announces ? tensor_announce_new(tensor, "new") : tensor;
 }
 
 accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape)
 {
-    return allocate(device, dtype, ndim, shape);
+    return allocate(device, dtype, ndim, shape, true);
+}
+
+accel_tensor *tensor_new_quietly(const accel_device *device, accel_dtype dtype, int ndim,
+                                 const int64_t *shape)
+{
+    return allocate(device, dtype, ndim, shape, false);
 }
 
 accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
@@ -68,9 +75,9 @@ accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, in
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    return tensor_return(__func__, unlikely(device_is_gpu(device))
-                                       ? placed_new(device, dtype, ndim, shape)
-                                       : allocate(device, dtype, ndim, shape));
+    return tensor_return(__func__, likely(device->is_plain_node)
+                                       ? allocate(device, dtype, ndim, shape, true)
+                                       : placed_new(device, dtype, ndim, shape));
 }
 
 accel_tensor *tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
@@ -91,7 +98,7 @@ accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, 
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
                                   const int64_t *shape, const int64_t *strides, const void *data)
 {
-    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
+    accel_tensor *tensor = padded_new(device, dtype, ndim, shape);
     if (!tensor || tensor->elements == 0)
         return tensor;
     accel_status status =
@@ -280,7 +287,7 @@ void tensor_await_exclusive(const accel_tensor *tensor)
 accel_tensor *tensor_copy_for_writing(const accel_tensor *tensor)
 {
     bool is_shared = tensor_context(tensor)->orphaned_because || !has_one_holder(tensor);
-    return tensor_copy_unasked(tensor, NULL, is_shared ? "copy-on-write" : "strides");
+    return padded_duplicate(tensor, is_shared ? "copy-on-write" : "strides");
 }
 
 accel_status tensor_make_writable(accel_tensor *tensor)

@@ -44,7 +44,8 @@ struct accel_tensor {
     int64_t inline_dims[2 * TENSOR_INLINE_RANK];
 };
 
-/* As the public functions of the same names. */
+/* As the public functions of the same names, but tensor_new(), tensor_zeros() and tensor_copy() are
+ * dense on every device; see tensor/padded.h. */
 accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
                          const int64_t *shape);
 accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
@@ -55,6 +56,10 @@ accel_tensor *tensor_share(const accel_tensor *tensor);
 accel_tensor *tensor_view(const accel_tensor *tensor, int ndim, const int64_t *shape,
                           const int64_t *strides, int64_t offset);
 accel_tensor *tensor_copy(const accel_tensor *tensor, const accel_device *device);
+
+/* As tensor_new(), for a caller that tells the hooks itself. */
+accel_tensor *tensor_new_quietly(const accel_device *device, accel_dtype dtype, int ndim,
+                                 const int64_t *shape);
 
 /* As tensor_share(), but on the same storage even while that is lent for writing. */
 accel_tensor *tensor_alias(const accel_tensor *tensor);

@@ -3,6 +3,7 @@
 #include "kernels/dispatch.h"
 #include "shm/value.h"
 #include "tensor/pack.h"
+#include "tensor/padded.h"
 #include "tensor/variant.h"
 #include "variable/leaves.h"
 #include "variable/write.h"
@@ -123,7 +124,8 @@ static accel_tensor *copy_deeply(accel_tensor *value, accel_context *context)
     for (size_t i = 0; is_whole && i < leaves.count; i++) {
         struct leaf *leaf = &leaves.at[i];
         const accel_device *home = home_for(leaf->value, context);
-        leaf->replacement = home ? tensor_copy(leaf->value, home) : NULL;
+        leaf->replacement = home == leaf->value->device ? padded_duplicate(leaf->value, NULL)
+                            : home ? tensor_copy(leaf->value, home) : NULL;
         is_whole = leaf->replacement != NULL;
     }
     accel_tensor *copy = is_whole ? leaves_rebuild(&leaves, value, context) : NULL;

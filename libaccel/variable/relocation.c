@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "kernels/dispatch.h"
 #include "tensor/gpu.h"
+#include "tensor/padded.h"
 #include "tensor/placement.h"
 #include "tensor/variant.h"
 
@@ -56,7 +57,8 @@ accel_status relocation_plan(struct relocation *relocation)
         return error_status();
     for (size_t i = 0; i < items->count; i++) {
         struct leaf *leaf = &items->at[i];
-        if (tensor_is_placed(leaf->value, relocation->device))
+        if (tensor_is_placed(leaf->value, relocation->device) &&
+            (!relocation->device->is_padded || leaf->value->device == relocation->device))
             continue;
         struct leaf **origin = tsearch(leaf, &relocation->origins, compare_leaves);
         if (!origin)
@@ -73,7 +75,7 @@ accel_status relocation_plan(struct relocation *relocation)
 /* On the host, a large one is copied by the threads of the node that it goes to. */
 static accel_tensor *copy_to(const accel_device *device, const accel_tensor *tensor)
 {
-    accel_tensor *copy = tensor_new(device, tensor->dtype, tensor->ndim, tensor->shape);
+    accel_tensor *copy = padded_new(device, tensor->dtype, tensor->ndim, tensor->shape);
     return release_unless(copy && copy_from_anywhere(copy, tensor) == ACCEL_OK, copy);
 }
 

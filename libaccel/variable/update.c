@@ -1,6 +1,7 @@
 /* Writes that compute a variable's next elements from its present ones. */
 #include "kernels/dispatch.h"
 #include "tensor/pack.h"
+#include "tensor/padded.h"
 #include "variable/write.h"
 
 struct update {
@@ -38,8 +39,7 @@ static accel_status update_all(struct variable_write *write, void *argument)
                     shape_text(delta->ndim, delta->shape).text);
     if (write->may_reuse && tensor_is_exclusive(old))
         write_stage_in_place(write, STORAGE_REUSED);
-    else if (write_stage(write, tensor_new(old->device, old->dtype, old->ndim, old->shape),
-                         STORAGE_ALLOCATED) != ACCEL_OK)
+    else if (write_stage(write, padded_new_like(old), STORAGE_ALLOCATED) != ACCEL_OK)
         return error_status();
     return dispatch_map_binary(update->how == SCATTER_ADD ? MAP_ADD : MAP_SUB,
                                write->next ? write->next : old, old, delta);
@@ -102,9 +102,9 @@ static accel_status update_picked(struct variable_write *write, void *argument)
     if (check_positions(old, update, axis) != ACCEL_OK)
         return error_status();
     /* Scattering into a strided value would copy all of it each time, so it is made dense once. */
-    if (write->may_reuse && tensor_is_exclusive(old) && old->contiguous)
+    if (write->may_reuse && tensor_is_exclusive(old) && padded_is_as_new(old))
         write_stage_in_place(write, STORAGE_REUSED);
-    else if (write_stage(write, tensor_copy_unasked(old, NULL, "variable update"),
+    else if (write_stage(write, padded_duplicate(old, "variable update"),
                          STORAGE_ALLOCATED) != ACCEL_OK)
         return error_status();
     return dispatch_index_scatter(update->how, write->next ? write->next : old, update->indices,
