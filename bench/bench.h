@@ -22,6 +22,8 @@ extern struct settings settings;
 /* Each part prints its figures, and returns false if it failed or was interrupted. */
 bool bench_handoff(void);
 bool bench_stream(void);
+bool bench_call(void);
+bool bench_serve(void);
 bool bench_local(void);
 bool bench_ops(void);
 bool bench_chain(void);

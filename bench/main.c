@@ -15,7 +15,7 @@ enum { DEFAULT_PASSES = 600, QUICK_PASSES = 40, MAX_PASSES = 10000, MAX_BYTES = 
 
 static const char usage[] =
     "usage: accel-bench [OPTION]... [PART]...\n"
-    "Parts: handoff stream local ops chain idle reclaim scale (default: all)\n"
+    "Parts: handoff stream call serve local ops chain idle reclaim scale (default: all)\n"
     "  --quick            fewer passes, sizes and tensors\n"
     "  --cpus A,B         the two processors (default: the first two that share no core)\n"
     "For handoff:\n"
@@ -31,6 +31,8 @@ static struct part {
 } parts[] = {
     {.name = "handoff", .run = bench_handoff, .needs_two_cores = true},
     {.name = "stream", .run = bench_stream, .needs_two_cores = true},
+    {.name = "call", .run = bench_call, .needs_two_cores = true},
+    {.name = "serve", .run = bench_serve, .needs_two_cores = true},
     {.name = "local", .run = bench_local},
     {.name = "ops", .run = bench_ops},
     {.name = "chain", .run = bench_chain},

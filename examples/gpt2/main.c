@@ -7,15 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "service.h"
 #include "tokens.h"
 
 static const char usage[] =
     "usage: gpt2 generate DOMAIN VARIABLE [--tokens 20] [--heads N]\n"
     "       gpt2 train    DOMAIN VARIABLE [--rate 0.0001] [--heads N]\n"
+    "       gpt2 serve    DOMAIN VARIABLE [--service gpt2] [--heads N]\n"
     "       gpt2 init     DOMAIN VARIABLE [--vocabulary 50257] [--positions 1024] [--width 768]\n"
     "                                     [--layers 12] [--seed 1]\n"
     "For each line of token ids that they read, generate prints the ids that follow, and train\n"
-    "prints the loss and takes a step. init assigns untrained weights.\n"
+    "prints the loss and takes a step. serve generates for the callers of a service.\n"
+    "init assigns untrained weights.\n"
     "The model runs where its weights are. With --device GPU:0, say, init puts them there, and "
     "the\n"
     "others first move them there, for every process.\n";
@@ -24,6 +27,7 @@ struct job {
     struct gpt2_sizes sizes; /* for init, but for the heads */
     int64_t tokens, seed;
     accel_adam_options adam;
+    const char *service;
     const char *device_name;
     const accel_device *device; /* NULL for wherever the weights are */
     accel_context *context;
@@ -126,7 +130,7 @@ static bool answer(request_fn *request, struct job *job, const char *line)
 }
 
 /* Lines may end in LF, CR LF or CR. */
-static bool serve(request_fn *request, struct job *job)
+static bool answer_lines(request_fn *request, struct job *job)
 {
     bool all_succeeded = true;
     char *text = NULL;
@@ -141,6 +145,17 @@ static bool serve(request_fn *request, struct job *job)
     }
     free(text);
     return all_succeeded;
+}
+
+/* The one command that is no request, and so needs no scope. */
+static bool serve(struct job *job, const char *line)
+{
+    if (job->device && !run(move_weights, job, line))
+        return false;
+    if (service_run(job->context, job->service, job->variable, job->sizes.heads))
+        return true;
+    warnx("%s", accel_last_error());
+    return false;
 }
 
 static int64_t count_option(const char *name, int64_t most)
@@ -164,12 +179,17 @@ static double rate_option(void)
 /* The command, or NULL if the arguments make no sense. */
 static request_fn *parse_arguments(struct job *job, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"tokens", required_argument, NULL, 'n'},     {"heads", required_argument, NULL, 'n'},
-        {"vocabulary", required_argument, NULL, 'n'}, {"positions", required_argument, NULL, 'n'},
-        {"width", required_argument, NULL, 'n'},      {"seed", required_argument, NULL, 'n'},
-        {"layers", required_argument, NULL, 'l'},     {"rate", required_argument, NULL, 'r'},
-        {"device", required_argument, NULL, 'd'},     {0}};
+    static const struct option options[] = {{"tokens", required_argument, NULL, 'n'},
+                                            {"heads", required_argument, NULL, 'n'},
+                                            {"vocabulary", required_argument, NULL, 'n'},
+                                            {"positions", required_argument, NULL, 'n'},
+                                            {"width", required_argument, NULL, 'n'},
+                                            {"seed", required_argument, NULL, 'n'},
+                                            {"layers", required_argument, NULL, 'l'},
+                                            {"rate", required_argument, NULL, 'r'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"service", required_argument, NULL, 's'},
+                                            {0}};
     int64_t *const counts[] = {&job->tokens,          &job->sizes.heads, &job->sizes.vocabulary,
                                &job->sizes.positions, &job->sizes.width, &job->seed};
     for (int kind, index = 0; (kind = getopt_long(argc, argv, "", options, &index)) != -1;) {
@@ -181,6 +201,8 @@ static request_fn *parse_arguments(struct job *job, int argc, char **argv)
             job->adam.learning_rate = rate_option();
         else if (kind == 'd')
             job->device_name = optarg;
+        else if (kind == 's')
+            job->service = optarg;
         else
             return NULL;
     }
@@ -189,6 +211,8 @@ static request_fn *parse_arguments(struct job *job, int argc, char **argv)
         return generate;
     if (strcmp(command, "train") == 0)
         return train;
+    if (strcmp(command, "serve") == 0)
+        return serve;
     return strcmp(command, "init") == 0 ? init : NULL;
 }
 
@@ -197,6 +221,7 @@ int main(int argc, char **argv)
     struct job job = {.sizes = {.vocabulary = 50257, .positions = 1024, .width = 768, .layers = 12},
                       .tokens = 20,
                       .seed = 1,
+                      .service = "gpt2",
                       .adam = {.size = sizeof job.adam, .learning_rate = 1e-4}};
     request_fn *request = parse_arguments(&job, argc, argv);
     if (!request) {
@@ -210,7 +235,9 @@ int main(int argc, char **argv)
         job.device = accel_device_find(job.context, job.device_name);
     if (!job.variable || (job.device_name && !job.device))
         errx(EXIT_FAILURE, "%s", accel_last_error());
-    bool succeeded = request == init ? run(init, &job, "") : serve(request, &job);
+    bool succeeded = request == serve  ? serve(&job, "")
+                     : request == init ? run(init, &job, "")
+                                       : answer_lines(request, &job);
     accel_optimizer_free(job.optimizer);
     accel_variable_close(job.variable);
     accel_context_close(job.context);

@@ -98,6 +98,9 @@ static ALWAYS_INLINE void answer(accel_server *server, struct accel_shm_call *ca
 {
     struct service *service = &server->service;
     accel_context *context = service_context(service);
+    struct span span;
+    span_begin(&span, "reply", service->name);
+    service_note(service, ACCEL_EVENT_SENT, service_id(service, call), LEG_BACK);
     bool moves = hold && cargo_can_move(context, hold);
     uint64_t answered = call_answered(state, service->endpoint.port, status);
     /* Only the client's giving up can change the state. */
@@ -110,6 +113,7 @@ static ALWAYS_INLINE void answer(accel_server *server, struct accel_shm_call *ca
         service_wake(service, FIFO_ROOM);
     if (hold && !(is_delivered && moves))
         hold_release(context, hold);
+    span_end(&span, status);
 }
 
 static ALWAYS_INLINE accel_status reply(accel_server *server, accel_call_id id,

@@ -231,6 +231,7 @@ static ALWAYS_INLINE accel_status submit_parcel(accel_client *client, struct sub
     if (unlikely(status != ACCEL_OK))
         return client_explain_ending(&client->service, status);
     service_wake(&client->service, FIFO_REQUESTS);
+    service_note(&client->service, ACCEL_EVENT_SENT, submission->id, LEG_THERE);
     return ACCEL_OK;
 }
 
@@ -270,11 +271,13 @@ accel_call_id accel_client_submit(accel_client *client, accel_tensor *argument, 
     if (REPORT_IF_NULL(client))
         return 0;
     struct submission submission = {.argument = argument, .tag = tag, .flags = flags};
+    struct span span;
+    span_begin(&span, "submit", client->service.name);
     struct wait wait = wait_begin(NULL, &client->service.waiter, timeout_ns);
     accel_status status = flags > (ACCEL_CALL_GIVE | ACCEL_CALL_UNLISTED)
                               ? fail(ACCEL_INVALID_ARGUMENT, "unknown flags in %#x", flags)
                               : service_check_wait(&client->service, timeout_ns);
     if (likely(status == ACCEL_OK))
         status = client_submit(client, &submission, &wait);
-    return report(__func__, status) == ACCEL_OK ? submission.id : 0;
+    return report(__func__, span_end(&span, status)) == ACCEL_OK ? submission.id : 0;
 }

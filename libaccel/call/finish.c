@@ -73,6 +73,8 @@ static ALWAYS_INLINE accel_status finish(accel_client *client, struct accel_shm_
         return NOT_YET;
     *completion = (accel_completion){
         .id = service_id(service, call), .tag = call_field(call, tag), .message = ""};
+    if (call_server(state) != 0)
+        service_note(service, ACCEL_EVENT_RECEIVED, completion->id, LEG_BACK);
     if (unlikely(call_phase(state) != ACCEL_SHM_CALL_ANSWERED || call_status(state) != ACCEL_OK))
         return finish_failure(client, call, state, completion);
     accel_status status =
@@ -162,7 +164,9 @@ accel_status accel_client_call(accel_client *client, accel_tensor *argument, acc
     if (REPORT_IF_NULL(client))
         return error_status();
     accel_completion completion = {0};
-    accel_status status = call_and_wait(client, argument, &completion, timeout_ns);
+    struct span span;
+    span_begin(&span, "call", client->service.name);
+    accel_status status = span_end(&span, call_and_wait(client, argument, &completion, timeout_ns));
     if (result && status == ACCEL_OK)
         *result = completion.result;
     else if (completion.result)
@@ -206,9 +210,12 @@ accel_status accel_client_wait(accel_client *client, accel_call_id id, accel_com
 {
     if (REPORT_IF_NULL(client) || REPORT_IF_NULL(completion))
         return error_status();
+    struct span span;
+    span_begin(&span, "collect", client->service.name);
     accel_status status = service_check_wait(&client->service, timeout_ns);
-    return report(__func__,
-                  status == ACCEL_OK ? wait_for(client, id, completion, timeout_ns) : status);
+    if (status == ACCEL_OK)
+        status = wait_for(client, id, completion, timeout_ns);
+    return report(__func__, span_end(&span, status));
 }
 
 accel_status accel_client_cancel(accel_client *client, accel_call_id id)
@@ -308,16 +315,23 @@ static accel_status await_news(accel_client *client, struct wait *wait)
     return ACCEL_OK;
 }
 
+static accel_status collect(accel_client *client, accel_completion *completion, int64_t timeout_ns)
+{
+    struct wait wait = wait_begin(NULL, &client->service.waiter, timeout_ns);
+    accel_status status;
+    while ((status = try_collect(client, completion)) == NOT_YET)
+        if (await_news(client, &wait) != ACCEL_OK)
+            return error_status();
+    return status;
+}
+
 accel_status accel_client_collect(accel_client *client, accel_completion *completion,
                                   int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(client) || REPORT_IF_NULL(completion) ||
         report(__func__, service_check_wait(&client->service, timeout_ns)) != ACCEL_OK)
         return error_status();
-    struct wait wait = wait_begin(NULL, &client->service.waiter, timeout_ns);
-    accel_status status;
-    while ((status = try_collect(client, completion)) == NOT_YET)
-        if (await_news(client, &wait) != ACCEL_OK)
-            return report(__func__, error_status());
-    return report(__func__, status);
+    struct span span;
+    span_begin(&span, "collect", client->service.name);
+    return report(__func__, span_end(&span, collect(client, completion, timeout_ns)));
 }

@@ -62,6 +62,7 @@ static ALWAYS_INLINE accel_status take(struct service *service, struct ring_plac
         if (unlikely(status != ACCEL_OK))
             return status;
         request->id = service_id(service, call);
+        service_note(service, ACCEL_EVENT_RECEIVED, request->id, LEG_THERE);
     }
     ticket_pop(&service->submissions, place);
     service_wake(service, FIFO_ROOM);
@@ -125,7 +126,9 @@ accel_status accel_server_receive(accel_server *server, accel_request *request, 
 {
     if (REPORT_IF_NULL(server) || REPORT_IF_NULL(request))
         return error_status();
-    return report(__func__, receive_first(&server->service, request, timeout_ns));
+    struct span span;
+    span_begin(&span, "receive", server->service.name);
+    return report(__func__, span_end(&span, receive_first(&server->service, request, timeout_ns)));
 }
 
 /* Whatever stops it, the requests that it has are the server's to answer, so it cannot fail. */
@@ -150,13 +153,16 @@ size_t accel_server_receive_batch(accel_server *server, accel_request *requests,
 {
     if (REPORT_IF_NULL(server) || REPORT_IF_NULL(requests))
         return 0;
+    struct span span;
+    span_begin(&span, "receive", server->service.name);
     accel_status status =
         most == 0 || linger_ns < ACCEL_FOREVER
             ? fail(ACCEL_INVALID_ARGUMENT,
                    "most is %zu and linger_ns is %lld; use 1 or more, and 0 or more", most,
                    (long long)linger_ns)
             : receive_first(&server->service, requests, timeout_ns);
-    if (report(__func__, status) != ACCEL_OK)
-        return 0;
-    return 1 + receive_more(server, requests + 1, most - 1, linger_ns);
+    size_t count =
+        status == ACCEL_OK ? 1 + receive_more(server, requests + 1, most - 1, linger_ns) : 0;
+    report(__func__, span_end(&span, status));
+    return count;
 }

@@ -7,6 +7,7 @@
 #include "domain/endpoint.h"
 #include "shm/bell.h"
 #include "shm/call.h"
+#include "tensor/hook.h"
 
 #define CLIENTS ACCEL_SHM_SENDERS
 #define SERVERS ACCEL_SHM_RECEIVERS
@@ -114,6 +115,17 @@ static inline bool ticket_is_live(const struct accel_shm_call *call, uint64_t st
                                   struct ring_place place)
 {
     return call_phase(state) == ACCEL_SHM_CALL_QUEUED && call_field(call, position) == place.cursor;
+}
+
+/* Tells the hooks of one end of a call's way to its server, or of its answer's way back. */
+enum call_leg { LEG_THERE, LEG_BACK };
+
+static inline void service_note(const struct service *service, accel_event_kind kind,
+                                accel_call_id id, enum call_leg leg)
+{
+    if (hooks_are_set())
+        hooks_tell_message(
+            kind, hook_message_id(service_context(service), service->endpoint.index, 2 * id + leg));
 }
 
 /* Sets the error for a wait that has ended with TIMED_OUT, INTERRUPTED or UNAVAILABLE. */
