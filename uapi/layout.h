@@ -312,6 +312,10 @@ struct accel_shm_name {
     struct accel_shm_bell bell[ACCEL_SHM_SIDES]; /* on which that side waits */
     alignas(64) _Atomic uint64_t dropped;
     _Atomic uint32_t last_died[ACCEL_SHM_SIDES]; /* the latest to leave, of those that were awake */
+    /* A variable with a pool is a replica there of the one in entry `original`, and has its text.
+     */
+    uint32_t replica_pool;
+    uint32_t original;
     /* The member that is bringing a replica up to date, below the time until which others wait for
      * it, in milliseconds of CLOCK_REALTIME; or 0. */
     _Atomic uint64_t claim;

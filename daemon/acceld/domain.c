@@ -153,6 +153,7 @@ int64_t domain_tick(struct domain *domain)
         repair(domain);
     if (now >= domain->sweep_due) {
         timelines_sweep(&domain->timelines);
+        names_sweep(&domain->names);
         growth_sweep(&domain->growth);
         domain->sweep_due = now + SWEEP_INTERVAL;
     }

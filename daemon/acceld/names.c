@@ -22,8 +22,11 @@ static struct name *find(const struct names *names, const char *text)
     return node ? *node : NULL;
 }
 
-static uint32_t *count_of_kind(struct names *names, enum accel_shm_name_kind kind)
+static uint32_t *count_of_kind(struct names *names, const struct name *name)
 {
+    enum accel_shm_name_kind kind = name->kind;
+    if (name->replica_pool)
+        return &names->replicas;
     if (kind == ACCEL_SHM_GROUP)
         return &names->groups;
     if (kind == ACCEL_SHM_SERVICE)
@@ -75,6 +78,14 @@ static void hide_text(struct name *name)
     snprintf(name->text, sizeof name->text, "\n%u", (unsigned)name->index);
 }
 
+/* A replica has such a text too, by which its readers find it. */
+static void make_replica(struct name *name, uint32_t original, uint32_t pool)
+{
+    name->original = original;
+    name->replica_pool = pool;
+    snprintf(name->text, sizeof name->text, "\n%u in %x", (unsigned)original, (unsigned)pool);
+}
+
 static bool is_hidden(const struct name *name)
 {
     return name->text[0] == '\n';
@@ -98,7 +109,7 @@ static struct name *insert(struct names *names, const struct name *fields)
     name->ring.slots = (accel_shm_slot *)(names->store->region.heap + name->ring_range.offset);
     names->by_index[name->index] = name;
     ids_take(&names->ids, name->index);
-    ++*count_of_kind(names, name->kind);
+    ++*count_of_kind(names, name);
     return name;
 }
 
@@ -121,6 +132,8 @@ static accel_status adopt(struct names *names, uint32_t index)
         return ACCEL_OK;
     if (name.kind == ACCEL_SHM_GROUP && atomic_load(&shared->is_superseded))
         hide_text(&name);
+    if (name.kind == ACCEL_SHM_VARIABLE && shared->replica_pool)
+        make_replica(&name, shared->original % ACCEL_SHM_MAX_NAMES, shared->replica_pool);
     if (find(names, name.text) || (has_ring(&name) && !adopt_ring(names, &name, shared)))
         return ACCEL_OK;
     return insert(names, &name) ? ACCEL_OK : fail_no_memory();
@@ -156,8 +169,35 @@ static uint32_t length_of(const struct name *name)
     return name->kind == ACCEL_SHM_VARIABLE && slot_record(atomic_load(&name->shared->value.word));
 }
 
+/* An update that gets in first keeps the old value alive in the new, so that is tried again; but
+ * members must not be able to keep the daemon here. */
+static bool clear_variable(struct actor *actor, accel_shm_slot *slot)
+{
+    enum { MOST_TRIES = 1000 };
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        uint64_t seen = atomic_load(slot);
+        if (!slot_record(seen) || value_clear(actor, slot, seen))
+            return true;
+    }
+    return false;
+}
+
+void names_sweep(struct names *names)
+{
+    if (names->replicas == 0)
+        return;
+    FOR_EACH_ID (index, &names->ids) {
+        const struct name *name = names->by_index[index];
+        const struct name *original = names->by_index[name->original];
+        if (name->replica_pool && (!original || length_of(original) == 0))
+            clear_variable(&names->store->actor, &name->shared->value.word);
+    }
+}
+
 void names_tidy(struct names *names, struct name *name)
 {
+    if (name->replica_pool && name->handles == 0)
+        clear_variable(&names->store->actor, &name->shared->value.word);
     if (name->handles > 0 || length_of(name) > 0)
         return;
     if (name->has_fifos)
@@ -170,7 +210,7 @@ void names_tidy(struct names *names, struct name *name)
     tdelete(name, &names->by_text, compare_text);
     names->by_index[name->index] = NULL;
     ids_give(&names->ids, name->index);
-    --*count_of_kind(names, name->kind);
+    --*count_of_kind(names, name);
     free(name);
 }
 
@@ -197,19 +237,6 @@ void names_ring(const struct names *names, const struct name *name)
 {
     names_ring_sides(names, name);
     ports_alert(names, name);
-}
-
-/* An update that gets in first keeps the old value alive in the new, so that is tried again; but
- * members must not be able to keep the daemon here. */
-static bool clear_variable(struct actor *actor, accel_shm_slot *slot)
-{
-    enum { MOST_TRIES = 1000 };
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
-        uint64_t seen = atomic_load(slot);
-        if (!slot_record(seen) || value_clear(actor, slot, seen))
-            return true;
-    }
-    return false;
 }
 
 static void empty_channel(struct names *names, struct name *name)
@@ -246,7 +273,7 @@ static accel_status check_request(const struct accel_msg_open *request)
         return group_check_request(request);
     if (!noun_of(request->kind) || request->roles - 1 >= (ACCEL_SEND | ACCEL_RECV))
         return fail(ACCEL_INVALID_ARGUMENT, "unknown kind of name, or roles");
-    if (request->capacity > most_capacity(request->kind))
+    if (request->kind != ACCEL_SHM_VARIABLE && request->capacity > most_capacity(request->kind))
         return fail(ACCEL_INVALID_ARGUMENT, "the capacity is %u, and the limit is %u",
                     (unsigned)request->capacity, (unsigned)most_capacity(request->kind));
     if (request->overflow > ACCEL_OVERFLOW_DROP_OLDEST)
@@ -267,12 +294,14 @@ static accel_status check_agrees(const struct name *name, const struct accel_msg
     return ACCEL_OK;
 }
 
-static void publish(const struct name *name)
+static void publish(const struct name *name, const char *text)
 {
     struct accel_shm_name *shared = name->shared;
     memset(shared, 0, sizeof *shared);
     memset((void *)name->ring.slots, 0, name->ring_range.bytes);
-    memcpy(shared->text, name->text, sizeof shared->text);
+    memcpy(shared->text, text, sizeof shared->text);
+    shared->replica_pool = name->replica_pool;
+    shared->original = name->original;
     shared->capacity = name->ring.capacity;
     shared->drops_oldest = name->drops_oldest;
     shared->ring_offset = name->ring_range.offset;
@@ -281,17 +310,21 @@ static void publish(const struct name *name)
     atomic_store(&shared->kind, name->kind);
 }
 
+static accel_status find_entry(struct names *names, uint32_t *index)
+{
+    if (!ids_find(&names->ids, 0, index))
+        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain has its limit of %d names",
+                    ACCEL_SHM_MAX_NAMES);
+    return store_add_entry(names->store, ACCEL_SHM_NAMES, *index, sizeof(struct accel_shm_name));
+}
+
 /* A name that it `replaces` goes only once nothing else can be refused. */
 static accel_status create(struct names *names, const struct accel_msg_open *request,
                            struct name *replaces, struct name **name, uint32_t *segment)
 {
     struct name fields = {.kind = request->kind};
     snprintf(fields.text, sizeof fields.text, "%s", request->name);
-    if (!ids_find(&names->ids, 0, &fields.index))
-        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain has its limit of %d names",
-                    ACCEL_SHM_MAX_NAMES);
-    accel_status status =
-        store_add_entry(names->store, ACCEL_SHM_NAMES, fields.index, sizeof(struct accel_shm_name));
+    accel_status status = find_entry(names, &fields.index);
     if (status == ACCEL_OK && has_ring(&fields)) {
         fields.ring.capacity =
             request->capacity ? request->capacity : default_capacity(fields.kind);
@@ -311,7 +344,7 @@ static accel_status create(struct names *names, const struct accel_msg_open *req
     *name = insert(names, &fields);
     if (!*name)
         return fail_no_memory();
-    publish(*name);
+    publish(*name, fields.text);
     return ACCEL_OK;
 }
 
@@ -343,6 +376,25 @@ static accel_status obtain_group(struct names *names, const struct accel_msg_ope
     return status;
 }
 
+static accel_status obtain_replica(struct names *names, const struct name *original, uint32_t pool,
+                                   struct name **name)
+{
+    if (!original)
+        return fail(ACCEL_FAILED_PRECONDITION, "a replica's variable must be open");
+    struct name fields = {.kind = ACCEL_SHM_VARIABLE};
+    make_replica(&fields, original->index, pool);
+    *name = find(names, fields.text);
+    if (*name)
+        return ACCEL_OK;
+    if (find_entry(names, &fields.index) != ACCEL_OK)
+        return error_status();
+    *name = insert(names, &fields);
+    if (!*name)
+        return fail_no_memory();
+    publish(*name, original->text);
+    return ACCEL_OK;
+}
+
 accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
                           struct name **name, uint32_t *segment)
 {
@@ -355,6 +407,8 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
     if (found && found->kind != request->kind)
         return fail(ACCEL_FAILED_PRECONDITION, "the name %s is taken by a %s",
                     quoted(found->text).text, noun_of(found->kind));
+    if (request->kind == ACCEL_SHM_VARIABLE && request->pool)
+        return obtain_replica(names, found, request->pool, name);
     if (found && found->kind == ACCEL_SHM_GROUP)
         return obtain_group(names, request, found, name, segment);
     bool resets = request->reset && request->kind == ACCEL_SHM_CHANNEL;

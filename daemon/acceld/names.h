@@ -15,6 +15,8 @@ struct name {
     enum accel_shm_name_kind kind;
     uint32_t handles;
     uint32_t open[ACCEL_SHM_SIDES];
+    uint32_t replica_pool; /* these two are as in `shared` */
+    uint32_t original;
     bool drops_oldest;
     bool has_fifos;
     struct heap_range ring_range;
@@ -32,6 +34,7 @@ struct names {
     void *by_text; /* a tsearch tree */
     uint32_t channels;
     uint32_t variables;
+    uint32_t replicas;
     uint32_t groups;
     uint32_t services;
     struct ports ports;
@@ -46,8 +49,12 @@ void names_close(struct names *names);
 accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
                           struct name **name, uint32_t *segment);
 
-/* Deletes the name if it is neither open nor holds anything. */
+/* Deletes the name if it is neither open nor holds anything. A replica holds nothing once it is
+ * closed. */
 void names_tidy(struct names *names, struct name *name);
+
+/* Empties the replicas of variables that have been cleared. Called about once a second. */
+void names_sweep(struct names *names);
 
 /* Releases what the name holds. NOT_FOUND if there is none such. */
 accel_status names_remove(struct names *names, const char *text);

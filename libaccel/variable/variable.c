@@ -1,10 +1,14 @@
 /* Handles: opening, properties, reading and waiting. */
 #include "variable/variable.h"
 
+#include <accel/numa.h>
+
 #include "base/sized.h"
+#include "domain/padded_device.h"
 #include "shm/value.h"
 #include "tape/tape.h"
 #include "tensor/hook.h"
+#include "variable/replica.h"
 
 accel_status variable_fail_unassigned(const accel_variable *variable)
 {
@@ -12,12 +16,9 @@ accel_status variable_fail_unassigned(const accel_variable *variable)
                 variable->label.text);
 }
 
-accel_variable *variable_open(accel_context *context, const char *name)
+/* Finishes a handle that its kind has opened, or failed to. */
+static accel_variable *set_up(accel_variable *variable, accel_context *context)
 {
-    if (context_check(context) != ACCEL_OK)
-        return NULL;
-    accel_variable *variable =
-        name ? named_variable_open(context, name) : private_variable_open(context);
     if (variable) {
         variable->context = context;
         atomic_init(&variable->is_trainable, true);
@@ -26,9 +27,30 @@ accel_variable *variable_open(accel_context *context, const char *name)
     return variable;
 }
 
+accel_variable *variable_open(accel_context *context, const char *name)
+{
+    if (context_check(context) != ACCEL_OK)
+        return NULL;
+    return set_up(name ? named_variable_open(context, name) : private_variable_open(context),
+                  context);
+}
+
 accel_variable *accel_variable_open(accel_context *context, const char *name)
 {
     return REPORT_IF_NULL(context) ? NULL : report_pointer(__func__, variable_open(context, name));
+}
+
+accel_variable *accel_variable_open_replica(const accel_device *device, const char *name)
+{
+    if (REPORT_IF_NULL(device) || REPORT_IF_NULL(name))
+        return NULL;
+    return report_pointer(__func__,
+                          set_up(replica_open(device_base(device), name), device->context));
+}
+
+const accel_device *accel_variable_replica_device(const accel_variable *variable)
+{
+    return REPORT_IF_NULL(variable) ? NULL : variable->replica_device;
 }
 
 void accel_variable_close(accel_variable *variable)
@@ -84,21 +106,40 @@ accel_status accel_variable_get_counters(const accel_variable *variable,
     return report(__func__, sized_write(counters, &ours, sizeof ours));
 }
 
-accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
+/* Ends a public read, which got `value` of the version `found`, or NULL. */
+static ALWAYS_INLINE accel_tensor *return_read(const char *function, accel_variable *variable,
+                                               accel_tensor *value, const uint64_t *found,
+                                               uint64_t *version)
 {
-    if (REPORT_IF_UNUSABLE(variable))
-        return NULL;
-    uint64_t found = 0;
-    accel_tensor *value = variable->kind->read(variable, &found);
     if (tape_may_record() && value) {
         bool trainable = atomic_load_explicit(&variable->is_trainable, memory_order_relaxed);
         value = release_unless(anchor_record_read(&variable->anchor, trainable, value) == ACCEL_OK,
                                value);
     }
-    value = tensor_return(__func__, value);
+    value = tensor_return(function, value);
     if (value && version)
-        *version = found;
+        *version = *found;
     return value;
+}
+
+accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
+{
+    if (REPORT_IF_UNUSABLE(variable))
+        return NULL;
+    uint64_t found = 0;
+    return return_read(__func__, variable, variable->kind->read(variable, &found), &found, version);
+}
+
+accel_tensor *accel_variable_read_timed(accel_variable *variable, uint64_t *version,
+                                        int64_t timeout_ns)
+{
+    if (REPORT_IF_UNUSABLE(variable) ||
+        report(__func__, wait_check_timeout(timeout_ns)) != ACCEL_OK)
+        return NULL;
+    uint64_t found = 0;
+    accel_tensor *value = variable->replica_device ? replica_read(variable, &found, timeout_ns)
+                                                   : variable->kind->read(variable, &found);
+    return return_read(__func__, variable, value, &found, version);
 }
 
 accel_tensor *accel_variable_source(accel_variable *variable)

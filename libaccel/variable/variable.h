@@ -1,4 +1,4 @@
-/* A variable handle, and the two kinds of storage behind it.
+/* A variable handle, and the kinds of storage behind it.
  *
  * The functions here set the last error without reporting it, and no scope adopts their results. */
 #ifndef ACCEL_VARIABLE_VARIABLE_H
@@ -33,6 +33,7 @@ struct accel_variable {
     accel_shm_slot *slot; /* its version, and a record unless it is unassigned */
     struct accel_shm_bell *bell;
     const char *name;
+    const accel_device *replica_device; /* NULL unless it reads through a replica */
     uint64_t lock_rank; /* whoever locks several goes from the highest down; 0 if it has no lock */
     struct waiter waiter;
     struct anchor anchor;

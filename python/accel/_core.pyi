@@ -36,6 +36,7 @@ class _Stats(TypedDict):
 
 class _StorageFlags(TypedDict):
     bound: bool
+    interleaved: bool
     locked: bool
     pinned: bool
     huge_pages: bool
@@ -59,7 +60,7 @@ class _Resource:
 def open(
     name: str | None = None,
     *,
-    placement: Literal["preferred", "strict"] = "preferred",
+    placement: Literal["preferred", "strict", "interleaved"] = "preferred",
     pinning: Literal["try", "required", "off"] = "try",
     quota: int = 0,
     autostart: bool = True,
@@ -125,7 +126,14 @@ class Context(_Resource, _ContextOps):
     def bind(self, device: str, /) -> None: ...
     def reserve(self, nbytes: int, device: str | None = None) -> None: ...
     def stats(self) -> _Stats: ...
-    def nearest(self, device: str, /) -> str: ...
+    def nearest(
+        self,
+        device: str | None = None,
+        *,
+        cpu: int | None = None,
+        nic: str | None = None,
+        pci: str | None = None,
+    ) -> str: ...
     def stream(
         self,
         device: str,
@@ -180,6 +188,7 @@ class Tensor(_TensorOps):
     def share(self) -> Tensor: ...
     def copy(self, device: str | None = None) -> Tensor: ...
     def to(self, device: str, /) -> Tensor: ...
+    def move(self, device: str, /) -> None: ...
     def wait(self, timeout: float | None = None) -> None: ...
     def as_strided(self, shape: _Shape, strides: _Shape, offset: int = 0) -> Tensor: ...
     def tolist(self) -> Any: ...

@@ -14,7 +14,7 @@ typedef struct {
     accel_context_options options;
 } ContextObject;
 
-static const char *const placements[] = {"preferred", "strict", NULL};
+static const char *const placements[] = {"preferred", "strict", "interleaved", NULL};
 static const char *const pinnings[] = {"try", "required", "off", NULL};
 
 static void close_context(void *handle)
@@ -323,7 +323,8 @@ static PyMethodDef functions[] = {
      "open(name=None, *, placement='preferred', pinning='try', quota=0, autostart=True)\n--\n\n"
      "Join a domain, starting its daemon if there is none.\n\n"
      "Without a name the domain is anonymous: it reaches child processes only. placement is\n"
-     "'preferred' or 'strict'; pinning is 'try', 'required' or 'off'; quota is in bytes."},
+     "'preferred', 'strict' or 'interleaved'; pinning is 'try', 'required' or 'off'; quota is\n"
+     "in bytes."},
     {0},
 };
 

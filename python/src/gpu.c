@@ -145,14 +145,6 @@ static PyObject *tensor_wait(PyObject *self, PyObject *const *args, Py_ssize_t n
     return result < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *context_nearest(PyObject *self, PyObject *name)
-{
-    accel_context *context = resource_handle(self);
-    const accel_device *device = context ? parse_device(context, name) : NULL;
-    const accel_device *node = device ? accel_device_nearest(device) : NULL;
-    return node ? PyUnicode_FromString(accel_device_name(node)) : raise_last_error();
-}
-
 static PyObject *gpu_count(PyObject *module, PyObject *unused)
 {
     PyThreadState *thread = PyEval_SaveThread();
@@ -179,12 +171,6 @@ static PyMethodDef tensor_methods[] = {
     {0},
 };
 
-static PyMethodDef context_methods[] = {
-    {"nearest", context_nearest, METH_O,
-     "nearest($self, device, /)\n--\n\nThe node whose memory is best for what is copied to a GPU."},
-    {0},
-};
-
 static PyMethodDef functions[] = {
     {"gpu_count", gpu_count, METH_NOARGS,
      "gpu_count()\n--\n\nHow many GPUs this process can use. It loads the CUDA driver."},
@@ -197,7 +183,6 @@ int gpu_add_to_module(PyObject *module)
 {
     is_cuda_name = PyUnicode_InternFromString("is_cuda");
     bool failed = !is_cuda_name || add_methods(&TensorType, tensor_methods) < 0 ||
-                  add_methods(&ContextType, context_methods) < 0 ||
                   PyModule_AddFunctions(module, functions) < 0 || stream_add_to_module(module) < 0;
     return failed ? -1 : 0;
 }

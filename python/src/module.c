@@ -7,6 +7,7 @@
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
 #include "python/src/gpu.h"
+#include "python/src/numa.h"
 #include "python/src/tensor.h"
 #include "python/src/views.h"
 
@@ -27,6 +28,7 @@ PyMODINIT_FUNC PyInit__core(void)
                    tensor_add_to_module(module) < 0 || views_init() < 0 || foreign_init() < 0 ||
                    channel_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
                    gpu_add_to_module(module) < 0 || dmabuf_add_to_module(module) < 0 ||
+                   numa_add_methods() < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);
     return module;

@@ -249,10 +249,11 @@ static PyObject *aliased_of(accel_tensor *handle)
 static PyObject *storage_flags_of(accel_tensor *handle)
 {
     unsigned flags = accel_tensor_storage_flags(handle);
-    return Py_BuildValue("{sNsNsNsN}", "bound", PyBool_FromLong(flags & ACCEL_STORAGE_BOUND),
+    return Py_BuildValue("{sNsNsNsNsN}", "bound", PyBool_FromLong(flags & ACCEL_STORAGE_BOUND),
                          "locked", PyBool_FromLong(flags & ACCEL_STORAGE_LOCKED), "pinned",
                          PyBool_FromLong(flags & ACCEL_STORAGE_PINNED), "huge_pages",
-                         PyBool_FromLong(flags & ACCEL_STORAGE_HUGE_PAGES));
+                         PyBool_FromLong(flags & ACCEL_STORAGE_HUGE_PAGES), "interleaved",
+                         PyBool_FromLong(flags & ACCEL_STORAGE_INTERLEAVED));
 }
 
 struct property {
@@ -287,7 +288,9 @@ static PyGetSetDef properties[] = {
     PROPERTY(size, "The number of elements."),
     PROPERTY(nbytes, "The size of the elements, in bytes."),
     PROPERTY(aliased, "Whether all holders write the storage in place."),
-    PROPERTY(storage_flags, "What the system granted, as a dict: bound, locked and huge_pages."),
+    PROPERTY(
+        storage_flags,
+        "What the system granted, as a dict: bound, interleaved, locked, pinned and huge_pages."),
     {0},
 };
 

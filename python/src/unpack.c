@@ -117,8 +117,7 @@ static const struct reader *reader_for(const accel_tensor *dict)
 static bool suits(const struct reader *reader, const accel_tensor *item)
 {
     return accel_tensor_dtype(item) == reader->dtype && accel_tensor_ndim(item) == reader->ndim &&
-           (is_variant(item) ? !accel_variant_is_dict(item)
-                             : accel_tensor_is_contiguous(item) && !is_on_gpu(item));
+           (is_variant(item) ? !accel_variant_is_dict(item) : accel_tensor_is_contiguous(item));
 }
 
 static PyObject *unpack_keyed(const accel_tensor *dict)
@@ -127,6 +126,8 @@ static PyObject *unpack_keyed(const accel_tensor *dict)
     if (!reader)
         return unpack_dict(dict);
     accel_tensor *item = accel_variant_at(dict, 0);
+    if (item && is_on_gpu(item) && suits(reader, item)) /* as in a replica there */
+        item = move_to_host(item);
     if (!item)
         return raise_last_error();
     PyObject *value = suits(reader, item) ? reader->read(item) : NULL;

@@ -1,6 +1,8 @@
 /* Opening variables, reading them and waiting for them. */
 #include "python/src/variable.h"
 
+#include <accel/numa.h>
+
 #include "python/src/arguments.h"
 #include "python/src/compute.h"
 #include "python/src/context.h"
@@ -11,14 +13,40 @@
 
 typedef struct {
     Resource resource;
-    PyObject *name; /* None if private */
+    PyObject *name;      /* None if private */
+    const char *replica; /* its device's name, which the context owns, or NULL */
     bool trainable, fixed_shape;
 } VariableObject;
 
-PyObject *variable_value(PyObject *self)
+struct reading {
+    accel_tensor *value;
+    uint64_t version;
+};
+
+static accel_status attempt_read(void *variable, void *argument, int64_t timeout_ns)
+{
+    struct reading *reading = argument;
+    reading->value = accel_variable_read_timed(variable, &reading->version, timeout_ns);
+    return reading->value ? ACCEL_OK : accel_last_status();
+}
+
+/* A replica may have to copy, or wait for another reader's copy, so it is read without the GIL. */
+static PyObject *read_unpacked(PyObject *self, uint64_t *version)
 {
     accel_variable *variable = resource_handle(self);
-    return variable ? value_unpack(accel_variable_read(variable, NULL)) : NULL;
+    if (variable && !((VariableObject *)self)->replica)
+        return value_unpack(accel_variable_read(variable, version));
+    struct reading reading = {0};
+    if (!variable || resource_wait(self, attempt_read, &reading, ACCEL_FOREVER) < 0)
+        return NULL;
+    if (version)
+        *version = reading.version;
+    return value_unpack(reading.value);
+}
+
+PyObject *variable_value(PyObject *self)
+{
+    return read_unpacked(self, NULL);
 }
 
 accel_tensor *variable_source(PyObject *self)
@@ -42,8 +70,7 @@ static PyObject *read_value(PyObject *self, PyObject *const *args, Py_ssize_t na
     if (!with_version)
         return variable_value(self);
     uint64_t version = 0;
-    accel_variable *variable = resource_handle(self);
-    PyObject *value = variable ? value_unpack(accel_variable_read(variable, &version)) : NULL;
+    PyObject *value = read_unpacked(self, &version);
     return value ? Py_BuildValue("NK", value, (unsigned long long)version) : NULL;
 }
 
@@ -134,14 +161,19 @@ static PyObject *reduce(PyObject *object, PyObject *unused)
     if (self->name == Py_None)
         return PyErr_Format(PyExc_TypeError,
                             "a private variable cannot be pickled; give it a name to share it");
-    return Py_BuildValue("N(OONN)", PyObject_GetAttrString((PyObject *)&ContextType, "variable"),
+    return Py_BuildValue("N(OONNz)", PyObject_GetAttrString((PyObject *)&ContextType, "variable"),
                          self->resource.owner, self->name, PyBool_FromLong(self->trainable),
-                         PyBool_FromLong(self->fixed_shape));
+                         PyBool_FromLong(self->fixed_shape), self->replica);
 }
 
 static PyObject *get_name(PyObject *self, void *unused)
 {
     return Py_NewRef(((VariableObject *)self)->name);
+}
+
+static PyObject *get_replica(PyObject *self, void *unused)
+{
+    return resource_handle(self) ? Py_BuildValue("z", ((VariableObject *)self)->replica) : NULL;
 }
 
 static PyObject *get_version(PyObject *self, void *unused)
@@ -214,8 +246,8 @@ static void deallocate(PyObject *self)
 static PyMethodDef methods[] = {
     {"read", AS_METHOD(read_value), METH_FAST,
      "read($self, /, with_version=False)\n--\n\n"
-     "The value, or (value, version): a snapshot that no later write changes. Nothing is copied. "
-     "RuntimeError if the variable is unassigned."},
+     "The value, or (value, version): a snapshot that no later write changes. Nothing is copied, "
+     "except into a replica. RuntimeError if the variable is unassigned."},
     {"read_into", AS_METHOD(read_into), METH_FAST,
      "read_into($self, /, tensors, version=0)\n--\n\n"
      "Copy one whole version into a Tensor, or a nest of them in the value's order, at their "
@@ -233,6 +265,7 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef properties[] = {
     {"name", get_name, NULL, "The name, or None for a private variable.", NULL},
+    {"replica", get_replica, NULL, "The device on which reads give the value, or None.", NULL},
     {"version", get_version, NULL, "0 at first; each write adds one.", NULL},
     {"assigned", get_assigned, NULL, "Whether the variable has a value.", NULL},
     {"trainable", get_trainable, set_trainable,
@@ -269,6 +302,21 @@ static void interrupt_handle(void *variable)
     accel_variable_interrupt(variable);
 }
 
+/* NULL on failure, which may have set an exception already. */
+static accel_variable *open_handle(accel_context *context, const char *name, PyObject *replica)
+{
+    const accel_device *device = is_given(replica) ? parse_device(context, replica) : NULL;
+    if (device && !name)
+        PyErr_SetString(PyExc_ValueError, "only a named variable can have a replica");
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    accel_variable *variable =
+        device ? accel_variable_open_replica(device, name) : accel_variable_open(context, name);
+    PyEval_RestoreThread(thread);
+    return variable;
+}
+
 /* This and the next two ask the daemon, so they release the GIL. */
 static PyObject *open_variable(PyObject *owner, PyObject *const *args, Py_ssize_t nargs,
                                PyObject *kwnames)
@@ -276,22 +324,23 @@ static PyObject *open_variable(PyObject *owner, PyObject *const *args, Py_ssize_
     static const struct resource_kind kind = {
         .noun = "variable", .close = close_handle, .interrupt = interrupt_handle};
     static const struct signature signature = {
-        "variable", 0, 3, {"name", "trainable", "fixed_shape"}};
-    PyObject *given[3] = {Py_None, Py_True, Py_False};
+        "variable", 0, 4, {"name", "trainable", "fixed_shape", "replica"}};
+    PyObject *given[4] = {Py_None, Py_True, Py_False, Py_None};
     if (parse_arguments(&signature, args, nargs, kwnames, given) < 0)
         return NULL;
     const char *name = given[0] == Py_None ? NULL : parse_text(given[0], "name");
     accel_context *context = name || given[0] == Py_None ? resource_enter(owner) : NULL;
     if (!context)
         return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    accel_variable *variable = accel_variable_open(context, name);
-    PyEval_RestoreThread(thread);
+    accel_variable *variable = open_handle(context, name, given[3]);
     PyObject *self = resource_new(&VariableType, &kind, variable, owner);
     resource_leave(owner);
     if (!self)
         return NULL;
     ((VariableObject *)self)->name = Py_NewRef(given[0]);
+    if (is_given(given[3]))
+        ((VariableObject *)self)->replica =
+            accel_device_name(accel_variable_replica_device(variable));
     if (set_trainable(self, given[1], NULL) < 0 || set_fixed_shape(self, given[2], NULL) < 0)
         Py_CLEAR(self);
     return self;
@@ -334,9 +383,10 @@ static PyObject *list_variables(PyObject *owner, PyObject *unused)
 
 static PyMethodDef context_methods[] = {
     {"variable", AS_METHOD(open_variable), METH_FAST,
-     "variable($self, /, name=None, trainable=True, fixed_shape=False)\n--\n\n"
+     "variable($self, /, name=None, trainable=True, fixed_shape=False, replica=None)\n--\n\n"
      "Open the domain's variable of that name, creating it unassigned if need be. Without a name, "
-     "the variable is private to the object."},
+     "the variable is private to the object. With a device as replica, reads give the value "
+     "there, from one copy that all its readers on that device share."},
     {"remove_variable", AS_METHOD(remove_variable), METH_FAST,
      "remove_variable($self, /, name, missing_ok=False)\n--\n\n"
      "Clear a variable by name. NotFoundError if none of that name is assigned."},

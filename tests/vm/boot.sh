@@ -3,8 +3,9 @@
 #
 # Runs the command as root, in the checkout, in a QEMU guest that sees the host's files read-only.
 # The guest is emulated, has no network, and has three NUMA nodes: 0 and 1 with a CPU and 768 MiB
-# each, and 2 with no CPU and 256 MiB. TEST_GUEST is the kernel's series there, and `modprobe` finds
-# its modules. -m loads the driver from $BUILD/module/SERIES.
+# each, and 2 with no CPU and 256 MiB. Node 1 has a network card that is connected to nothing.
+# TEST_GUEST is the kernel's series there, and `modprobe` finds its modules.
+# -m loads the driver from $BUILD/module/SERIES.
 #
 # Exits with the command's status, or with 1 if the kernel warned of anything.
 set -euo pipefail
@@ -64,7 +65,9 @@ boot() {
         -numa dist,src=0,dst=1,val=21 -numa dist,src=0,dst=2,val=30 -numa dist,src=1,dst=2,val=40 \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
         -virtfs "local,path=$work/results,mount_tag=results,security_model=none" \
-        -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" -append "${options[*]}" </dev/null
+        -device pxb,id=far,bus_nr=128,numa_node=1 -device virtio-net-pci,bus=far,addr=1,romfile= \
+        -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" -append "${options[*]}" </dev/null \
+        2> >(grep -v 'nic .* has no peer' >&2)
 }
 
 # Levels 0 to 4 are warnings and worse. A test that makes another driver log a refusal first writes
