@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Usage: BUILD=build scripts/run-tests.sh PROGRAM...
+# Usage: BUILD=build [TEST_JOBS=N] scripts/run-tests.sh PROGRAM...
 #
-# Runs each suite, and ends with the totals. A suite's last line of totals has the form
+# Runs the suites, N at a time (by default one more than there are cores, since they often wait),
+# and ends with the totals. A suite's last line of totals has the form
 # "suite: N passed, N failed, N skipped". One more failure is counted for a suite that has no such
 # line or whose exit status contradicts it, and for each sanitizer report from any process.
 set -uo pipefail
@@ -13,82 +14,109 @@ if (($# == 0)); then
 fi
 
 export BUILD=${BUILD:-build}
-passed=0 failed=0 skipped=0
-failed_suites=()
+lanes=${TEST_JOBS:-$(($(nproc) + 1))}
+programs=("$@")
 
 work=$(mktemp -d) || exit 1
 trap 'rm -rf "$work"' EXIT
+chmod 711 "$work"
 
 # Reports go to files, since a daemon's stderr is /dev/null and nobody sees its exit status. Some
 # tests become another user, who must be able to write there too.
-chmod 711 "$work"
-mkdir -m 1777 "$work/reports"
-log="log_path=$work/reports/report:log_exe_name=1"
-# Beside ASan, gcc's UBSan ignores log_path. So it aborts, and ASan logs that with the stack.
-export ASAN_OPTIONS="${ASAN_OPTIONS:-}:$log:handle_abort=1:allocator_may_return_null=1"
-export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:$log:abort_on_error=1:print_stacktrace=1"
-# The child of a fork starts the thread that watches the daemon, which TSan forbids by default.
-export TSAN_OPTIONS="${TSAN_OPTIONS:-}:$log:die_after_fork=0:allocator_may_return_null=1"
-TSAN_OPTIONS+=:atexit_sleep_ms=0 # or each test, which is a process, ends with a second of sleep
+send_reports_to() {
+    local log="log_path=$1/report:log_exe_name=1"
+    mkdir -m 1777 "$1"
+    # Beside ASan, gcc's UBSan ignores log_path. So it aborts, and ASan logs that with the stack.
+    export ASAN_OPTIONS="${ASAN_OPTIONS:-}:$log:handle_abort=1:allocator_may_return_null=1"
+    export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:$log:abort_on_error=1:print_stacktrace=1"
+    # The child of a fork starts the thread that watches the daemon, which TSan forbids by default.
+    export TSAN_OPTIONS="${TSAN_OPTIONS:-}:$log:die_after_fork=0:allocator_may_return_null=1"
+    TSAN_OPTIONS+=:atexit_sleep_ms=0 # or each test, which is a process, ends with a second of sleep
+}
 
 fail() {
     echo "FAILED: $1: $2"
     ((++failed))
 }
 
-run_suite() {
-    local totals='^suite: ([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$' line status=0
-    # Into a file, because a process that outlives the suite would hold a pipe open.
-    "$1" >"$work/output" 2>&1 </dev/null || status=$?
-    cat "$work/output"
-    line=$(grep -aE "$totals" "$work/output" | tail -n 1)
+count_totals() {
+    local totals='^suite: ([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$' line status=$3
+    line=$(grep -aE "$totals" "$2" | tail -n 1)
     if [[ ! $line =~ $totals ]]; then
         fail "$1" "ended with status $status, without its totals"
         return
     fi
-    ((passed += BASH_REMATCH[1], failed += BASH_REMATCH[2], skipped += BASH_REMATCH[3]))
-    if ((status != 0 && BASH_REMATCH[2] == 0)); then
+    passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[3]}
+    if ((status != 0 && failed == 0)); then
         fail "$1" "ended with status $status, though no test failed"
     fi
 }
 
-daemon_is_running() {
-    local program
-    for program in /proc/[0-9]*/exe; do
-        [[ $program -ef $BUILD/bin/acceld ]] && return 0
-    done
-    return 1
-}
-
 # Leaks are reported at exit, which for a daemon can come after its suite's.
-wait_for_daemons() {
+wait_for_reporters() {
     local attempt
     for ((attempt = 0; attempt < 40; attempt++)); do
-        daemon_is_running || return 0
+        grep -qasF "log_path=$1/" /proc/[0-9]*/environ || return 0
         sleep 0.05
     done
 }
 
 count_sanitizer_reports() {
     local report
-    for report in "$work"/reports/*; do
+    for report in "$2"/*; do
         if grep -qaE 'ERROR: |runtime error: |WARNING: Thread|CHECK failed|fatal error' "$report"; then
             cat "$report"
             fail "$1" "sanitizer ${report##*/}"
         fi
-        rm -f "$report"
     done
 }
 
-for program; do
-    echo "== $program"
-    failed_before=$failed
-    run_suite "$program"
-    wait_for_daemons
-    count_sanitizer_reports "$program"
-    ((failed == failed_before)) || failed_suites+=("$program")
-done
+# Into a file, because a process that outlives the suite would hold a pipe open.
+run_suite() {
+    local program=${programs[$1]} own=$work/$1 passed=0 failed=0 skipped=0 status=0 start=$SECONDS
+    (send_reports_to "$own/reports" && exec "$program") >"$own/output" 2>&1 </dev/null 3>&- || status=$?
+    wait_for_reporters "$own/reports"
+    {
+        echo "== $program ($((SECONDS - start)) s)"
+        cat "$own/output"
+        count_totals "$program" "$own/output" "$status"
+        count_sanitizer_reports "$program" "$own/reports"
+    } >"$own/log"
+    echo "$passed $failed $skipped" >"$own/totals"
+    flock "$work" cat "$own/log"
+}
 
+# Whichever lane makes a suite's folder runs it. The scripts build things, so one lane has them all.
+run_lane() {
+    local index
+    for index in "${!programs[@]}"; do
+        # shellcheck disable=SC2053 # it is a pattern
+        if [[ ${programs[index]} == $1 ]] && mkdir -m 711 "$work/$index" 2>/dev/null; then
+            run_suite "$index"
+        fi
+    done
+}
+
+# A lane in the background would have its suites ignore SIGINT, which some of them test. So the
+# lanes are a pipeline, through which nothing flows.
+run_lanes() {
+    if (($1 == 1)); then
+        run_lane '*.sh'
+        run_lane '*'
+    else
+        run_lane '!(*.sh)' >&3 | run_lanes $(($1 - 1))
+    fi
+}
+
+run_lanes "$lanes" 3>&1
+
+passed=0 failed=0 skipped=0
+failed_suites=()
+for index in "${!programs[@]}"; do
+    read -ra totals <"$work/$index/totals" || totals=(0 1 0)
+    ((passed += totals[0], failed += totals[1], skipped += totals[2]))
+    ((totals[1] == 0)) || failed_suites+=("${programs[index]}")
+done
 echo
 ((failed == 0)) || echo "Failures in: ${failed_suites[*]}"
 echo "$passed passed, $failed failed, $skipped skipped"

@@ -31,7 +31,7 @@ trap 'rm -rf "$work"' EXIT
 
 write_command() {
     printf 'export %q\n' PATH=/usr/sbin:/usr/bin:/sbin:/bin "BUILD=$build" "TEST_GUEST=$series" \
-        "MODPROBE_OPTIONS=-d \"$kernel\"" TEST_DEVICE="${TEST_DEVICE:-cpu}"
+        "MODPROBE_OPTIONS=-d \"$kernel\"" TEST_DEVICE="${TEST_DEVICE:-cpu}" TEST_JOBS=1
     for name in "${!CK_@}"; do printf 'export %q\n' "$name=${!name}"; done
     printf 'cd %q &&' "$PWD"
     printf ' %q' "${wrapper[@]}" "$@"
