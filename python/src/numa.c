@@ -5,6 +5,7 @@
 #include "python/src/context.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
+#include "python/src/tensor.h"
 
 #include <accel/dlpack.h>
 #include <accel/numa.h>
