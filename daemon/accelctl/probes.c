@@ -140,6 +140,8 @@ static accel_status try_segment(uint32_t pool, uint32_t *granted)
     accel_status status = scratch_open(&scratch, ACCEL_SHM_HUGE_PAGE);
     if (status == ACCEL_OK)
         status = host_commit(scratch.range, pool, granted);
+    if (status == ACCEL_OK && (*granted & ACCEL_SHM_SEGMENT_LOCKED) && !host_lock(scratch.range))
+        *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
     scratch_close(&scratch);
     return status;
 }

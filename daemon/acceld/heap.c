@@ -298,13 +298,9 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
     struct segment *segment = &heap->segments[id];
     uint64_t step = min_u64(FILL_STEP, segment->bytes - segment->filled);
     accel_status status = check_rest_fits(segment);
-    uint32_t locked = segment->flags & ACCEL_SHM_SEGMENT_LOCKED;
     if (status == ACCEL_OK)
         status = host_commit(heap_memory(heap, segment->offset + segment->filled, step),
-                             (segment->pool & ~(uint32_t)ACCEL_SHM_POOL_MUST_LOCK) |
-                                 ACCEL_SHM_POOL_NEVER_LOCK,
-                             &segment->flags);
-    segment->flags |= locked;
+                             segment->pool, &segment->flags);
     if (status == ACCEL_OK)
         status = pinning_extend(heap, segment, step);
     if (status != ACCEL_OK) {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/text.h"
+#include "memory/placement.h"
 
 static void withdraw(struct segment *segment, uint32_t grants)
 {
@@ -31,7 +32,7 @@ static struct rlimit lower_limit(uint64_t bytes)
 static accel_status lock(const struct heap *heap, struct host_range range)
 {
     struct rlimit limit = lower_limit(heap_flagged_bytes(heap, ACCEL_SHM_SEGMENT_PINNED));
-    bool is_locked = host_lock(range) == ACCEL_OK;
+    bool is_locked = host_lock(range);
     setrlimit(RLIMIT_MEMLOCK, &limit);
     if (is_locked)
         return ACCEL_OK;
@@ -61,11 +62,31 @@ static bool unpin(const struct heap *heap, struct host_range range)
     return !accelmem_is_attached(module) || accelmem_unpin(module, range);
 }
 
+/* For a range that is pinned, which pinning again only asks about. */
+static bool is_interleaved(const struct heap *heap, struct host_range range)
+{
+    struct node_list nodes;
+    node_list_allowed(&nodes);
+    for (uint64_t done = 0; done < range.bytes; done += ACCEL_SHM_HUGE_PAGE) {
+        struct host_range page = {range.fd, range.offset + done, range.address + done,
+                                  ACCEL_SHM_HUGE_PAGE};
+        int node = ACCELMEM_NO_NODE;
+        if (nodes.count < 2 || accelmem_pin(&heap->store->module, page, &node) != ACCEL_OK ||
+            node != nodes.at[placement_turn(&nodes, page.offset)])
+            return false;
+    }
+    return true;
+}
+
 /* A pin that an earlier daemon could not undo would be of other pages, and pass for this one. */
 static bool pin_new(const struct heap *heap, struct segment *segment, struct host_range range)
 {
-    return accelmem_is_attached(&heap->store->module) && unpin(heap, range) &&
-           pin(heap, segment, range);
+    if (!accelmem_is_attached(&heap->store->module) || !unpin(heap, range) ||
+        !pin(heap, segment, range))
+        return false;
+    if ((segment->flags & ACCEL_SHM_SEGMENT_INTERLEAVED) && !is_interleaved(heap, range))
+        withdraw(segment, ACCEL_SHM_SEGMENT_INTERLEAVED);
+    return true;
 }
 
 accel_status pinning_extend(struct heap *heap, struct segment *segment, uint64_t bytes)

@@ -7,15 +7,12 @@
 #include <linux/dma-buf.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "io/pages.h"
 #include "shm/bell.h"
-#include "tensor/copy.h"
 #include "tensor/gpu.h"
-#include "tensor/hook.h"
 #include "tensor/loan.h"
 
 #define SHORTEST_PAUSE (16 * MICROSECOND)
@@ -31,73 +28,6 @@ struct accel_dmabuf {
     bool is_devices_turn;
 };
 
-static uint64_t page_bytes(void)
-{
-    return (uint64_t)getpagesize();
-}
-
-static uint64_t exported_bytes(const accel_tensor *tensor)
-{
-    return align_up(tensor_bytes(tensor), page_bytes());
-}
-
-static uint64_t offset_in_block(const accel_tensor *tensor)
-{
-    const char *block = record_block(&tensor_context(tensor)->region, tensor->hold->record);
-    return (uint64_t)((const char *)tensor->data - block);
-}
-
-/* Whether its pages show nothing else. What follows a view may be the elements of its base. */
-static bool has_own_pages(const accel_tensor *tensor)
-{
-    const struct accel_shm_slab *slab =
-        record_slab(&tensor_context(tensor)->region, tensor->hold->record);
-    return tensor->contiguous && (uintptr_t)tensor->data % page_bytes() == 0 &&
-           offset_in_block(tensor) + exported_bytes(tensor) <= slab_field(slab, block_bytes) &&
-           (tensor_bytes(tensor) == exported_bytes(tensor) || tensor->whole);
-}
-
-/* A view of a larger block, which also has room to start on a page where those exceed the grain of
- * the heap. */
-static accel_tensor *new_padded_to_pages(const accel_tensor *like)
-{
-    const uint64_t grain = 4 * KIB;
-    int64_t size = (int64_t)dtype_size(like->dtype);
-    int64_t room = (int64_t)(exported_bytes(like) + page_bytes() - grain) / size;
-    accel_tensor *flat = tensor_new(like->device, like->dtype, 1, &room);
-    if (!flat)
-        return NULL;
-    int64_t skipped = (int64_t)(-(uintptr_t)flat->data % page_bytes()) / size;
-    accel_tensor *view = tensor_view(flat, like->ndim, like->shape, NULL, skipped);
-    accel_tensor_release(flat);
-    return view;
-}
-
-static accel_tensor *new_on_own_pages(const accel_tensor *like)
-{
-    if (block_class_of(0, tensor_bytes(like)).bytes % page_bytes() == 0) {
-        accel_tensor *plain = tensor_new(like->device, like->dtype, like->ndim, like->shape);
-        if (!plain || has_own_pages(plain))
-            return plain;
-        accel_tensor_release(plain);
-    }
-    return new_padded_to_pages(like);
-}
-
-static accel_tensor *copy_to_own_pages(const accel_tensor *tensor)
-{
-    if (tensor_is_aliased(tensor)) {
-        (void)fail(ACCEL_INVALID_ARGUMENT,
-                   "the tensor is aliased, so it cannot be copied to pages of its own; make it "
-                   "row-major, and a multiple of %llu bytes",
-                   (unsigned long long)page_bytes());
-        return NULL;
-    }
-    accel_tensor *copy = new_on_own_pages(tensor);
-    hook_note_copy(copy, "dma-buf");
-    return release_unless(copy && tensor_copy_into(copy, tensor) == ACCEL_OK, copy);
-}
-
 static accel_status check_exportable(const accel_tensor *tensor, unsigned flags)
 {
     if (flags & ~(unsigned)ACCEL_DMABUF_WRITABLE)
@@ -112,17 +42,16 @@ static accel_status check_exportable(const accel_tensor *tensor, unsigned flags)
     return ACCEL_OK;
 }
 
-/* What lies after the elements is left from earlier tensors, and is nobody's now. */
 static accel_status request_export(accel_dmabuf *dmabuf, const accel_tensor *tensor,
-                                   bool is_writable)
+                                   const struct pages *pages, bool is_writable)
 {
-    dmabuf->bytes = exported_bytes(tensor);
-    memset((char *)tensor->data + tensor_bytes(tensor), 0, dmabuf->bytes - tensor_bytes(tensor));
+    dmabuf->bytes = pages->bytes;
+    pages_clear_gaps(tensor, pages);
     struct wire_call call;
     wire_call_init(&call, ACCEL_MSG_EXPORT);
     call.request.export = (struct accel_msg_export){.record = tensor->hold->record,
                                                     .is_writable = is_writable,
-                                                    .offset = offset_in_block(tensor),
+                                                    .offset = tensor_offset_in_block(tensor),
                                                     .bytes = dmabuf->bytes};
     if (context_call(dmabuf->context, &call) != ACCEL_OK)
         return error_status();
@@ -138,10 +67,11 @@ static accel_status request_export(accel_dmabuf *dmabuf, const accel_tensor *ten
 
 static accel_status export_for_reading(accel_dmabuf *dmabuf, const accel_tensor *tensor)
 {
-    accel_tensor *value = has_own_pages(tensor) && !hold_was_lent(tensor->hold)
+    struct pages pages = pages_for(tensor);
+    accel_tensor *value = pages_are_own(tensor, &pages) && !hold_was_lent(tensor->hold)
                               ? tensor_alias(tensor)
-                              : copy_to_own_pages(tensor);
-    accel_status status = value ? request_export(dmabuf, value, false) : error_status();
+                              : pages_copy(tensor, &pages);
+    accel_status status = value ? request_export(dmabuf, value, &pages, false) : error_status();
     accel_tensor_release(value);
     return status;
 }
@@ -149,13 +79,14 @@ static accel_status export_for_reading(accel_dmabuf *dmabuf, const accel_tensor 
 /* The handle moves last, so that a failure leaves it as it was. */
 static accel_status export_for_writing(accel_dmabuf *dmabuf, accel_tensor *tensor)
 {
+    struct pages pages = pages_for(tensor);
     accel_tensor *copy = NULL;
-    if (!has_own_pages(tensor) || !loan_can_write_in_place(tensor)) {
-        copy = copy_to_own_pages(tensor);
+    if (!pages_are_own(tensor, &pages) || !loan_can_write_in_place(tensor)) {
+        copy = pages_copy(tensor, &pages);
         if (!copy)
             return error_status();
     }
-    if (request_export(dmabuf, copy ? copy : tensor, true) != ACCEL_OK) {
+    if (request_export(dmabuf, copy ? copy : tensor, &pages, true) != ACCEL_OK) {
         accel_tensor_release(copy);
         return error_status();
     }

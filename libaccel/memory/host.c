@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <numaif.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -70,25 +69,13 @@ accel_status host_commit(struct host_range range, uint32_t pool, uint32_t *grant
         fill(range, &placement, granted) != ACCEL_OK)
         return error_status();
     placement_end(&placement, range, granted);
-    if (pool & ACCEL_SHM_POOL_MUST_LOCK)
-        return host_lock(range);
-    if ((pool & ACCEL_SHM_POOL_NEVER_LOCK) ||
-        ((*granted & ACCEL_SHM_SEGMENT_LOCKED) && host_lock(range) != ACCEL_OK))
-        *granted &= ~(uint32_t)ACCEL_SHM_SEGMENT_LOCKED;
     return ACCEL_OK;
 }
 
 /* These are system calls, since sanitizers replace the functions with ones that always succeed. */
-accel_status host_lock(struct host_range range)
+bool host_lock(struct host_range range)
 {
-    if (syscall(SYS_mlock, range.address, range.bytes) == 0)
-        return ACCEL_OK;
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return fail(ACCEL_RESOURCE_EXHAUSTED,
-                "pinning is required, but the daemon may lock only %s in all (RLIMIT_MEMLOCK); "
-                "raise ulimit -l before it starts, or give it CAP_IPC_LOCK",
-                bytes_text(limit.rlim_cur).text);
+    return syscall(SYS_mlock, range.address, range.bytes) == 0;
 }
 
 void host_unlock(struct host_range range)

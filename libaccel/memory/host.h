@@ -15,13 +15,13 @@ struct host_range {
 /* Allocates a range's pages, so that no access to them can raise SIGBUS. */
 accel_status host_allocate(struct host_range range);
 
-/* As host_allocate() for whole huge pages, but placed and locked as the pool asks. Clears from
- * *granted the ACCEL_SHM_SEGMENT_* bits that the system refused, and does not try to lock without
- * that bit. It fails if the pool required what was refused, and the caller then frees the range. */
+/* As host_allocate() for whole huge pages, but placed as the pool asks. Clears from *granted the
+ * ACCEL_SHM_SEGMENT_* bits of placement and page size that the system refused. It fails if the pool
+ * required what was refused, and the caller then frees the range. */
 accel_status host_commit(struct host_range range, uint32_t pool, uint32_t *granted);
 
-/* Locks a range whose pages exist. The error names the limit. */
-accel_status host_lock(struct host_range range);
+/* Locks a range whose pages exist. False if RLIMIT_MEMLOCK does not allow it. */
+bool host_lock(struct host_range range);
 void host_unlock(struct host_range range);
 
 /* Gives the pages back to the system. They read as zero afterwards. */

@@ -54,7 +54,7 @@ accel_status placement_begin(struct placement *placement, struct host_range rang
 void placement_aim(struct placement *placement, struct host_range page)
 {
     const struct node_list *nodes = &placement->nodes;
-    size_t turn = nodes->count > 1 ? page.offset / ACCEL_SHM_HUGE_PAGE % nodes->count : 0;
+    size_t turn = placement_turn(nodes, page.offset);
     placement->node = nodes->at[turn];
     if (nodes->count > 1)
         set_policy(page, MPOL_PREFERRED, &nodes->at[turn], 1, 0);

@@ -20,6 +20,12 @@ struct placement {
 /* Fails, with no page touched, if the pool is strict and the kernel will not have it. */
 accel_status placement_begin(struct placement *placement, struct host_range range, uint32_t pool);
 
+/* Which of several nodes has the huge page at that offset in the file. */
+static inline size_t placement_turn(const struct node_list *nodes, uint64_t offset)
+{
+    return nodes->count > 1 ? offset / ACCEL_SHM_HUGE_PAGE % nodes->count : 0;
+}
+
 /* Comes before anything in that huge page is allocated. */
 void placement_aim(struct placement *placement, struct host_range page);
 

@@ -7,7 +7,7 @@
 
 #include "tests/support/members.h"
 
-enum { TRACEE_MOST_FILES = 32 };
+enum { TRACEE_MOST_FILES = 128 };
 
 struct tracee {
     pid_t pid;

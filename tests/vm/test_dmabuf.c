@@ -140,6 +140,38 @@ START_TEST(whole_pages_of_a_tensor_are_exported_in_place)
 }
 END_TEST
 
+/* The first is too small for pages of its own, and the second is shared, so those two are copied.
+ */
+START_TEST(a_padded_tensor_keeps_its_pitch_and_shows_no_stale_padding)
+{
+    enum { WIDTH = 100, PITCH = 128 };
+    static uint8_t expected[200 * PITCH + PAGE];
+    const accel_device *pitched = accel_device_pitched(cpu, PITCH);
+    for (int round = 0; round < 3; round++) {
+        int64_t rows = round == 0 ? 3 : 200;
+        scribble_on_free_blocks(rows * PITCH);
+        accel_tensor *tensor = accel_tensor_new(pitched, ACCEL_UINT8, SHAPE(rows, WIDTH));
+        uint8_t *data = accel_tensor_mutable_data(tensor);
+        for (int64_t row = 0; row < rows; row++) {
+            memset(data + row * PITCH, 1, WIDTH);
+            memset(expected + row * PITCH, 1, WIDTH);
+        }
+        accel_tensor *shared = round == 1 ? accel_tensor_share(tensor) : NULL;
+        accel_dmabuf *dmabuf = export_of(tensor, ACCEL_DMABUF_WRITABLE);
+        size_t size = accel_dmabuf_size(dmabuf);
+        void *imported = import(dmabuf, PROT_READ);
+        ck_assert_uint_eq(size, (rows * PITCH + PAGE - 1) / PAGE * PAGE);
+        ck_assert(memcmp(imported, expected, size) == 0);
+        ck_assert_int_eq(accel_tensor_strides(tensor)[0], PITCH);
+        ck_assert_int_eq(accel_tensor_data(tensor) == data, round == 2);
+        munmap(imported, size);
+        accel_dmabuf_close(dmabuf);
+        accel_tensor_release(tensor);
+        accel_tensor_release(shared);
+    }
+}
+END_TEST
+
 START_TEST(nobody_else_sees_the_devices_turn)
 {
     accel_tensor *tensor = patterned(1, WORDS);
@@ -283,6 +315,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_read_only_export_is_a_value);
     tcase_add_test(tests, an_export_shows_its_elements_and_then_only_zeros);
     tcase_add_test(tests, whole_pages_of_a_tensor_are_exported_in_place);
+    tcase_add_test(tests, a_padded_tensor_keeps_its_pitch_and_shows_no_stale_padding);
     tcase_add_test(tests, nobody_else_sees_the_devices_turn);
     tcase_add_test(tests, the_next_turn_waits_for_every_holder);
     tcase_add_test(tests, a_fork_in_the_devices_turn_leaves_values_safe);

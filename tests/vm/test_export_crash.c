@@ -9,7 +9,6 @@
 #include "tests/crash/marks.h"
 #include "tests/crash/oversight.h"
 #include "tests/crash/tracer.h"
-#include "tests/support/peer.h"
 #include "tests/vm/exports.h"
 
 enum { BYTES = 4 * PAGE, WORDS = BYTES / 8, SAMPLES = 3 };
@@ -67,15 +66,6 @@ static bool domain_has(uint64_t exports)
     return stats.exports == exports && stats.tensors == exports && stats.members == exports;
 }
 
-static struct accel_msg_check check_counts(void)
-{
-    int socket = peer_connect();
-    struct accel_msg_reply reply = peer_ask(socket, ACCEL_MSG_CHECK, NULL);
-    close(socket);
-    require(reply.status == ACCEL_OK);
-    return reply.check;
-}
-
 static void finish(const struct tracee *victim, pid_t exporter, bool exporter_survives)
 {
     if (exporter && exporter != victim->pid && !exporter_survives)
@@ -87,8 +77,7 @@ static void finish(const struct tracee *victim, pid_t exporter, bool exporter_su
         child_kill(exporter);
     }
     assert_eventually(domain_has(1));
-    struct accel_msg_check found = check_counts();
-    ck_assert(found.matched == 1 && found.too_high + found.too_low == 0);
+    ck_assert_uint_eq(domain_check_counts(), 0);
     ck_assert(bystander[0] == 1 && bystander[WORDS - 1] == 1 + 3 * (WORDS - 1));
 }
 
@@ -115,8 +104,7 @@ static void kill_along(enum mark mark, const char *what)
     struct path path = tracee_record(&victim);
     finish(&victim, exporter, true);
 
-    const char *wanted = getenv("CK_EVERY_STEP");
-    size_t stride = wanted ? strtoul(wanted, NULL, 10) : path.length / SAMPLES + 1;
+    size_t stride = setting("CK_EVERY_STEP", path.length / SAMPLES + 1);
     size_t kills = 0;
     size_t astray = 0;
     for (size_t step = stride / 2; stride > 0 && step < path.length; step += stride, kills++) {

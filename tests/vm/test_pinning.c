@@ -67,6 +67,17 @@ START_TEST(the_kernel_moves_locked_pages_but_not_pinned_ones)
 }
 END_TEST
 
+START_TEST(interleaving_is_verified_once_pinned)
+{
+    accel_context *spread = open_with(.placement = ACCEL_PLACEMENT_INTERLEAVED);
+    accel_tensor *tensor = bytes_on(spread, 6 * MIB);
+    ck_assert_uint_eq(hold_on(tensor), PINNED);
+    ck_assert(accel_tensor_storage_flags(tensor) & ACCEL_STORAGE_INTERLEAVED);
+    accel_tensor_release(tensor);
+    accel_context_close(spread);
+}
+END_TEST
+
 /* What the module charges to this process's user. */
 static uint64_t charged_bytes(void)
 {
@@ -226,7 +237,8 @@ START_TEST(a_daemon_without_the_device_frees_nothing_that_it_cannot_vouch_for)
     assert_null(accel_dmabuf_export(idle, 0), ACCEL_UNAVAILABLE, "cannot use " ACCELMEM_PATH);
     accel_tensor_release(exported);
     accel_tensor_release(idle);
-    accel_context *unpinned = open_with(.pinning = ACCEL_PINNING_OFF);
+    accel_context *unpinned =
+        open_with(.flags = ACCEL_CONTEXT_NO_AUTOSTART, .pinning = ACCEL_PINNING_OFF);
     assert_null(bytes_on(unpinned, 2 * MIB), ACCEL_RESOURCE_EXHAUSTED, "quota");
     accel_dmabuf_close(dmabuf);
     accel_domain_stats stats = stats_of(context);
@@ -245,8 +257,10 @@ Suite *test_suite(void)
     Suite *suite = suite_create("pinning");
     tcase_add_loop_test(test_case(suite, "moving"),
                         the_kernel_moves_locked_pages_but_not_pinned_ones, 0, 2);
-    tcase_add_test(needing_module(test_case(suite, "reports")), accelctl_tells_of_pins_and_exports);
-    TCase *tests = needing_module(test_case_bare(suite, "limits"));
+    TCase *tests = needing_module(test_case(suite, "reports"));
+    tcase_add_test(tests, interleaving_is_verified_once_pinned);
+    tcase_add_test(tests, accelctl_tells_of_pins_and_exports);
+    tests = needing_module(test_case_bare(suite, "limits"));
     tcase_add_test(tests, an_unprivileged_users_limit_holds);
     tcase_add_test(tests, a_refused_pin_falls_back_to_a_lock_within_the_same_limit);
     tcase_add_test(tests, idle_memory_inside_a_pinned_segment_is_given_back);

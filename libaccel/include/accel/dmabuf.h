@@ -19,9 +19,10 @@ typedef struct accel_dmabuf accel_dmabuf;
 
 enum { ACCEL_DMABUF_WRITABLE = 1 };
 
-/* Exports the elements in row-major order, with zeros after them up to a whole page. The caller
- * closes the result. A tensor that is not row-major, or shares a page with other elements, is
- * copied first. With 4 KiB pages, that is no new tensor above 14 KiB.
+/* Exports the elements in row-major order, with the padding of a padded device, and up to a whole
+ * page. All but the elements is made zero. The caller closes the result. A tensor that has another
+ * layout, or shares a page with other elements, is copied first. With 4 KiB pages, that is no new
+ * tensor above 14 KiB.
  *
  * Without flags, importers can only read. ACCEL_DMABUF_WRITABLE mutates the handle: as
  * accel_tensor_mutable_data() does, it moves to a copy if anyone else holds the storage. The
