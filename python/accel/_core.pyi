@@ -7,6 +7,9 @@ from typing_extensions import Self, disjoint_base
 
 from accel._compute import *  # noqa: F403
 from accel._compute import _ContextOps, _TensorOps
+from accel._services import *  # noqa: F403
+from accel._services import Client as Client
+from accel._services import Server as Server
 
 __version__: str
 
@@ -123,6 +126,18 @@ class Context(_Resource, _ContextOps):
         keep_open: bool = False,
         spin: float | None = None,
     ) -> Channel: ...
+    def server(
+        self, name: str, *, capacity: int | None = None, spin: float | None = None
+    ) -> Server: ...
+    def client(
+        self,
+        name: str,
+        *,
+        capacity: int | None = None,
+        spin: float | None = None,
+        keep_open: bool = False,
+        must_exist: bool = False,
+    ) -> Client: ...
     def bind(self, device: str, /) -> None: ...
     def reserve(self, nbytes: int, device: str | None = None) -> None: ...
     def stats(self) -> _Stats: ...

@@ -7,6 +7,7 @@
 #include "python/src/convert.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
+#include "python/src/service.h"
 #include "python/src/tensor.h"
 
 typedef struct {
@@ -281,6 +282,14 @@ static PyMethodDef methods[] = {
      "A tensor with a copy of an array, a nested list or a number.\n\n"
      "Arrays keep their dtype, and their GPU. Python's numbers become bool, int64, float32 or\n"
      "complex64."},
+    {"server", AS_METHOD(server_open), METH_FAST,
+     "server($self, name, *, capacity=None, spin=None)\n--\n\n"
+     "Open a service to answer its calls, creating it if need be. It may have many servers."},
+    {"client", AS_METHOD(client_open), METH_FAST,
+     "client($self, name, *, capacity=None, spin=None, keep_open=False, must_exist=False)\n--\n\n"
+     "Open a service to call it, creating it if need be.\n\n"
+     "Calls wait for the first server, unless must_exist, and fail after the last, unless\n"
+     "keep_open."},
     {"channel", AS_METHOD(channel_open), METH_FAST,
      "channel($self, name, mode, *, capacity=None, overflow=None, reset=False, keep_open=False, "
      "spin=None)\n--\n\n"

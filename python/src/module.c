@@ -8,6 +8,7 @@
 #include "python/src/foreign.h"
 #include "python/src/gpu.h"
 #include "python/src/numa.h"
+#include "python/src/service.h"
 #include "python/src/tensor.h"
 #include "python/src/views.h"
 
@@ -26,7 +27,8 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && (arguments_init() < 0 || errors_add_to_module(module) < 0 ||
                    resource_add_to_module(module) < 0 || context_add_to_module(module) < 0 ||
                    tensor_add_to_module(module) < 0 || views_init() < 0 || foreign_init() < 0 ||
-                   channel_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
+                   channel_add_to_module(module) < 0 || server_add_to_module(module) < 0 ||
+                   client_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
                    gpu_add_to_module(module) < 0 || dmabuf_add_to_module(module) < 0 ||
                    numa_add_methods() < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import accel
+
 EXAMPLES = Path(__file__).parents[2] / "examples" / "python"
 
 
@@ -48,3 +50,36 @@ def test_serve(tmp_path):
     answers = re.findall(r"worker (\d), version 3: token (\d+)", run("serve.py", tmp_path))
     assert sorted(worker for worker, _ in answers) == ["0", "1", "2", "3"]
     assert len({token for _, token in answers}) == 1
+
+
+def test_ask_gpt2(tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    program = Path(accel.__file__).parents[2] / "examples" / "gpt2"
+    if not program.exists():
+        pytest.skip("make examples has not been run")
+    words = {f"w{n}": n for n in range(50)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "w0"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    model = ["test", "weights", "--heads=3", "--vocabulary=50", "--width=24", "--layers=2"]
+    subprocess.run([program, "init", *model, "--positions=16"], check=True)
+    lessons = "3 1 4 1 5 9 2 6\n" * 50
+    subprocess.run([program, "train", *model, "--rate=0.01"], input=lessons, text=True, check=True)
+    with subprocess.Popen([program, "serve", *model]) as server:
+        try:
+            texts = ["w3 w1 w4 ", "w3 w1 w4 w1 w5 "]
+            answers = run("ask_gpt2.py", "test", tmp_path / "tokenizer.json", *texts, "--tokens=3")
+            assert answers.splitlines() == ["w3 w1 w4 w1 w5 w9", "w3 w1 w4 w1 w5 w9 w2 w6"]
+            with accel.open("test") as ctx, ctx.client("gpt2") as client:
+                for prompt, tokens, complaint in [
+                    ([1], 16, "16 at most together"),
+                    ([], 1, "1 or more"),
+                    ([50], 1, "50"),
+                    ([[1]], 1, "must be a vector"),
+                ]:
+                    request = {"prompt": ctx.tensor(prompt, "int64"), "tokens": ctx.tensor(tokens)}
+                    with pytest.raises(ValueError, match=complaint):
+                        client.call(request, 60)
+        finally:
+            server.terminate()
+    assert server.returncode == 0
