@@ -31,7 +31,7 @@ SONAME := libaccel.so.0
 # Each layer may use only those before it. The daemon stops at memory.
 DAEMON_LAYERS := base topology shm memory
 LAYERS := $(DAEMON_LAYERS) cuda domain gpu tensor kernels tape variable ops channel call \
-	collective io profile
+	place collective io profile
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef \
 	-Wformat=2 -Wwrite-strings $(if $(WERROR),-Werror)

@@ -110,8 +110,8 @@ START_TEST(local_names_need_type_and_number_and_are_not_full_ones)
 {
     accel_device_fields fields = {.size = sizeof fields};
     assert_ok(accel_device_name_parse_local("CPU:10", &fields));
-    for (const char *const *bad = (const char *[]){"CPU", "CPU:", "CPU:*", "CPU:1x", ":1", "",
-                                                   "/device:CPU:1", NULL};
+    for (const char *const *bad =
+             (const char *[]){"CPU", "CPU:", "CPU:*", "CPU:1x", ":1", "", "/device:CPU:1", NULL};
          *bad; bad++)
         assert_fails(accel_device_name_parse_local(*bad, &fields), ACCEL_INVALID_ARGUMENT,
                      "malformed");
@@ -290,8 +290,8 @@ static bool conflicts(const struct model *a, const struct model *b, int first, i
 
 static bool merge_agrees(const struct model *a, const struct model *b, accel_merge mode)
 {
-    bool fails = mode != ACCEL_MERGE_FILL &&
-                 conflicts(a, b, JOB, mode == ACCEL_MERGE_STRICT ? ID : TASK);
+    bool fails =
+        mode != ACCEL_MERGE_FILL && conflicts(a, b, JOB, mode == ACCEL_MERGE_STRICT ? ID : TASK);
     if (accel_device_name_merge(a->text, b->text, mode, result) != ACCEL_OK)
         return fails;
     struct model merged = {0};

@@ -1,6 +1,4 @@
 /* Callbacks as ops, with inputs on the host or on a GPU. */
-#include <accel/host_function.h>
-
 #include "tests/values.h"
 
 static struct {

@@ -94,21 +94,9 @@ const accel_device *device_find_local(accel_context *context, const char *name)
     return NULL;
 }
 
-const accel_device *accel_device_find(accel_context *context, const char *name)
-{
-    if (REPORT_IF_NULL(context) || REPORT_IF_NULL(name))
-        return NULL;
-    return report_pointer(__func__, (void *)device_find_local(context, name));
-}
-
 const accel_device *device_here(const accel_context *context)
 {
     return &context->devices[topology_current_node()];
-}
-
-const accel_device *accel_device_current(accel_context *context)
-{
-    return REPORT_IF_NULL(context) ? NULL : device_here(context);
 }
 
 const accel_device *accel_device_host(accel_context *context)

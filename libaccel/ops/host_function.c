@@ -78,7 +78,7 @@ static accel_tensor **bring_all(size_t count, accel_tensor *const *originals)
 {
     accel_tensor **brought = new_handles(count);
     for (size_t i = 0; brought && i < count; i++) {
-        if (originals[i] && !(brought[i] = on_host(originals[i]))) {
+        if (originals[i] && !(brought[i] = bring_to_host(originals[i]))) {
             free_brought(i, originals, brought);
             return NULL;
         }
@@ -110,7 +110,7 @@ static accel_status settle_gradients(size_t count, accel_tensor **gradients)
 {
     for (size_t i = 0; i < count; i++) {
         accel_tensor *given = gradients[i];
-        gradients[i] = given ? on_host(given) : NULL;
+        gradients[i] = given ? bring_to_host(given) : NULL;
         if (gradients[i] != given)
             accel_tensor_release(given);
         if (given && !gradients[i])

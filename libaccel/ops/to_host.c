@@ -53,7 +53,7 @@ static accel_tensor *bring(accel_tensor *x)
     return tape_is_recorded(x) ? op_move(x, host) : placed_copy(x, host);
 }
 
-accel_tensor *on_host(accel_tensor *x)
+accel_tensor *bring_to_host(accel_tensor *x)
 {
     if (context_check(tensor_context(x)) != ACCEL_OK || variant_check_total(x) != ACCEL_OK)
         return NULL;
@@ -66,7 +66,7 @@ accel_tensor *accel_to_host(accel_tensor *x)
         return NULL;
     struct span span;
     span_begin(&span, __func__, NULL);
-    accel_tensor *brought = on_host(x);
+    accel_tensor *brought = bring_to_host(x);
     return tensor_return(__func__,
                          span_end_with(&span, brought == x ? recorded_share(x) : brought));
 }

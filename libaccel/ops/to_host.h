@@ -5,6 +5,6 @@
 #include "tensor/tensor.h"
 
 /* As accel_to_host(), except that what is on the host already is returned itself. */
-accel_tensor *on_host(accel_tensor *x);
+accel_tensor *bring_to_host(accel_tensor *x);
 
 #endif

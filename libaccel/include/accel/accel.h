@@ -26,9 +26,11 @@
 #include <accel/debug.h>
 #include <accel/device.h>
 #include <accel/device_name.h>
+#include <accel/device_scope.h>
 #include <accel/dlpack.h>
 #include <accel/dmabuf.h>
 #include <accel/file.h>
+#include <accel/host_function.h>
 #include <accel/numa.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>
