@@ -758,6 +758,25 @@ START_TEST(bad_options_and_calls_are_refused_by_name)
 }
 END_TEST
 
+static void open_most_clients(void *server)
+{
+    accel_client *last = NULL;
+    for (int i = 0; i < 65535 - 2; i++) /* besides the parent's server, and this one's */
+        last = client_with(NULL);
+    submit_number(last, 1);
+    negate(server, take(server));
+    require(consume(collect(last).result) == -1);
+    require(!accel_client_open(context, "f", NULL) && strstr(accel_last_error(), "65535 clients"));
+}
+
+START_TEST(a_domain_has_room_for_65535_clients_and_servers)
+{
+    accel_server *server = server_with(OPTIONS(.capacity = 1));
+    child_join(child_start(open_most_clients, server));
+    accel_server_close(server);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("calls");
@@ -781,6 +800,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, threads_share_a_client_and_servers_a_name);
     tcase_add_test(tests, random_kills_stall_no_survivor_and_leak_nothing);
     tcase_add_test(tests, bad_options_and_calls_are_refused_by_name);
+    if (!IS_SANITIZED)
+        tcase_add_test(test_case(suite, "limit"), a_domain_has_room_for_65535_clients_and_servers);
     tcase_add_test(test_case_bare(suite, "stop"), stopping_the_domain_ends_every_wait);
     return suite;
 }
