@@ -28,6 +28,7 @@ $(BUILD)/tests/test_gpu_mutants: private LINK_LIBACCEL = $(LIBRARY_LIBS) \
 	-Wl,--wrap=order_after,--wrap=hold_shed_read
 
 include tests/crash/rules.mk
+include tests/profile/rules.mk
 include tests/sim/rules.mk
 
 $(TEST_PROGRAMS): | $(SIMULATOR)

@@ -23,7 +23,7 @@ struct invocation {
 /* Each prints its result, or fails with the last error set. */
 typedef accel_status command_fn(const struct invocation *invocation);
 command_fn command_ls, command_stat, command_check, command_rm, command_stop, command_doctor;
-command_fn command_put, command_get, command_top, command_metrics;
+command_fn command_put, command_get, command_timeline, command_top, command_metrics;
 command_fn command_run; /* returns only on failure */
 
 /* Makes one call to a domain's daemon, without joining. If *socket is -1, it connects first. The

@@ -34,6 +34,8 @@ static const struct command {
      "end the domain; members keep the tensors that they hold"},
     {"run", "--node N -- COMMAND...", 1, INT_MAX, "n", command_run,
      "run a job on one NUMA node's CPUs and memory"},
+    {"timeline", "FOLDER FILE", 2, 2, "", command_timeline,
+     "merge the events that ACCEL_PROFILE=FOLDER left, for Perfetto"},
     {"doctor", "", 0, 0, "", command_doctor,
      "show what this machine allows, and how to lift limits"},
 };
@@ -53,7 +55,7 @@ static void print_usage(FILE *stream)
 {
     fputs("Usage: accelctl COMMAND [ARGUMENT]... [OPTION]...\n\n", stream);
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
-        fprintf(stream, "  %-7s %-22s %s\n", commands[i].name, commands[i].arguments,
+        fprintf(stream, "  %-8s %-22s %s\n", commands[i].name, commands[i].arguments,
                 commands[i].summary);
     fputs("\n"
           "  --json                print JSON\n"

@@ -192,13 +192,20 @@ static void inherit_access(int fd, const struct stat *old)
     fchmod(fd, old->st_mode & (same_group ? 0777 : 0707));
 }
 
-/* Fails before anything is written, and where a write would raise SIGXFSZ. */
-static accel_status reserve(int fd, uint64_t size)
+accel_status output_check_size(uint64_t size)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > min_u64(limit.rlim_cur, INT64_MAX))
         return fail(ACCEL_RESOURCE_EXHAUSTED, "%s is past this process's limit on a file's size",
                     bytes_text(size).text);
+    return ACCEL_OK;
+}
+
+/* Fails before anything is written. */
+static accel_status reserve(int fd, uint64_t size)
+{
+    if (output_check_size(size) != ACCEL_OK)
+        return error_status();
     if (fallocate(fd, 0, 0, (off_t)size) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
         return fail_errno("cannot reserve %s for it", bytes_text(size).text);

@@ -17,6 +17,7 @@ struct accel_hook {
 
 _Atomic(accel_hook *) first_hook;
 unsigned hooks_fork_count;
+int64_t hooks_forked_ns;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int install_error;
@@ -37,6 +38,7 @@ void hooks_unlock(void)
 static void unlock_in_child(void)
 {
     hooks_fork_count++;
+    hooks_forked_ns = clock_now();
     hooks_unlock();
 }
 
@@ -47,14 +49,12 @@ __attribute__((constructor(101))) static void install_fork_handlers(void)
     install_error = pthread_atfork(hooks_lock, hooks_unlock, unlock_in_child);
 }
 
-accel_hook *accel_hook_add(accel_hook_fn *function, void *state)
+accel_hook *hook_add(accel_hook_fn *function, void *state)
 {
-    if (REPORT_IF_NULL(function))
-        return NULL;
     accel_hook *hook = install_error ? NULL : malloc(sizeof *hook);
     if (!hook) {
         (void)fail_no_memory();
-        return report_pointer(__func__, NULL);
+        return NULL;
     }
     caller_prepare();
     hooks_lock();
@@ -64,17 +64,27 @@ accel_hook *accel_hook_add(accel_hook_fn *function, void *state)
     return hook;
 }
 
+accel_hook *accel_hook_add(accel_hook_fn *function, void *state)
+{
+    return REPORT_IF_NULL(function) ? NULL : report_pointer(__func__, hook_add(function, state));
+}
+
+void hook_remove_locked(accel_hook *hook)
+{
+    _Atomic(accel_hook *) *place = &first_hook;
+    while (*place != hook)
+        place = &(*place)->next;
+    *place = hook->next;
+    free(hook);
+}
+
 void accel_hook_remove(accel_hook *hook)
 {
     if (!hook)
         return;
     hooks_lock();
-    _Atomic(accel_hook *) *place = &first_hook;
-    while (*place != hook)
-        place = &(*place)->next;
-    *place = hook->next;
+    hook_remove_locked(hook);
     hooks_unlock();
-    free(hook);
 }
 
 void accel_hook_set_locator(accel_locate_fn *locate)

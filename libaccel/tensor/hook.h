@@ -19,8 +19,14 @@ static inline bool hooks_are_set(void)
 void hooks_lock(void);
 void hooks_unlock(void);
 
-/* How many forks lie between the program's start and this process. Read under that lock. */
+/* As accel_hook_add(), unreported; and as accel_hook_remove(), under that lock. */
+accel_hook *hook_add(accel_hook_fn *function, void *state);
+void hook_remove_locked(accel_hook *hook);
+
+/* How many forks lie between the program's start and this process, and the time of the last. They
+ * change only while a child has one thread. */
 extern unsigned hooks_fork_count;
+extern int64_t hooks_forked_ns;
 
 /* `origin` stands for the op where no span is open. */
 COLD void hooks_tell_created(accel_tensor *tensor, const char *origin, bool is_allocation);

@@ -27,6 +27,7 @@ accel_tensor *placed_from_strided(const accel_device *device, accel_dtype dtype,
         return tensor_from_strided(device, dtype, ndim, shape, strides, data);
     accel_tensor *staged =
         tensor_from_strided(device_here(device->context), dtype, ndim, shape, strides, data);
+    hook_note_copy(staged, "staging");
     accel_tensor *tensor = staged ? device_scope->hooks->copy(staged, device) : NULL;
     accel_tensor_release(staged);
     return tensor;
@@ -46,6 +47,7 @@ accel_status placed_store(const accel_tensor *from, void *data)
     if (!device_is_driven_remotely(from->device))
         return tensor_store(from, data);
     accel_tensor *staged = device_scope->hooks->copy(from, device_here(tensor_context(from)));
+    hook_note_copy(staged, "staging");
     accel_status status = staged ? tensor_store(staged, data) : error_status();
     accel_tensor_release(staged);
     return status;
