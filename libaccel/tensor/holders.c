@@ -13,6 +13,7 @@
 #include "shm/member.h"
 #include "tensor/storage.h"
 #include "tensor/weak.h"
+#include "uapi/calls.h"
 
 enum {
     CHUNK_BYTES = 16 << 10,
@@ -165,10 +166,14 @@ static void search_names(struct search *search)
         const struct accel_shm_name *name = region_name(search->region, index);
         uint32_t kind = atomic_load(&name->kind);
         if (kind == ACCEL_SHM_VARIABLE)
-            see(search, slot_record(atomic_load(&name->value.word)), ACCEL_HOLDER_VARIABLE, index,
-                0);
+            see(search, slot_record(atomic_load(&name->value.word)),
+                name->replica_pool ? ACCEL_HOLDER_REPLICA : ACCEL_HOLDER_VARIABLE, index, 0);
         else if (kind == ACCEL_SHM_CHANNEL)
             search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_CHANNEL, index);
+        else if (kind == ACCEL_SHM_SERVICE)
+            search_slots(search, name->ring_offset + accel_shm_calls_offset(name->capacity),
+                         name->capacity, sizeof(struct accel_shm_call) / sizeof(accel_shm_slot),
+                         ACCEL_HOLDER_SERVICE, index);
     }
 }
 
@@ -276,6 +281,7 @@ static char *describe(const struct search *search, const struct reference *refer
     case ACCEL_HOLDER_CHANNEL:
     case ACCEL_HOLDER_VARIABLE:
     case ACCEL_HOLDER_SERVICE:
+    case ACCEL_HOLDER_REPLICA:
         return strndup(region_name(search->region, reference->holder)->text,
                        ACCEL_SHM_NAME_BYTES - 1);
     case ACCEL_HOLDER_VARIANT:

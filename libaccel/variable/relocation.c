@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "domain/padded_device.h"
 #include "kernels/dispatch.h"
 #include "tensor/gpu.h"
 #include "tensor/padded.h"
@@ -176,5 +175,5 @@ accel_status accel_tensor_move(accel_tensor *tensor, const accel_device *device)
 {
     if (REPORT_IF_NULL(tensor) || REPORT_IF_NULL(device))
         return error_status();
-    return report(__func__, move(tensor, device_base(device)));
+    return report(__func__, move(tensor, device));
 }

@@ -21,6 +21,8 @@ except ImportError as _error:
 from accel import _exiting  # noqa: F401
 from accel._core import __version__ as __version__
 from accel._custom_gradient import custom_gradient as custom_gradient
+from accel._debug import DebugInfo as DebugInfo
+from accel._debug import Holder as Holder
 from accel._files import save as save
 
 

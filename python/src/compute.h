@@ -21,6 +21,9 @@ int add_methods(PyTypeObject *type, PyMethodDef *methods);
  * raise_last_error(). */
 PyObject *list_of_texts(char **texts);
 
+/* Py_DECREF() for a deleter, which any thread may call, with or without the GIL. */
+void release_from_any_thread(void *object);
+
 /* These fill the type's own tables, and leave alone the slots that are not theirs. */
 void operators_fill_slots(PyTypeObject *type);
 void subscript_fill_slots(PyTypeObject *type);

@@ -67,18 +67,28 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
 typedef accel_tensor *allocate_fn(const accel_device *device, accel_dtype dtype, int ndim,
                                   const int64_t *shape);
 
+/* From a new tensor's first element to its last, over any padding in between. */
+static int64_t span_of(const accel_tensor *tensor)
+{
+    int64_t span = 1;
+    for (int axis = 0; axis < accel_tensor_ndim(tensor); axis++)
+        span += (accel_tensor_shape(tensor)[axis] - 1) * accel_tensor_strides(tensor)[axis];
+    return accel_tensor_elements(tensor) > 0 ? span : 0;
+}
+
 static accel_status clear(accel_tensor *tensor)
 {
+    const int64_t span = span_of(tensor);
     if (!is_on_gpu(tensor)) {
-        memset(accel_tensor_mutable_data(tensor), 0, tensor_bytes(tensor));
+        memset(accel_tensor_mutable_data(tensor), 0,
+               (size_t)span * accel_dtype_size(accel_tensor_dtype(tensor)));
         return ACCEL_OK;
     }
     const accel_device *device = accel_tensor_device(tensor);
     accel_tensor *start = accel_tensor_zeros(host_for(device), ACCEL_INT64, 0, NULL);
     accel_tensor *zero =
         start ? accel_tensor_zeros(device, accel_tensor_dtype(tensor), 0, NULL) : NULL;
-    accel_tensor *zeros =
-        zero ? accel_broadcast(zero, 1, &(int64_t){accel_tensor_elements(tensor)}) : NULL;
+    accel_tensor *zeros = zero ? accel_broadcast(zero, 1, &span) : NULL;
     accel_status status =
         zeros ? accel_put(tensor, start, 0, &(int64_t){1}, zeros) : accel_last_status();
     accel_tensor_release(zeros);

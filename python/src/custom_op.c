@@ -58,16 +58,20 @@ static accel_status backward(void *state, accel_tensor *const *output_gradients,
     return stored ? ACCEL_OK : ACCEL_INTERNAL;
 }
 
-/* Any thread may call it, with or without the GIL. */
-static void delete_op(void *state)
+void release_from_any_thread(void *object)
 {
-    struct custom_op *op = state;
     /* While Python exits, only the thread that has the GIL may ask for it. */
     if (Py_IsInitialized() || (PyGILState_GetThisThreadState() && PyGILState_Check())) {
         PyGILState_STATE gil = PyGILState_Ensure();
-        Py_DECREF(op->backward);
+        Py_DECREF((PyObject *)object);
         PyGILState_Release(gil);
     }
+}
+
+static void delete_op(void *state)
+{
+    struct custom_op *op = state;
+    release_from_any_thread(op->backward);
     free(op);
 }
 

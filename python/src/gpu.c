@@ -1,5 +1,6 @@
 #include "python/src/gpu.h"
 
+#include <accel/padding.h>
 #include <accel/ops.h>
 #include <accel/stream.h>
 
@@ -15,7 +16,7 @@ static PyObject *is_cuda_name;
 const accel_device *host_for(const accel_device *device)
 {
     return accel_device_is_gpu(device) ? accel_device_current(accel_device_context(device))
-                                       : device;
+                                       : accel_device_base(device);
 }
 
 int gpu_ordinal(const accel_device *device)

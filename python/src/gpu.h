@@ -13,7 +13,7 @@ static inline bool is_on_gpu(const accel_tensor *handle)
     return accel_device_is_gpu(accel_tensor_device(handle));
 }
 
-/* The device itself, or for a GPU the calling thread's node. */
+/* A node, whose tensors are dense: the device's own, or for a GPU the calling thread's. */
 const accel_device *host_for(const accel_device *device);
 
 /* A GPU's ordinal in this process, or -1 with an exception set. */

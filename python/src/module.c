@@ -3,6 +3,7 @@
 #include "python/src/channel.h"
 #include "python/src/compute.h"
 #include "python/src/context.h"
+#include "python/src/debug.h"
 #include "python/src/dmabuf.h"
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
@@ -31,6 +32,7 @@ PyMODINIT_FUNC PyInit__core(void)
                    client_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
                    gpu_add_to_module(module) < 0 || dmabuf_add_to_module(module) < 0 ||
                    numa_add_methods() < 0 ||
+                   debug_add_to_module(module) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);
     return module;

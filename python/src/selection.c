@@ -40,7 +40,7 @@ static int read_array(struct entry *entry, const accel_device *device)
 {
     PyObject *tensor = operand_convert(entry->object, device, 0);
     accel_tensor *handle = tensor ? tensor_unwrap(tensor) : NULL;
-    if (handle && is_on_gpu(handle)) {
+    if (handle && host_for(accel_tensor_device(handle)) != accel_tensor_device(handle)) {
         Py_SETREF(tensor, tensor_wrap(tensor_copy_to(tensor, device)));
         handle = tensor ? tensor_unwrap(tensor) : NULL;
     }

@@ -136,7 +136,7 @@ static int contains(PyObject *self, PyObject *value)
     PyObject *equal = PyObject_RichCompare(self, value, Py_EQ);
     if (!equal)
         return -1;
-    if (is_tensor(equal) && is_on_gpu(tensor_unwrap(equal)))
+    if (is_tensor(equal))
         Py_SETREF(equal, tensor_wrap(move_to_host(tensor_detach(equal))));
     if (!equal)
         return -1;

@@ -89,6 +89,7 @@ typedef enum accel_holder_kind {
     ACCEL_HOLDER_VIEW,    /* a layout that is in a channel, variable or variant; likewise */
     ACCEL_HOLDER_EXPORT,  /* dma-bufs */
     ACCEL_HOLDER_SERVICE, /* calls' arguments and results */
+    ACCEL_HOLDER_REPLICA, /* of the variable with that name */
     ACCEL_HOLDER_UNKNOWN  /* references on the move, or a dead member's that await repair */
 } accel_holder_kind;
 

@@ -1,6 +1,6 @@
 /* Keeping memory near those who use it: finding the nearest node, moving a tensor, and reading a
  * variable through a copy on one's own device. accel_context_options says how memory is placed.
- * Here a padded device stands for the one that it is derived from. */
+ * For a replica, a padded device stands for the one that it is derived from. */
 #ifndef ACCEL_NUMA_H
 #define ACCEL_NUMA_H
 

@@ -120,8 +120,8 @@ static accel_tensor *sort_for_gpu(const accel_device *device, const int64_t *ind
     for (int64_t i = 0; i < count; i++)
         all[i] = (struct occurrence){indices[i], i};
     qsort(all, (size_t)count, sizeof *all, compare_occurrences);
-    accel_tensor *sorted =
-        tensor_from_strided(device, ACCEL_INT64, 2, (int64_t[]){count, 2}, (int64_t[]){2, 1}, all);
+    accel_tensor *sorted = tensor_from_strided(device_base(device), ACCEL_INT64, 2,
+                                               (int64_t[]){count, 2}, (int64_t[]){2, 1}, all);
     free(all);
     return sorted;
 }
