@@ -29,6 +29,8 @@ test-crash:
 $(BUILD)/tests/test_crash: $(call crash_objects,listener marks nursery operations oversight payload stage \
 	stale_reader tracer trial) | $(CRASH_DAEMONS)
 
+$(BUILD)/tests/test_group_deaths: $(call crash_objects,marks oversight tracer)
+
 $(SOAK): $(call crash_objects,oversight payload soak worker) $(TEST_SUPPORT) $(SHARED_LIBRARY) \
 	| $(PROGRAMS)
 	@mkdir -p $(@D)
@@ -36,7 +38,7 @@ $(SOAK): $(call crash_objects,oversight payload soak worker) $(TEST_SUPPORT) $(S
 		$(shell $(PKG_CONFIG) --libs check jansson) -lm -o $@
 
 # So that no traced path runs through the dynamic linker.
-$(BUILD)/tests/test_crash: private LDFLAGS += -Wl,-z,now
+$(BUILD)/tests/test_crash $(BUILD)/tests/test_group_deaths: private LDFLAGS += -Wl,-z,now
 
 # The real daemon's objects, with a few calls diverted, so that it needs no switches for tests.
 $(BUILD)/tests/acceld-marked: WRAPPED := domain_disconnect service_answer exports_collect

@@ -20,6 +20,7 @@
 #ifndef ACCEL_ACCEL_H
 #define ACCEL_ACCEL_H
 
+#include <accel/bridge.h>
 #include <accel/call.h>
 #include <accel/channel.h>
 #include <accel/context.h>
@@ -30,6 +31,7 @@
 #include <accel/dlpack.h>
 #include <accel/dmabuf.h>
 #include <accel/file.h>
+#include <accel/group.h>
 #include <accel/host_function.h>
 #include <accel/numa.h>
 #include <accel/ops.h>
