@@ -12,6 +12,7 @@ from setuptools.command.build_ext import build_ext
 
 # The extension finds the library beside it, and the library the daemon.
 COMPANIONS = ("libaccel.so.0", "acceld", "accelctl")
+WITH_MPI = "libaccel-mpi.so.0"
 
 LACKING = """
 error: building libaccel needs Linux, a C compiler, make, pkg-config, Python's headers, and the
@@ -24,6 +25,10 @@ development files of hwloc (2.5 or later), libnuma and Jansson. On Debian or Ubu
 def version() -> str:
     header = Path("libaccel/include/accel/status.h").read_text()
     return str(re.findall(r'define ACCEL_VERSION "(.*)"', header)[0])
+
+
+def companions_in(folder: Path) -> tuple[str, ...]:
+    return (*COMPANIONS, WITH_MPI) if (folder / WITH_MPI).exists() else COMPANIONS
 
 
 class BuildWithMake(build_ext):
@@ -40,13 +45,14 @@ class BuildWithMake(build_ext):
             sys.exit(LACKING)
         extension = Path(self.get_ext_fullpath(ext.name))
         extension.parent.mkdir(parents=True, exist_ok=True)
-        for name in (extension.name, *COMPANIONS):
-            shutil.copy(Path(self.build_temp, "python/accel", name), extension.parent)
+        built = Path(self.build_temp, "python/accel")
+        for name in (extension.name, *companions_in(built)):
+            shutil.copy(built / name, extension.parent)
 
     def copy_extensions_to_source(self) -> None:
         """For pip install --editable."""
         super().copy_extensions_to_source()
-        for name in COMPANIONS:
+        for name in companions_in(Path(self.build_lib, "accel")):
             # Not overwritten, since a running daemon may have it mapped.
             Path("python/accel", name).unlink(missing_ok=True)
             shutil.copy(Path(self.build_lib, "accel", name), "python/accel")

@@ -23,7 +23,8 @@ PYTHON_OBJECTS := $(patsubst python/src/%.c,$(BUILD)/obj/python/$(PYTHON_ABI)/%.
 python: $(PYTHON_EXTENSION) $(PROGRAMS)
 	@find $(PYTHON_PACKAGE) -type l -delete
 	@cp -Rsf '$(CURDIR)/python/accel' $(BUILD)/python
-	@ln -sfr $(BUILD)/lib/$(SONAME) $(PROGRAMS) $(PYTHON_PACKAGE)
+	@ln -sfr $(BUILD)/lib/$(SONAME) $(if $(MPI),$(BUILD)/lib/$(MPI_SONAME)) $(PROGRAMS) \
+		$(PYTHON_PACKAGE)
 
 # CPython's callbacks have parameters that most of them do not use.
 $(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c | dependencies

@@ -31,6 +31,7 @@ allowed_for() {
     daemon/accelctl/*) echo "accel uapi ${layers[*]} daemon/accelctl" ;;
     daemon/*) echo "accel uapi $daemon_layers daemon/$second" ;;
     driver/*) echo "uapi driver" ;;
+    mpi/*) echo "accel mpi" ;;
     examples/*) echo "accel examples" ;;
     bench/*) echo "accel bench examples" ;;
     python/src/*) echo "accel python/src" ;;

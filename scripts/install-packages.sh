@@ -24,6 +24,9 @@ strace                    bench       optional  has_program strace
 dataset-fashion-mnist     test,demo   optional  has_path /usr/share/datasets/fashion-mnist
 iceoryx                   bench       optional  has_program iox-roudi
 libiceoryx-binding-c-dev  bench,lint  optional  has_iceoryx_headers
+libopenmpi-dev            test,bench,lint optional has_module ompi-c
+openmpi-bin               test,bench  optional  has_program mpirun
+iproute2                  test        optional  has_program ip
 qemu-system-x86           vm          required  has_program qemu-system-x86_64
 cpio                      vm          required  has_program cpio
 kmod                      vm          required  has_path /sbin/depmod

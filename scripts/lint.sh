@@ -29,7 +29,7 @@ while read -r file; do
     esac
 done <<<"$files"
 
-read -ra flags < <(scripts/make-variable.sh PRIVATE_CPPFLAGS ICEORYX_CPPFLAGS)
+read -ra flags < <(scripts/make-variable.sh PRIVATE_CPPFLAGS ICEORYX_CPPFLAGS MPI_CPPFLAGS)
 # The analyser's default budget of states is nearly all spent in a few loops, and triples the time.
 export TIDY_FLAGS="-std=c11 ${flags[*]} -Xclang -analyzer-config -Xclang max-nodes=50000"
 

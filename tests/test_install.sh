@@ -22,9 +22,10 @@ skip_if_sanitized() {
 }
 
 # The build is used as it is, and no setting of the caller's may send files elsewhere.
+# test_mpi.sh installs libaccel-mpi.
 make_target() {
     env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR \
-        make -s -C "$checkout" --old-file=all BUILD="$build" "$@"
+        make -s -C "$checkout" --old-file=all BUILD="$build" MPI= "$@"
 }
 
 files_under() {

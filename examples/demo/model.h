@@ -14,7 +14,16 @@ void init_model(accel_tensor **model, const accel_device *device, int64_t pixels
 /* The logits [images, CLASSES] of float32 inputs [images, pixels]. */
 accel_tensor *predict(accel_tensor *const *model, accel_tensor *x);
 
-/* One step of training, on a list of such inputs and their int64 labels. */
+/* Such inputs, from uint8 images. */
+accel_tensor *to_inputs(accel_tensor *images);
+
+/* A list of the picked images, as inputs, and their labels, as int64. */
+accel_tensor *make_batch(accel_tensor *images, accel_tensor *labels, accel_tensor *picks);
+
+/* The mean loss on such a batch. Its PARAMETERS gradients go in `gradients`. */
+accel_tensor *differentiate(accel_tensor **model, accel_tensor *batch, accel_tensor **gradients);
+
+/* One step of training. */
 void learn(accel_tensor **model, accel_optimizer *adam, accel_tensor *batch);
 
 #endif

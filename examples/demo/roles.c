@@ -17,12 +17,6 @@ const accel_device *model_device(const struct demo *demo)
     return device;
 }
 
-static accel_tensor *to_inputs(accel_tensor *images)
-{
-    accel_tensor *scale = accel_scalar(accel_tensor_device(images), ACCEL_FLOAT32, 1.0 / 255);
-    return accel_mul(accel_cast(images, ACCEL_FLOAT32), scale);
-}
-
 static int64_t value_of(accel_tensor *scalar)
 {
     int64_t value;
@@ -42,9 +36,7 @@ void run_loader(const struct demo *demo)
         for (int64_t first = 0; first < train->count; first += BATCH) {
             accel_scope *scope = accel_scope_begin();
             accel_tensor *picks = accel_slice(order, 0, first, first + BATCH, 1);
-            accel_tensor *x = to_inputs(accel_gather(train->images, picks, 0));
-            accel_tensor *y = accel_cast(accel_gather(train->labels, picks, 0), ACCEL_INT64);
-            accel_tensor *batch = accel_variant_list(demo->context, 2, (accel_tensor *[]){x, y});
+            accel_tensor *batch = make_batch(train->images, train->labels, picks);
             accel_channel_give(batches, batch, ACCEL_FOREVER);
             check(accel_scope_end(scope) == ACCEL_OK);
         }
