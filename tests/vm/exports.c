@@ -1,7 +1,6 @@
 #include "tests/vm/exports.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,8 +12,23 @@ static void skip_without_module(void)
         skip_test("the kernel module is not loaded");
 }
 
-TCase *needing_module(TCase *tests)
+/* It asks the daemon itself, since starting accelctl takes long under emulation. */
+static void require_empty_domain(void)
 {
+    await(domain_usage().bytes_used == 0);
+    require(domain_usage().exports == 0 && domain_check_counts() == 0);
+}
+
+TCase *module_case(Suite *suite, const char *name)
+{
+    TCase *tests = module_case_bare(suite, name);
+    tcase_add_checked_fixture(tests, join_domain, require_empty_domain);
+    return tests;
+}
+
+TCase *module_case_bare(Suite *suite, const char *name)
+{
+    TCase *tests = test_case_bare(suite, name);
     tcase_add_checked_fixture(tests, skip_without_module, NULL);
     return tests;
 }

@@ -3,13 +3,14 @@
 #ifndef TESTS_VM_EXPORTS_H
 #define TESTS_VM_EXPORTS_H
 
+#include "tests/crash/oversight.h"
 #include "tests/support/confine.h"
-#include "tests/support/members.h"
 
 enum { PAGE = 4096 };
 
-/* test_case() or test_case_bare(), whose tests are skipped without the kernel module. */
-TCase *needing_module(TCase *tests);
+/* As test_case() and test_case_bare(), for tests that are skipped without the kernel module. */
+TCase *module_case(Suite *suite, const char *name);
+TCase *module_case_bare(Suite *suite, const char *name);
 
 accel_dmabuf *export_of(accel_tensor *tensor, unsigned flags);
 

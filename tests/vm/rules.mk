@@ -26,7 +26,7 @@ $(BUILD)/vm/test_%: $(BUILD)/obj/tests/vm/test_%.o $(TEST_SUPPORT) $(SHARED_LIBR
 		$(shell $(PKG_CONFIG) --libs check jansson numa) -lm -o $@
 
 $(BUILD)/vm/test_dmabuf $(BUILD)/vm/test_capture $(BUILD)/vm/test_pinning \
-	$(BUILD)/vm/test_export_crash: $(BUILD)/obj/tests/vm/exports.o
+	$(BUILD)/vm/test_export_crash: $(BUILD)/obj/tests/vm/exports.o $(call crash_objects,oversight)
 $(BUILD)/vm/test_capture: | $(BUILD)/examples/capture
-$(BUILD)/vm/test_export_crash: $(call crash_objects,marks oversight tracer) | $(BUILD)/tests/acceld-marked
+$(BUILD)/vm/test_export_crash: $(call crash_objects,marks tracer) | $(BUILD)/tests/acceld-marked
 $(BUILD)/vm/test_export_crash: private LDFLAGS += -Wl,-z,now

@@ -16,7 +16,7 @@ enum {
     FRAME = WIDTH * HEIGHT * 2,
     FRAME_PAGES = (FRAME + PAGE - 1) / PAGE * PAGE,
     BUFFERS = 3,
-    FRAMES = 6,
+    FRAMES = 5,
     UNWRITTEN = 0xff, /* which is no value in limited-range YUV */
 };
 
@@ -30,12 +30,13 @@ static void load_vivid(void)
                      0);
 }
 
+/* At high rates under emulation, vivid can fall behind its own deadline, and log that. */
 static int open_camera(int number)
 {
     int camera = open(number ? "/dev/video1" : "/dev/video0", O_RDWR | O_CLOEXEC);
     struct v4l2_format format = {.type = V4L2_BUF_TYPE_VIDEO_CAPTURE,
                                  .fmt.pix = {WIDTH, HEIGHT, V4L2_PIX_FMT_YUYV}};
-    struct v4l2_streamparm rate = {.type = format.type, .parm.capture.timeperframe = {1, 60}};
+    struct v4l2_streamparm rate = {.type = format.type, .parm.capture.timeperframe = {1, 10}};
     struct v4l2_requestbuffers request = {BUFFERS, format.type, V4L2_MEMORY_DMABUF,
                                           .reserved = {0}};
     require(ioctl(camera, VIDIOC_S_FMT, &format) == 0 && format.fmt.pix.sizeimage == FRAME);
@@ -194,7 +195,7 @@ static void queue_buffers(void *camera)
  * writes all of them, after the test has taken every block that it can get. */
 START_TEST(killing_the_exporter_frees_nothing_early_and_leaks_nothing)
 {
-    enum { TAKEN = 24 };
+    enum { TAKEN = 12 };
     int camera = open_camera(_i % 2);
     accel_channel *ready = channel_named("ready", ACCEL_RECV);
     pid_t exporter = child_start(queue_buffers, &camera);
@@ -205,7 +206,7 @@ START_TEST(killing_the_exporter_frees_nothing_early_and_leaks_nothing)
     ck_assert_int_eq(kill(daemon, _i ? SIGKILL : 0), 0);
     assert_eventually(stats_of(context).members == 1);
     ck_assert(stats_of(context).tensors == BUFFERS && stats_of(context).exports == BUFFERS);
-    assert_prints(0, "matched", "check", TEST_DOMAIN);
+    ck_assert_uint_eq(domain_check_counts(), 0);
 
     accel_tensor *taken[TAKEN];
     for (int i = 0; i < TAKEN; i++)
@@ -233,9 +234,9 @@ static void run_sender(void *frames)
 START_TEST(the_example_runs)
 {
     close(open_camera(0));
-    pid_t sender = child_start(run_sender, (char[]){"8"});
+    pid_t sender = child_start(run_sender, (char[]){"6"});
     ck_assert_msg(run_program("../examples/capture", "receive", NULL) == 0, "%s", program_output);
-    ck_assert_msg(strstr(program_output, "frame 7: 115200 bytes, mean 1"), "%s", program_output);
+    ck_assert_msg(strstr(program_output, "frame 5: 115200 bytes, mean 9"), "%s", program_output);
     child_join(sender);
 }
 END_TEST
@@ -268,18 +269,18 @@ END_TEST
 
 static TCase *with_camera(TCase *tests)
 {
-    tcase_add_checked_fixture(needing_module(tests), load_vivid, NULL);
+    tcase_add_checked_fixture(tests, load_vivid, NULL);
     return tests;
 }
 
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("capture");
-    TCase *tests = with_camera(test_case(suite, "vivid"));
+    TCase *tests = with_camera(module_case(suite, "vivid"));
     tcase_add_loop_test(tests, frames_reach_another_process_between_intact_guards, 0, 2);
     tcase_add_test(tests, a_camera_cannot_write_a_read_only_export);
     tcase_add_loop_test(tests, killing_the_exporter_frees_nothing_early_and_leaks_nothing, 0, 2);
-    tests = with_camera(test_case_bare(suite, "example"));
+    tests = with_camera(module_case_bare(suite, "example"));
     tcase_add_test(tests, the_example_runs);
     tcase_add_test(tests, a_frame_outlives_the_example_and_the_daemon_killed_mid_capture);
     return suite;

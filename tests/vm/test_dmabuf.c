@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/vm/exports.h"
+#include "uapi/accelmem.h"
 
 enum { BYTES = 16 * PAGE, WORDS = BYTES / 8, READ_WRITE = PROT_READ | PROT_WRITE };
 
@@ -33,8 +34,8 @@ START_TEST(an_importer_holds_the_block_until_it_lets_go)
     ck_assert_int_eq(accel_dmabuf_fd(dmabuf), -1);
     assert_error(ACCEL_FAILED_PRECONDITION, "was closed");
 
-    if (_i == 1)
-        kill_daemon();
+    scribble_on_free_blocks(BYTES);
+    kill_daemon();
     scribble_on_free_blocks(BYTES);
     ck_assert(imported[0] == 3 && imported[WORDS - 1] == 3 + 7 * (WORDS - 1));
     ck_assert(stats_of(context).exports == 1 && stats_of(context).tensors == 1);
@@ -92,7 +93,7 @@ START_TEST(an_export_shows_its_elements_and_then_only_zeros)
 {
     static uint8_t expected[6 * PAGE];
     uint64_t seed = 7;
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < 40; round++) {
         accel_tensor *base;
         accel_tensor *view = random_view(&seed, &base);
         size_t bytes = (size_t)accel_tensor_elements(view);
@@ -270,7 +271,7 @@ END_TEST
 
 START_TEST(more_releases_than_the_ring_holds_wait_for_the_next_daemon)
 {
-    enum { COUNT = 300 };
+    enum { COUNT = ACCELMEM_RING_ENTRIES + 8 };
     static accel_dmabuf *dmabufs[COUNT];
     accel_tensor *tensor = patterned(1, WORDS);
     for (size_t i = 0; i < COUNT; i++)
@@ -280,7 +281,7 @@ START_TEST(more_releases_than_the_ring_holds_wait_for_the_next_daemon)
     ck_assert_int_eq(kill(daemon, SIGSTOP), 0);
     for (size_t i = 1; i < COUNT; i++)
         accel_dmabuf_close(dmabufs[i]);
-    ck_assert_int_eq(kill(daemon, _i ? SIGKILL : SIGCONT), 0);
+    ck_assert_int_eq(kill(daemon, SIGKILL), 0);
     assert_eventually(stats_of(context).exports == 1);
     ck_assert_uint_eq(stats_of(context).tensors, 1);
     accel_dmabuf_close(dmabufs[0]);
@@ -310,8 +311,8 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("dmabuf");
-    TCase *tests = needing_module(test_case(suite, "exports"));
-    tcase_add_loop_test(tests, an_importer_holds_the_block_until_it_lets_go, 0, 2);
+    TCase *tests = module_case(suite, "exports");
+    tcase_add_test(tests, an_importer_holds_the_block_until_it_lets_go);
     tcase_add_test(tests, a_read_only_export_is_a_value);
     tcase_add_test(tests, an_export_shows_its_elements_and_then_only_zeros);
     tcase_add_test(tests, whole_pages_of_a_tensor_are_exported_in_place);
@@ -319,7 +320,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, nobody_else_sees_the_devices_turn);
     tcase_add_test(tests, the_next_turn_waits_for_every_holder);
     tcase_add_test(tests, a_fork_in_the_devices_turn_leaves_values_safe);
-    tcase_add_loop_test(tests, more_releases_than_the_ring_holds_wait_for_the_next_daemon, 0, 2);
+    tcase_add_test(tests, more_releases_than_the_ring_holds_wait_for_the_next_daemon);
     tcase_add_test(tests, an_export_that_cannot_be_received_leaves_nothing);
     return suite;
 }

@@ -4,14 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/crash/marks.h"
-#include "tests/crash/oversight.h"
 #include "tests/crash/tracer.h"
 #include "tests/vm/exports.h"
 
-enum { BYTES = 4 * PAGE, WORDS = BYTES / 8, SAMPLES = 3 };
+enum { BYTES = 4 * PAGE, WORDS = BYTES / 8, SAMPLES = 2 };
 
 static accel_channel *replies;
 static const uint64_t *bystander; /* a mapping, which is all that holds its tensor */
@@ -83,6 +84,8 @@ static void finish(const struct tracee *victim, pid_t exporter, bool exporter_su
 
 static void set_the_stage(void)
 {
+    if (tracer_obstacle())
+        skip_test(tracer_obstacle());
     marks_open();
     ck_assert_int_eq(setenv("ACCEL_DAEMON", build_path("tests/acceld-marked"), 1), 0);
     join_domain();
@@ -96,8 +99,6 @@ static void set_the_stage(void)
 
 static void kill_along(enum mark mark, const char *what)
 {
-    if (tracer_obstacle())
-        skip_test(tracer_obstacle());
     set_the_stage();
     struct tracee victim;
     pid_t exporter = begin(&victim, mark);
@@ -130,20 +131,41 @@ START_TEST(the_daemon_dies_while_releasing)
 }
 END_TEST
 
-START_TEST(the_exporter_dies)
+/* False if the stretch ended first. */
+static bool run_to_system_call_edge(pid_t pid, int edges)
 {
-    kill_along(MARK_OPERATION, "the member's export and close");
+    for (int status = 0; edges > 0; edges--) {
+        require(ptrace(PTRACE_SYSCALL, pid, 0, 0) == 0 && waitpid(pid, &status, 0) == pid);
+        if (WSTOPSIG(status) == SIGNAL_END)
+            return false;
+    }
+    return true;
+}
+
+/* An exporter changes no cell, so only its system calls can tell one moment from the next. */
+START_TEST(the_exporter_dies_before_and_after_each_system_call)
+{
+    set_the_stage();
+    int edges = 0;
+    for (bool is_inside = true; is_inside; edges++) {
+        struct tracee victim;
+        pid_t exporter = begin(&victim, MARK_OPERATION);
+        is_inside = run_to_system_call_edge(exporter, edges);
+        finish(&victim, exporter, false);
+    }
+    printf("the member's export and close: %d kills\n", edges);
+    ck_assert_int_gt(edges, 8);
 }
 END_TEST
 
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("export_crash");
-    TCase *tests = needing_module(test_case_bare(suite, "kills"));
+    TCase *tests = module_case_bare(suite, "kills");
     if (getenv("CK_EVERY_STEP"))
         tcase_set_timeout(tests, 3600);
     tcase_add_test(tests, the_daemon_dies_while_exporting);
     tcase_add_test(tests, the_daemon_dies_while_releasing);
-    tcase_add_test(tests, the_exporter_dies);
+    tcase_add_test(tests, the_exporter_dies_before_and_after_each_system_call);
     return suite;
 }

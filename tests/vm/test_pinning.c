@@ -53,8 +53,8 @@ START_TEST(the_kernel_moves_locked_pages_but_not_pinned_ones)
 {
     bool has_module = access(ACCELMEM_PATH, F_OK) == 0;
     accel_tensor *tensor = on_node_2();
-    if (_i == 1)
-        kill_daemon();
+    ck_assert_int_eq(pages_after_moving(tensor, 0), has_module ? 0 : 2 * MIB / PAGE);
+    kill_daemon();
     accel_domain_stats stats = stats_of(context);
     ck_assert_uint_eq(hold_on(tensor), has_module ? PINNED : LOCKED);
     ck_assert_uint_eq(stats.bytes_locked, 2 * MIB);
@@ -255,12 +255,11 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("pinning");
-    tcase_add_loop_test(test_case(suite, "moving"),
-                        the_kernel_moves_locked_pages_but_not_pinned_ones, 0, 2);
-    TCase *tests = needing_module(test_case(suite, "reports"));
+    tcase_add_test(test_case(suite, "moving"), the_kernel_moves_locked_pages_but_not_pinned_ones);
+    TCase *tests = module_case(suite, "reports");
     tcase_add_test(tests, interleaving_is_verified_once_pinned);
     tcase_add_test(tests, accelctl_tells_of_pins_and_exports);
-    tests = needing_module(test_case_bare(suite, "limits"));
+    tests = module_case_bare(suite, "limits");
     tcase_add_test(tests, an_unprivileged_users_limit_holds);
     tcase_add_test(tests, a_refused_pin_falls_back_to_a_lock_within_the_same_limit);
     tcase_add_test(tests, idle_memory_inside_a_pinned_segment_is_given_back);
