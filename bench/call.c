@@ -7,7 +7,7 @@
 #include "bench/process.h"
 #include "bench/transports/transport.h"
 
-enum { UNTIMED_ROUNDS = 100, ROUNDS = 500, IN_FLIGHT = 32, TARGET_HANDOFFS = 3 };
+enum { UNTIMED_ROUNDS = 64, ROUNDS = 128, IN_FLIGHT = 32, TARGET_HANDOFFS = 3 };
 
 static const accel_device *device;
 static accel_client *client;

@@ -21,6 +21,7 @@ accel_status cargo_unload_tensor(accel_context *context, struct accel_shm_call *
     if (unlikely(region_sync(&context->region) != ACCEL_OK || handle_reserve() != ACCEL_OK ||
                  (scope_current && scope_reserve(scope_current) != ACCEL_OK)))
         return error_status();
+    prefetch_for_write(call);
     prefetch_for_write(record_at(&context->region, slot_record(seen)));
     prefetch_for_write(record_block(&context->region, slot_record(seen)));
     struct seat *seat = seat_enter_with_hold(context);

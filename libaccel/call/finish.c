@@ -152,9 +152,13 @@ static ALWAYS_INLINE accel_status call_and_wait(accel_client *client, accel_tens
         return error_status();
     struct watch watch = {service, submission.call, atomic_load(&submission.call->state)};
     accel_status status;
-    while ((status = finish(client, watch.call, watch.state, completion)) == NOT_YET)
+    while ((status = finish(client, watch.call, watch.state, completion)) == NOT_YET) {
         if (unlikely(await_change(service, &watch, &wait) != ACCEL_OK))
             break;
+        /* The server has changed its count, and the caller is likely to release it next. */
+        if (argument && call_phase(watch.state) == ACCEL_SHM_CALL_ANSWERED)
+            prefetch_for_write(tensor_record(argument));
+    }
     return likely(status == ACCEL_OK) ? completion->status : give_up(client, watch.call);
 }
 

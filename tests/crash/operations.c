@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/crash/calls.h"
 #include "tests/crash/oversight.h"
 
 /* The victim's own state. A marked stretch only calls the library and stores what it returns. */
@@ -526,6 +527,13 @@ const struct scenario scenarios[] = {
      .needs_repair = true},
     {"clear a variable", OPERATION(stage_assign_weight, clear_weight), .needs_repair = true},
     {"step a variable", OPERATION(hold_gradient, step_weight), .needs_repair = true},
+    {"call: take and answer", &serving, .needs_repair = true, .most_visits = 1},
+    {"call: answer, cancelled", &serving_cancelled, .most_visits = 1},
+    {"call: take and fail", &failing, .most_visits = 1},
+    {"call: submit", &submitting, .needs_repair = true},
+    {"call: give a view, overtaken", &submitting_view, .needs_repair = true},
+    {"call: cancel", &cancelling, .needs_repair = true},
+    {"call: collect", &collecting, .needs_repair = true},
     {"open a channel", OPENING, .needs_repair = false},
     {"close a channel", CLOSING, .needs_repair = false},
     {"join", OPERATION(hold_payload, join_again), .most_visits = 1, .most_steps = 400},
@@ -541,6 +549,8 @@ const struct scenario scenarios[] = {
     {"daemon: close a channel", CLOSING, .most_visits = 1, .daemon_mark = MARK_REQUEST},
     {"daemon: reset a channel", OPERATION(leave_backlog, reset_own_channel, use_own_channel),
      .most_visits = 2, .most_steps = 800, .daemon_mark = MARK_REQUEST},
+    {"daemon: end a client's calls", &closing_service, .most_visits = 2, .most_steps = 800,
+     .daemon_mark = MARK_REQUEST},
     {"daemon: admit a fork", FORKING, .most_visits = 1, .most_steps = 400,
      .daemon_mark = MARK_REQUEST},
     {"daemon: retire, fill, carve", GROWING, .most_visits = 1, .most_steps = 800,

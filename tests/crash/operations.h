@@ -6,6 +6,13 @@
 #include "tests/crash/marks.h"
 #include "tests/crash/stage.h"
 
+/* What the peer does besides its usual work, for an operation that needs another party. */
+struct counterpart {
+    void (*begin)(void);           /* before the victim starts */
+    void (*meanwhile)(void);       /* while it is stopped */
+    void (*end)(bool victim_died); /* once it has gone */
+};
+
 struct operation {
     void (*prepare)(void);
     void (*perform)(void);  /* the marked stretch */
@@ -13,6 +20,7 @@ struct operation {
     unsigned may_lose;      /* messages that a death may take along */
     bool is_overtaken;      /* the peer leaves the queue full */
     enum listener listener;
+    const struct counterpart *counterpart; /* may be NULL */
 };
 
 enum cue {

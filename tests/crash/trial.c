@@ -23,6 +23,11 @@ static bool is_of_daemon(const struct series *series)
     return series->scenario->daemon_mark != MARK_NONE;
 }
 
+static const struct counterpart *counterpart_of(const struct series *series)
+{
+    return series->scenario->operation->counterpart;
+}
+
 static void kill_member(struct trial *trial)
 {
     kill_and_reap(trial->member);
@@ -42,6 +47,8 @@ static void start_member(struct trial *trial, struct series *series)
     finish_streams();
     *trial = (struct trial){series, domain_usage(), ledger_last_ticket(), .member = 0};
     stage_open();
+    if (counterpart_of(series))
+        counterpart_of(series)->begin();
     mark_arm(MARK_OPERATION);
     void *operation = (void *)series->scenario->operation;
     trial->member =
@@ -115,6 +122,8 @@ static void finish(struct trial *trial, bool checks_while_holding)
 {
     await_departures(trial);
     peer_work(false, 0);
+    if (counterpart_of(trial->series))
+        counterpart_of(trial->series)->end(!trial->member);
     if (checks_while_holding)
         domain_check_counts();
     uint64_t dropped = accel_channel_dropped(stage.latest);
@@ -155,6 +164,8 @@ static void overtake(struct trial *trial, enum fate fate)
      * under a recount, or leaves a survivor on a count that a death has spoilt. */
     peer_work(fate == FATE_KILLED_LATER || is_of_daemon(series),
               series->scenario->operation->is_overtaken ? QUEUE_CAPACITY : 1);
+    if (counterpart_of(series))
+        counterpart_of(series)->meanwhile();
     if (!is_of_daemon(series))
         domain_check_counts(); /* a recount must leave alone what the victim is in the middle of */
 
