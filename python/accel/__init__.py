@@ -23,7 +23,10 @@ from accel._core import __version__ as __version__
 from accel._custom_gradient import custom_gradient as custom_gradient
 from accel._debug import DebugInfo as DebugInfo
 from accel._debug import Holder as Holder
+from accel._device_name import DeviceName as DeviceName
+from accel._device_scope import device as device
 from accel._files import save as save
+from accel._host_function import host_function as host_function
 
 
 def __getattr__(name: str) -> _ModuleType:

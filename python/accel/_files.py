@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from accel import _core
 from accel._core import Tensor
+from accel._device_scope import device
 
 
 def save(
@@ -29,6 +30,7 @@ def save(
         ready = tuple(value for value in values if isinstance(value, Tensor))
         if len(ready) < len(values) or not ready:
             # The library saves from a domain, so others' arrays pass through one of their own.
+            stack.enter_context(device(None))
             ctx = stack.enter_context(_core.open(pinning="off"))
             ready = tuple(ctx.tensor(value, device=ctx.device) for value in values) or (
                 ctx.empty(0),

@@ -126,7 +126,8 @@ def _context_for(domain: str) -> Context:
 
 
 def _load_tensor(domain: str, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:
-    tensor = _context_for(domain).empty(shape, dtype)
+    context = _context_for(domain)
+    tensor = context.empty(shape, dtype, context.host)
     tensor._fill(data)
     return tensor
 

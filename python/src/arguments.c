@@ -184,10 +184,13 @@ const char *parse_text(PyObject *object, const char *what)
 
 const accel_device *parse_device(accel_context *context, PyObject *object)
 {
-    if (!is_given(object))
-        return accel_device_current(context);
-    const char *name = parse_text(object, "device");
-    const accel_device *device = name ? accel_device_find(context, name) : NULL;
+    const accel_device *device = NULL;
+    if (is_given(object)) {
+        const char *name = parse_text(object, "device");
+        device = name ? accel_device_find(context, name) : NULL;
+    } else {
+        device = accel_device_current(context);
+    }
     if (!device)
         raise_last_error();
     return device;

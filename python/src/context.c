@@ -5,6 +5,7 @@
 #include "python/src/arguments.h"
 #include "python/src/channel.h"
 #include "python/src/convert.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/service.h"
@@ -37,8 +38,8 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
                               PyObject *kwnames)
 {
     static const struct signature signature = {
-        "open", 0, 1, {"name", "placement", "pinning", "quota", "autostart"}};
-    PyObject *values[5] = {0};
+        "open", 0, 1, {"name", "placement", "pinning", "quota", "autostart", "address_space"}};
+    PyObject *values[6] = {0};
     accel_context_options options = {.size = sizeof options};
     int placement = 0, pinning = 0;
     bool autostart = true;
@@ -49,6 +50,8 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
         parse_flag(values[4], &autostart) < 0)
         return NULL;
     const char *name = is_given(values[0]) ? parse_text(values[0], "name") : NULL;
+    if (!PyErr_Occurred() && is_given(values[5]))
+        options.address_space = parse_text(values[5], "address_space");
     if (PyErr_Occurred())
         return NULL;
     options.placement = (accel_placement)placement;
@@ -59,6 +62,7 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
     accel_context *context = accel_context_open(name, &options);
     PyEval_RestoreThread(thread);
     PyObject *self = resource_new(&ContextType, &context_kind, context, NULL);
+    options.address_space = NULL; /* a pickled context is opened by another member */
     if (self)
         ((ContextObject *)self)->options = options;
     return self;
@@ -136,7 +140,7 @@ static PyObject *allocate(PyObject *self, PyObject *const *args, Py_ssize_t narg
     if (!context)
         return NULL;
     const accel_device *device = parse_device(context, values[2]);
-    PyThreadState *thread = release_gil_if(is_large(dtype, ndim, shape));
+    PyThreadState *thread = release_gil_if(is_large(dtype, ndim, shape) || scope_names_task());
     accel_tensor *tensor = device ? allocators[zeroed][aliased](device, dtype, ndim, shape) : NULL;
     restore_gil(thread);
     resource_leave(self);
@@ -167,8 +171,9 @@ static PyObject *context_tensor(PyObject *self, PyObject *const *args, Py_ssize_
     accel_context *context = resource_enter(self);
     if (!context)
         return NULL;
+    bool is_placed = is_given(values[2]) || scope_names_device();
     const accel_device *device =
-        is_given(values[2]) ? parse_device(context, values[2]) : device_for(context, values[0]);
+        is_placed ? parse_device(context, values[2]) : device_for(context, values[0]);
     accel_tensor *tensor = device ? convert_to_tensor(device, values[0], dtype) : NULL;
     resource_leave(self);
     return tensor_wrap(tensor);
@@ -258,7 +263,16 @@ static PyObject *get_address_space(PyObject *self, void *unused)
 static PyObject *get_device(PyObject *self, void *unused)
 {
     accel_context *context = resource_handle(self);
-    return context ? PyUnicode_FromString(accel_device_name(accel_device_current(context))) : NULL;
+    if (context && scope_names_task() && scope_names_device())
+        return PyUnicode_FromString(accel_device_scope_name());
+    const accel_device *device = context ? accel_device_current(context) : NULL;
+    return device ? PyUnicode_FromString(accel_device_name(device)) : raise_last_error();
+}
+
+static PyObject *get_host(PyObject *self, void *unused)
+{
+    accel_context *context = resource_handle(self);
+    return context ? PyUnicode_FromString(accel_device_name(accel_device_host(context))) : NULL;
 }
 
 static PyObject *get_devices(PyObject *self, void *unused)
@@ -320,7 +334,8 @@ static PyMethodDef methods[] = {
 static PyGetSetDef properties[] = {
     {"domain", get_domain, NULL, "The domain's name. An anonymous one's starts with '@'.", NULL},
     {"address_space", get_address_space, NULL, "'/job:J/replica:R/task:T'.", NULL},
-    {"device", get_device, NULL, "The calling thread's device, which is the default.", NULL},
+    {"device", get_device, NULL, "The default: the device scope's device, or else host.", NULL},
+    {"host", get_host, NULL, "The calling thread's node, whatever the device scope.", NULL},
     {"devices", get_devices, NULL, "The names of the host's nodes.", NULL},
     {0},
 };
@@ -339,8 +354,10 @@ PyTypeObject ContextType = {
 
 static PyMethodDef functions[] = {
     {"open", AS_METHOD(open_context), METH_FAST,
-     "open(name=None, *, placement='preferred', pinning='try', quota=0, autostart=True)\n--\n\n"
+     "open(name=None, *, placement='preferred', pinning='try', quota=0, autostart=True, "
+     "address_space=None)\n--\n\n"
      "Join a domain, starting its daemon if there is none.\n\n"
+     "address_space is '/job:J/replica:R/task:T' or part of it, by default from the launcher.\n"
      "Without a name the domain is anonymous: it reaches child processes only. placement is\n"
      "'preferred', 'strict' or 'interleaved'; pinning is 'try', 'required' or 'off'; quota is\n"
      "in bytes."},

@@ -2,6 +2,7 @@
 
 #include <accel/ops.h>
 
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
 #include "python/src/gpu.h"
@@ -95,9 +96,11 @@ static accel_tensor *cast(accel_tensor *tensor, accel_dtype dtype)
 {
     if (!tensor || !dtype || accel_tensor_dtype(tensor) == dtype)
         return tensor;
-    accel_tensor *result = accel_cast(tensor, dtype);
-    if (!result)
-        raise_last_error();
+    /* A GPU may be another task's to drive, and then the scope could name another of its devices.
+     */
+    accel_tensor *result = is_on_gpu(tensor) && scope_names_task() ? accel_cast(tensor, dtype)
+                                                                   : cast_here(tensor, dtype);
+    result = move_to_device(result, accel_tensor_device(tensor));
     accel_tensor_release(tensor);
     return result;
 }

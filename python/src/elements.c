@@ -2,6 +2,7 @@
 
 #include <accel/ops.h>
 
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/tensor.h"
@@ -70,7 +71,7 @@ static PyObject *read_from_axis(accel_tensor *handle, int axis)
     accel_tensor *wide = NULL;
     if (is_narrow_real(accel_tensor_dtype(handle))) {
         accel_tensor *untracked = accel_tensor_share(handle);
-        handle = wide = untracked ? accel_cast(untracked, ACCEL_FLOAT32) : NULL;
+        handle = wide = untracked ? cast_here(untracked, ACCEL_FLOAT32) : NULL;
         accel_tensor_release(untracked);
     }
     const void *data = handle ? accel_tensor_data(handle) : NULL;

@@ -1,12 +1,13 @@
 #include "python/src/gpu.h"
 
-#include <accel/padding.h>
 #include <accel/ops.h>
+#include <accel/padding.h>
 #include <accel/stream.h>
 
 #include "python/src/arguments.h"
 #include "python/src/compute.h"
 #include "python/src/context.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/exchange.h"
 #include "python/src/work.h"
@@ -15,7 +16,7 @@ static PyObject *is_cuda_name;
 
 const accel_device *host_for(const accel_device *device)
 {
-    return accel_device_is_gpu(device) ? accel_device_current(accel_device_context(device))
+    return accel_device_is_gpu(device) ? accel_device_host(accel_device_context(device))
                                        : accel_device_base(device);
 }
 
@@ -47,7 +48,7 @@ const accel_device *device_for(accel_context *context, PyObject *array)
 {
     accel_tensor *handle = is_tensor(array) ? ((TensorObject *)array)->handle : NULL;
     if (!(handle && is_on_gpu(handle)) && is_surely_on_host(array))
-        return accel_device_current(context);
+        return accel_device_host(context);
     PyObject *name = call_python("accel._foreign", "gpu_of", "(O)", array);
     const accel_device *device = name ? parse_device(context, name) : NULL;
     Py_XDECREF(name);
@@ -72,7 +73,7 @@ int gpu_wait(accel_tensor *handle, int64_t timeout_ns)
 
 int gpu_wait_to_use(accel_tensor *handle)
 {
-    return accel_tensor_wait_to_use(handle, 0) == ACCEL_OK
+    return scope_names_task() || accel_tensor_wait_to_use(handle, 0) == ACCEL_OK
                ? 0
                : wait_for_gpu(try_wait_to_use, handle, ACCEL_FOREVER);
 }
@@ -102,7 +103,7 @@ accel_tensor *move_to_host(accel_tensor *handle)
 
 int gpu_wait_to_copy(accel_tensor *handle, const accel_device *device)
 {
-    if (!is_on_gpu(handle))
+    if (!is_on_gpu(handle) || scope_names_task())
         return 0;
     bool stays = !device || strcmp(accel_device_uuid(device),
                                    accel_device_uuid(accel_tensor_device(handle))) == 0;

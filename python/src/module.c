@@ -4,6 +4,7 @@
 #include "python/src/compute.h"
 #include "python/src/context.h"
 #include "python/src/debug.h"
+#include "python/src/device_scope.h"
 #include "python/src/dmabuf.h"
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
@@ -30,8 +31,8 @@ PyMODINIT_FUNC PyInit__core(void)
                    tensor_add_to_module(module) < 0 || views_init() < 0 || foreign_init() < 0 ||
                    channel_add_to_module(module) < 0 || server_add_to_module(module) < 0 ||
                    client_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
-                   gpu_add_to_module(module) < 0 || dmabuf_add_to_module(module) < 0 ||
-                   numa_add_methods() < 0 ||
+                   gpu_add_to_module(module) < 0 || device_scope_add_to_module(module) < 0 ||
+                   dmabuf_add_to_module(module) < 0 || numa_add_methods() < 0 ||
                    debug_add_to_module(module) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "python/src/context.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/op.h"
@@ -147,6 +148,8 @@ PyObject *op_result(accel_tensor *handle)
 {
     if (handle)
         return tensor_wrap(handle);
+    if (PyErr_Occurred()) /* by a signal handler, during the wait for another task */
+        return NULL;
     /* One line of Python may run several ops, so the error keeps the name of this one. */
     const char *text = accel_last_error(), *prefix = "accel_";
     if (strncmp(text, prefix, strlen(prefix)) == 0)
@@ -175,7 +178,7 @@ static PyObject *run_with(const struct op *op, PyObject *const *arguments, accel
             return NULL;
         work = LARGE_WORK;
     }
-    PyThreadState *released = work_begin(work);
+    PyThreadState *released = work_begin(scope_may_block() ? LARGE_WORK : work);
     accel_tensor *result = form->invoke(op, &call);
     restore_gil(released);
     return op_result(result);

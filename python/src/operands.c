@@ -3,6 +3,7 @@
 #include <accel/ops.h>
 
 #include "python/src/convert.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/variable.h"
@@ -32,8 +33,8 @@ PyObject *operand_read(PyObject *object)
 /* Whether every element of `wide`, which is contiguous, survived as `narrow`. -1 on failure. */
 static int is_unchanged(accel_tensor *wide, accel_tensor *narrow)
 {
-    accel_tensor *before = accel_cast(wide, ACCEL_FLOAT64);
-    accel_tensor *after = before ? accel_cast(narrow, ACCEL_FLOAT64) : NULL;
+    accel_tensor *before = cast_here(wide, ACCEL_FLOAT64);
+    accel_tensor *after = before ? cast_here(narrow, ACCEL_FLOAT64) : NULL;
     int unchanged = -1;
     if (after)
         unchanged = memcmp(accel_tensor_data(before), accel_tensor_data(after),
@@ -54,7 +55,7 @@ static PyObject *narrow_exactly(accel_tensor *given, accel_dtype dtype)
                             "an operand of %s does not mix with a tensor of %s; convert one of "
                             "them, as with accel.cast()",
                             accel_dtype_name(own), accel_dtype_name(dtype));
-    PyObject *narrow = tensor_wrap(accel_cast(given, dtype));
+    PyObject *narrow = tensor_wrap(cast_here(given, dtype));
     int unchanged = narrow ? is_unchanged(given, tensor_unwrap(narrow)) : -1;
     if (unchanged == 0)
         PyErr_Format(PyExc_OverflowError, "an operand has a value that %s cannot hold",

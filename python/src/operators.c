@@ -2,6 +2,7 @@
 #include <accel/ops.h>
 
 #include "python/src/compute.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/op_forms.h"
 #include "python/src/operands.h"
@@ -22,7 +23,7 @@ static inline PyObject *elementwise(binary_fn *function, PyObject *a, PyObject *
 {
     accel_tensor *left = is_tensor(a) ? ((TensorObject *)a)->handle : NULL;
     accel_tensor *right = is_tensor(b) ? ((TensorObject *)b)->handle : NULL;
-    if (!left || !right ||
+    if (!left || !right || open_device_scopes ||
         (double)accel_tensor_elements(left) * (double)accel_tensor_elements(right) >= LARGE_WORK)
         return run_binary(&BINARY, function, a, b);
     work_done += CALL_WORK;

@@ -225,7 +225,7 @@ static accel_tensor *pack(struct packer *packer, PyObject *value)
 
 accel_tensor *value_pack_listing(accel_context *context, PyObject *value, PyObject *shared)
 {
-    struct packer packer = {context, accel_device_current(context), shared, 0};
+    struct packer packer = {context, accel_device_host(context), shared, 0};
     accel_tensor *packed = pack(&packer, value);
     if (!packed)
         raise_last_error();

@@ -3,6 +3,7 @@
 #include <accel/ops.h>
 
 #include "python/src/arguments.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/operands.h"
@@ -51,7 +52,7 @@ static int read_array(struct entry *entry, const accel_device *device)
         if (entry->kind == MASK)
             entry->array = accel_tensor_copy(handle, NULL);
         else if (is_integer_dtype(dtype) || accel_tensor_elements(handle) == 0)
-            entry->array = accel_cast(handle, ACCEL_INT64);
+            entry->array = cast_here(handle, ACCEL_INT64);
         else
             PyErr_Format(PyExc_IndexError, "an index must be of integers or bool, not %s",
                          accel_dtype_name(dtype));
@@ -313,8 +314,8 @@ static accel_tensor *add_weighted(accel_tensor *sum, accel_tensor *picks, int64_
 {
     accel_tensor *factor =
         accel_tensor_from_data(accel_tensor_device(picks), ACCEL_INT64, 0, NULL, &weight);
-    accel_tensor *term = factor ? accel_mul(picks, factor) : NULL;
-    accel_tensor *total = term && sum ? accel_add(sum, term) : term;
+    accel_tensor *term = factor ? compute_here(accel_mul, picks, factor) : NULL;
+    accel_tensor *total = term && sum ? compute_here(accel_add, sum, term) : term;
     if (total != term)
         accel_tensor_release(term);
     accel_tensor_release(factor);

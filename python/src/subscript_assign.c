@@ -3,6 +3,7 @@
 #include <accel/ops.h>
 
 #include "python/src/compute.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/operands.h"
@@ -152,7 +153,7 @@ static accel_tensor *prepare_value(const accel_tensor *tensor, const struct sele
 }
 
 /* It keeps the GIL, since other threads must not see a handle while it is mutated. */
-int subscript_assign(PyObject *self, PyObject *subscript, PyObject *value)
+static int assign(PyObject *self, PyObject *subscript, PyObject *value)
 {
     if (!value) {
         PyErr_SetString(PyExc_TypeError, "a tensor's elements cannot be deleted");
@@ -179,5 +180,14 @@ int subscript_assign(PyObject *self, PyObject *subscript, PyObject *value)
         raise_last_error();
     accel_tensor_release(prepared);
     selection_clear(&selection);
+    return result;
+}
+
+/* A write in place is no op, and happens in this process whatever the scope. */
+int subscript_assign(PyObject *self, PyObject *subscript, PyObject *value)
+{
+    accel_device_scope *suspended = accel_device_scope_suspend();
+    int result = assign(self, subscript, value);
+    accel_device_scope_resume(suspended);
     return result;
 }

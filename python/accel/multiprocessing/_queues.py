@@ -87,6 +87,9 @@ class Queue(Generic[T]):
         """Adds obj, or raises queue.Full if there is no room in time. Raises what pickling does."""
         if self._closed:
             raise ValueError(f"Queue {self!r} is closed")
+        if accel.device_scope():  # arrays must arrive where they were
+            with accel.device(None):
+                return self.put(obj, block, timeout)
         torch = sys.modules.get("torch")
         packer = None
         message: Message

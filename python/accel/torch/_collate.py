@@ -22,7 +22,7 @@ class BatchQueue(Queue[Any]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._device = self.context.device
+        self._device = self.context.host
 
     def put(self, obj: Any, block: bool = True, timeout: float | None = None) -> None:
         """A batch that cannot be sent is reported as one that could not be made."""
