@@ -30,6 +30,6 @@ from accel._host_function import host_function as host_function
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name in ("multiprocessing", "torch"):
+    if name in ("mpi", "multiprocessing", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,8 @@ from accel._compute import _ContextOps, _TensorOps
 from accel._debug import DebugInfo as _DebugInfo
 from accel._placing import *  # noqa: F403
 from accel._placing import OpServer as OpServer
+from accel._group import *  # noqa: F403
+from accel._group import Group as Group
 from accel._services import *  # noqa: F403
 from accel._services import Client as Client
 from accel._services import Server as Server
@@ -123,6 +125,7 @@ class Context(_Resource, _ContextOps):
         aliased: bool = False,
     ) -> Tensor: ...
     def tensor(self, data: object, dtype: _DType = None, device: str | None = None) -> Tensor: ...
+    def group(self, name: str, rank: SupportsIndex, size: SupportsIndex) -> Group: ...
     def channel(
         self,
         name: str,

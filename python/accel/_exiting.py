@@ -39,7 +39,7 @@ def _close_after_threads() -> None:
     # Daemon threads are about to be cut off, and must not report a closed channel meanwhile.
     vars(sys.modules["threading"])["excepthook"] = lambda _: None
     for resource in _core._open_resources():
-        if isinstance(resource, (_core.Channel, _core.Client, _core.Server)):
+        if isinstance(resource, (_core.Channel, _core.Client, _core.Group, _core.Server)):
             resource.close()
 
 

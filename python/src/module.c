@@ -9,6 +9,7 @@
 #include "python/src/errors.h"
 #include "python/src/foreign.h"
 #include "python/src/gpu.h"
+#include "python/src/group.h"
 #include "python/src/numa.h"
 #include "python/src/service.h"
 #include "python/src/tensor.h"
@@ -33,7 +34,7 @@ PyMODINIT_FUNC PyInit__core(void)
                    client_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
                    gpu_add_to_module(module) < 0 || device_scope_add_to_module(module) < 0 ||
                    dmabuf_add_to_module(module) < 0 || numa_add_methods() < 0 ||
-                   debug_add_to_module(module) < 0 ||
+                   debug_add_to_module(module) < 0 || group_add_to_module(module) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);
     return module;
