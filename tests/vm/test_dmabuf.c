@@ -50,6 +50,23 @@ START_TEST(an_importer_holds_the_block_until_it_lets_go)
 }
 END_TEST
 
+START_TEST(debug_info_shows_pinned_pages_and_the_exports)
+{
+    accel_tensor *tensor = patterned(3, WORDS);
+    accel_dmabuf *first = export_of(tensor, 0), *second = export_of(tensor, 0);
+    accel_debug_info *info = accel_tensor_debug_info(tensor);
+    accel_holder holder = {.size = sizeof holder};
+    ck_assert_int_eq(accel_debug_info_pin_state(info), ACCEL_PAGES_PINNED);
+    ck_assert_uint_eq(accel_debug_info_holder_count(info), 2);
+    assert_ok(accel_debug_info_holder(info, 1, &holder));
+    ck_assert(holder.kind == ACCEL_HOLDER_EXPORT && holder.references == 2);
+    accel_debug_info_free(info);
+    accel_dmabuf_close(first);
+    accel_dmabuf_close(second);
+    accel_tensor_release(tensor);
+}
+END_TEST
+
 START_TEST(a_read_only_export_is_a_value)
 {
     accel_tensor *tensor = patterned(3, WORDS);
@@ -313,6 +330,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("dmabuf");
     TCase *tests = module_case(suite, "exports");
     tcase_add_test(tests, an_importer_holds_the_block_until_it_lets_go);
+    tcase_add_test(tests, debug_info_shows_pinned_pages_and_the_exports);
     tcase_add_test(tests, a_read_only_export_is_a_value);
     tcase_add_test(tests, an_export_shows_its_elements_and_then_only_zeros);
     tcase_add_test(tests, whole_pages_of_a_tensor_are_exported_in_place);

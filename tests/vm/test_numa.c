@@ -189,6 +189,12 @@ START_TEST(interleaving_spreads_evenly_over_the_allowed_nodes)
     struct census census = tensor_census(tensor);
     for (size_t node = 0; node < nodes; node++)
         ck_assert_uint_eq(census.on[node], census.pages / nodes);
+    accel_debug_info *info = accel_tensor_debug_info(tensor);
+    ck_assert_uint_eq(accel_debug_info_node_count(info), nodes);
+    for (size_t node = 0; node < nodes; node++)
+        ck_assert(accel_debug_info_node(info, node) == (int)node &&
+                  accel_debug_info_node_bytes(info, node) == 12 * MIB / nodes);
+    accel_debug_info_free(info);
     ck_assert_uint_eq(accel_tensor_storage_flags(tensor) & PLACED, ACCEL_STORAGE_INTERLEAVED);
 
     pid_t daemon = (pid_t)stats_of(member).daemon_pid;
