@@ -271,10 +271,7 @@ START_TEST(promtool_accepts_the_metrics_of_all_domains)
     /* NOLINTBEGIN(cert-env33-c): the commands are fixed */
     if (system("command -v promtool >/dev/null") != 0)
         skip_test("promtool is not installed");
-    static const char *const names[] = {AWKWARD, "\xfe", "\xff",
-                                        "\xef\xbf\xbd"
-                                        "ff",
-                                        "x\\"};
+    static const char *const names[] = {AWKWARD, "\xfe", "\xff", "\357\277\275ff", "x\\"};
     accel_context *other = accel_context_open("other", NULL);
     accel_channel *channel = channel_named("}{=,", ACCEL_SEND);
     accel_variable *variables[sizeof names / sizeof *names];
