@@ -32,10 +32,11 @@ $(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c | dependencies
 	$(CC) $(PUBLIC_CPPFLAGS) -I. -isystem '$(PYTHON_INCLUDE)' $(ALL_CFLAGS) -Wno-unused-parameter \
 		$(if $(SANITIZE),,-DNDEBUG) -fPIC -fno-plt -fvisibility=hidden -MMD -MP -c $< -o $@
 
+# python/src/lines.c says why two functions are wrapped.
 $(PYTHON_EXTENSION): $(PYTHON_OBJECTS) $(SHARED_LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) -shared $(ALL_LDFLAGS) $(PYTHON_OBJECTS) -L$(BUILD)/lib -laccel -lm \
-		-Wl,-rpath,'$$ORIGIN' -o $@
+		-Wl,--wrap=PyEval_SaveThread,--wrap=PyEval_RestoreThread -Wl,-rpath,'$$ORIGIN' -o $@
 
 # An interpreter that has the sanitizer's runtime, for the tests.
 ifneq ($(SANITIZE),)

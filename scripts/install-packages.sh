@@ -19,6 +19,7 @@ python3-dev               python      required  has_python_headers
 python3-venv              python      required  has_python_module ensurepip
 ca-certificates           python      optional  has_path /etc/ssl/certs
 check                     test        required  has_module check
+libdw1                    test        optional  has_library libdw.so.1
 zlib1g-dev                test,demo   required  has_module zlib
 strace                    bench       optional  has_program strace
 dataset-fashion-mnist     test,demo   optional  has_path /usr/share/datasets/fashion-mnist

@@ -1,5 +1,4 @@
 /* What a hook is told, and adding and removing one while others work. */
-#include <accel/hook.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>

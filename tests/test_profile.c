@@ -1,6 +1,4 @@
 /* The profiler's counts and reports. */
-#include <accel/hook.h>
-#include <accel/profile.h>
 #include <dlfcn.h>
 #include <glob.h>
 #include <jansson.h>
@@ -257,6 +255,21 @@ START_TEST(a_received_variant_counts_with_its_items)
     accel_tensor_release(batch);
     ck_assert_int_eq(look()->live_bytes, 0);
     accel_channel_close(channel);
+}
+END_TEST
+
+START_TEST(a_view_that_keeps_a_block_alive_is_blamed_for_it)
+{
+    accel_tensor *x = floats(1024), *corner = accel_slice(x, 0, 0, 1, 1);
+    ck_assert_int_eq(look()->retained_bytes, 0);
+    accel_tensor_release(x);
+    ck_assert_int_eq(look()->retained_bytes, 4096);
+    ck_assert_int_eq(row_of("new", "")->live_bytes, 4096);
+    char *text = accel_snapshot_report(snapshot, ACCEL_REPORT_TEXT);
+    ck_assert_msg(strstr(text, "4 KiB           1  CPU:0   slice"), "%s", text);
+    free(text);
+    accel_tensor_release(corner);
+    ck_assert_int_eq(look()->retained_bytes, 0);
 }
 END_TEST
 
@@ -604,6 +617,7 @@ Suite *test_suite(void)
     TCase *host = test_case(suite, "counts");
     tcase_add_checked_fixture(host, start, finish);
     tcase_add_loop_test(host, live_and_peak_memory_follow_a_model, 0, 3);
+    tcase_add_test(host, a_view_that_keeps_a_block_alive_is_blamed_for_it);
     tcase_add_test(host, time_goes_to_the_innermost_call);
     tcase_add_test(host, a_long_run_takes_bounded_memory);
     tcase_add_test(host, names_stay_text_in_both_reports);

@@ -1,5 +1,4 @@
 /* Timelines: what is in them, their arrows, and merging those of dead processes. */
-#include <accel/profile.h>
 #include <glob.h>
 #include <jansson.h>
 #include <math.h>

@@ -44,14 +44,26 @@ static void describe_domain(const char *unused)
            (double)stats.bytes_huge / (double)stats.bytes_reserved);
 }
 
+/* Starts a profile in that folder or, given none, ends it. */
+static void switch_profile(const char *folder)
+{
+    static accel_profile *profile;
+    accel_profile_free(profile);
+    accel_profile_options options = {.size = sizeof options, .folder = folder};
+    profile = *folder ? accel_profile_start(&options) : NULL;
+    require(profile || !*folder);
+    printf("%d\n", profile != NULL);
+}
+
 static command *find_command(const char *name)
 {
     static const struct {
         const char *name;
         command *run;
-    } commands[] = {{"threads", set_threads}, {"domain", describe_domain}, {"train", train},
-                    {"publish", publish},     {"invent", invent},          {"attach", attach},
-                    {"decode", decode},       {"read", read_weights},      {"gpu", use_gpu}};
+    } commands[] = {{"threads", set_threads},   {"domain", describe_domain}, {"train", train},
+                    {"publish", publish},       {"invent", invent},          {"attach", attach},
+                    {"decode", decode},         {"read", read_weights},      {"gpu", use_gpu},
+                    {"profile", switch_profile}};
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
         if (strcmp(commands[i].name, name) == 0)
             return commands[i].run;

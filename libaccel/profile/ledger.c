@@ -10,7 +10,8 @@ struct storage {
     uint64_t id;
     struct account *account;
     int64_t bytes, padding_bytes;
-    size_t holders; /* handles, and other storages */
+    size_t holders;    /* handles, and other storages */
+    uintptr_t keepers; /* the XOR of those handles' accounts, so with one holder, its own or 0 */
     size_t part_count;
     struct storage *parts[]; /* what its link and its items name; some may be NULL */
 };
@@ -25,16 +26,33 @@ static size_t item_count(const struct accel_shm_record *record)
     return record->kind == ACCEL_SHM_LIST || record->kind == ACCEL_SHM_DICT ? record->dims[0] : 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
-static void let_go(struct ledger *ledger, struct storage *storage)
+static void credit_sole_keeper(const struct storage *storage, int64_t bytes)
 {
-    if (!storage || --storage->holders > 0)
+    if (storage->holders == 1 && storage->keepers) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        ((struct account *)storage->keepers)->row.retained_bytes += bytes;
+}
+
+/* `keeper` is the account of the handle that comes or goes, or NULL for another storage. */
+static void change_holders(struct storage *storage, const struct account *keeper, int change)
+{
+    credit_sole_keeper(storage, -storage->bytes);
+    storage->holders += (size_t)change;
+    storage->keepers ^= (uintptr_t)keeper;
+    credit_sole_keeper(storage, storage->bytes);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
+static void let_go(struct ledger *ledger, struct storage *storage, const struct account *keeper)
+{
+    if (storage)
+        change_holders(storage, keeper, -1);
+    if (!storage || storage->holders > 0)
         return;
     if (lookup_find(&ledger->storages, storage->id) == storage)
         lookup_take(&ledger->storages, storage->id);
     account_charge(&ledger->accounts, storage->account, -storage->bytes, -storage->padding_bytes);
     for (size_t i = 0; i < storage->part_count; i++)
-        let_go(ledger, storage->parts[i]);
+        let_go(ledger, storage->parts[i], NULL);
     free(storage);
 }
 
@@ -78,11 +96,8 @@ static struct storage *new_storage(struct ledger *ledger, const accel_event *eve
         ledger->lost_events++;
         return NULL;
     }
-    *storage = (struct storage){.id = id,
-                                .account = account,
-                                .bytes = (int64_t)bytes,
-                                .holders = 1,
-                                .part_count = part_count};
+    *storage = (struct storage){
+        .id = id, .account = account, .bytes = (int64_t)bytes, .part_count = part_count};
     if (!event->is_allocation || index != event->tensor->hold->record) {
         storage->padding_bytes = unused_bytes(region, index, bytes);
     } else {
@@ -96,19 +111,19 @@ static struct storage *new_storage(struct ledger *ledger, const accel_event *eve
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
-static struct storage *take_hold(struct ledger *ledger, const accel_event *event, uint32_t index)
+static struct storage *take_hold(struct ledger *ledger, const accel_event *event, uint32_t index,
+                                 const struct account *keeper)
 {
     const struct region *region = &tensor_context(event->tensor)->region;
     struct storage *storage = lookup_find(&ledger->storages, record_storage_id(region, index));
-    if (storage) {
-        storage->holders++;
-        return storage;
-    }
-    storage = new_storage(ledger, event, index);
+    bool is_new = !storage;
+    if (is_new && !(storage = new_storage(ledger, event, index)))
+        return NULL;
+    change_holders(storage, keeper, 1);
     const accel_shm_cell *cells = record_block(region, index);
-    for (size_t i = 0; storage && i < storage->part_count; i++) {
+    for (size_t i = 0; is_new && i < storage->part_count; i++) {
         uint32_t part = cell_load(i == 0 ? &record_at(region, index)->link : &cells[i - 1]);
-        storage->parts[i] = part ? take_hold(ledger, event, part) : NULL;
+        storage->parts[i] = part ? take_hold(ledger, event, part, NULL) : NULL;
     }
     return storage;
 }
@@ -118,7 +133,7 @@ static void close_entry(struct ledger *ledger, struct handle_entry *entry)
     if (!entry)
         return;
     entry->account->row.live_tensors--;
-    let_go(ledger, entry->storage);
+    let_go(ledger, entry->storage, entry->account);
     free(entry);
 }
 
@@ -136,7 +151,8 @@ static bool enter_creation(struct ledger *ledger, const accel_event *event)
         return false;
     }
     account->row.live_tensors++;
-    *entry = (struct handle_entry){account, take_hold(ledger, event, tensor->hold->record)};
+    *entry =
+        (struct handle_entry){account, take_hold(ledger, event, tensor->hold->record, account)};
     return true;
 }
 

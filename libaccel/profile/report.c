@@ -29,9 +29,14 @@ static const struct section {
      {LIVE_BYTES, PADDING_BYTES, LIVE_TENSORS, PEAK_BYTES}},
     {"Live memory by site",
      BY_DEVICE | BY_OP | BY_SITE,
+     LIVE_BYTES,
+     2,
+     {LIVE_BYTES, PADDING_BYTES}},
+    {"Live tensors by site",
+     BY_DEVICE | BY_OP | BY_SITE,
      LIVE_TENSORS,
-     3,
-     {LIVE_BYTES, PADDING_BYTES, LIVE_TENSORS}},
+     2,
+     {RETAINED_BYTES, LIVE_TENSORS}},
     {"Peak memory by site",
      BY_DEVICE | BY_OP | BY_SITE,
      PEAK_BYTES,
@@ -47,17 +52,13 @@ static const struct section {
     {"Time by site", BY_OP | BY_SITE, CALLS, 2, {TIME_NS, CALLS}},
 };
 
-static const char *const headings[COUNTS] = {[LIVE_TENSORS] = "tensors",
-                                             [LIVE_BYTES] = "live",
-                                             [PADDING_BYTES] = "padding",
-                                             [PEAK_BYTES] = "at peak",
-                                             [PEAK_PADDING_BYTES] = "padding",
-                                             [ALLOCATIONS] = "blocks",
-                                             [ALLOCATED_BYTES] = "allocated",
-                                             [COPIES] = "copies",
-                                             [COPIED_BYTES] = "copied",
-                                             [CALLS] = "calls",
-                                             [TIME_NS] = "time"};
+static const char *const headings[COUNTS] = {
+    [LIVE_TENSORS] = "tensors", [RETAINED_BYTES] = "retained",
+    [LIVE_BYTES] = "live",      [PADDING_BYTES] = "padding",
+    [PEAK_BYTES] = "at peak",   [PEAK_PADDING_BYTES] = "padding",
+    [ALLOCATIONS] = "blocks",   [ALLOCATED_BYTES] = "allocated",
+    [COPIES] = "copies",        [COPIED_BYTES] = "copied",
+    [CALLS] = "calls",          [TIME_NS] = "time"};
 
 /* In integers, since a decimal point would follow the application's locale. */
 static struct short_text time_text(uint64_t ns)

@@ -13,10 +13,10 @@
 static const struct {
     const char *name;
     size_t offset;
-} fields[COUNTS] = {
-    FIELD(live_tensors),       FIELD(live_bytes),  FIELD(padding_bytes),   FIELD(peak_bytes),
-    FIELD(peak_padding_bytes), FIELD(allocations), FIELD(allocated_bytes), FIELD(copies),
-    FIELD(copied_bytes),       FIELD(calls),       FIELD(time_ns)};
+} fields[COUNTS] = {FIELD(live_tensors),  FIELD(retained_bytes),  FIELD(live_bytes),
+                    FIELD(padding_bytes), FIELD(peak_bytes),      FIELD(peak_padding_bytes),
+                    FIELD(allocations),   FIELD(allocated_bytes), FIELD(copies),
+                    FIELD(copied_bytes),  FIELD(calls),           FIELD(time_ns)};
 
 const char *count_name(enum count which)
 {

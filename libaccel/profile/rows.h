@@ -7,6 +7,7 @@
 /* A row's counts, in the order of its fields. */
 enum count {
     LIVE_TENSORS,
+    RETAINED_BYTES,
     LIVE_BYTES,
     PADDING_BYTES,
     PEAK_BYTES,

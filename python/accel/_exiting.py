@@ -1,13 +1,13 @@
-"""Finishes GPU work and closes channels when a forked multiprocessing child ends.
+"""Finishes GPU work and profiles, and closes channels, when a forked multiprocessing child ends.
 
-It leaves by os._exit(), which does neither, so its peers would take a normal end for a death.
+It leaves by os._exit(), which does none of that, so its peers would take a normal end for a death.
 """
 
 import os
 import sys
 from typing import Any
 
-from accel import _core
+from accel import _core, _profile
 
 _AFTER_ALL_OTHERS = -1000
 _CLOSER = "accel-exit"
@@ -36,6 +36,7 @@ def _close_after_threads() -> None:
     while threads := _unfinished_threads():
         threads[0].join()
     _core._finish_gpu_work()
+    _profile.stop_at_exit()
     # Daemon threads are about to be cut off, and must not report a closed channel meanwhile.
     vars(sys.modules["threading"])["excepthook"] = lambda _: None
     for resource in _core._open_resources():

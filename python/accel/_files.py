@@ -32,8 +32,7 @@ def save(
             # The library saves from a domain, so others' arrays pass through one of their own.
             stack.enter_context(device(None))
             ctx = stack.enter_context(_core.open(pinning="off"))
-            ready = tuple(ctx.tensor(value, device=ctx.device) for value in values) or (
-                ctx.empty(0),
-            )
+            copies = (ctx.tensor(value, device=ctx.device) for value in values)
+            ready = tuple(_core._note_copy(c, "foreign array") for c in copies) or (ctx.empty(0),)
         texts = itertools.chain.from_iterable((metadata or {}).items())
         _core._save(path, ready, names, tuple(texts))

@@ -28,7 +28,7 @@ def reduce_channel(context: Context, name: str, mode: str, options: dict[str, An
 
 
 def reduce_tensor(tensor: Tensor, domain: str) -> _Reduced:
-    values = (domain, tensor.dtype, tensor.shape, tensor.tobytes())
+    values = (domain, tensor.dtype, tensor.shape, _core._note_copy(tensor, "pickle").tobytes())
     if tensor.device.startswith("GPU"):
         return _load_gpu_tensor, (tensor.device.partition("+")[0], *values)
     return _load_tensor, values

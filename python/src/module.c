@@ -11,6 +11,7 @@
 #include "python/src/gpu.h"
 #include "python/src/group.h"
 #include "python/src/numa.h"
+#include "python/src/profile.h"
 #include "python/src/service.h"
 #include "python/src/tensor.h"
 #include "python/src/views.h"
@@ -33,8 +34,9 @@ PyMODINIT_FUNC PyInit__core(void)
                    channel_add_to_module(module) < 0 || server_add_to_module(module) < 0 ||
                    client_add_to_module(module) < 0 || compute_add_to_module(module) < 0 ||
                    gpu_add_to_module(module) < 0 || device_scope_add_to_module(module) < 0 ||
-                   dmabuf_add_to_module(module) < 0 || numa_add_methods() < 0 ||
-                   debug_add_to_module(module) < 0 || group_add_to_module(module) < 0 ||
+                   dmabuf_add_to_module(module) < 0 || profile_add_to_module(module) < 0 ||
+                   numa_add_methods() < 0 || debug_add_to_module(module) < 0 ||
+                   group_add_to_module(module) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", accel_version()) < 0))
         Py_CLEAR(module);
     return module;

@@ -1,5 +1,6 @@
 #include "python/src/operands.h"
 
+#include <accel/hook.h>
 #include <accel/ops.h>
 
 #include "python/src/convert.h"
@@ -83,6 +84,12 @@ static bool is_plain_scalar(PyObject *object, accel_dtype dtype, double *value)
            (dtype == ACCEL_INT32 && integer >= INT32_MIN && integer <= INT32_MAX);
 }
 
+static accel_tensor *copy_operand(const accel_device *device, PyObject *object, accel_dtype dtype)
+{
+    accel_tensor *copy = convert_to_tensor(device, object, dtype);
+    return copy && accel_tensor_ndim(copy) > 0 ? accel_hook_note_copy(copy, "foreign array") : copy;
+}
+
 static PyObject *convert_foreign(PyObject *object, const accel_device *device, accel_dtype dtype)
 {
     double value;
@@ -91,8 +98,8 @@ static PyObject *convert_foreign(PyObject *object, const accel_device *device, a
     bool may_lose = (dtype == ACCEL_BOOL || is_integer_dtype(dtype)) &&
                     !(dtype == ACCEL_UINT64 && PyLong_Check(object));
     if (!may_lose)
-        return tensor_wrap(convert_to_tensor(device, object, dtype));
-    accel_tensor *given = convert_to_tensor(host_for(device), object, 0);
+        return tensor_wrap(copy_operand(device, object, dtype));
+    accel_tensor *given = copy_operand(host_for(device), object, 0);
     if (given && accel_tensor_dtype(given) != dtype) {
         PyObject *narrow = narrow_exactly(given, dtype);
         accel_tensor_release(given);

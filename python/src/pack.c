@@ -1,4 +1,5 @@
 /* From Python values to variants. */
+#include <accel/hook.h>
 #include <accel/variant.h>
 
 #include "python/src/errors.h"
@@ -220,7 +221,10 @@ static accel_tensor *pack(struct packer *packer, PyObject *value)
         return pack_scalar(packer, TAG_COMPLEX, ACCEL_COMPLEX128,
                            &((PyComplexObject *)value)->cval);
     const accel_device *device = device_for(packer->context, value);
-    return device ? leaf(packer, foreign_import(device, value), Py_None) : NULL;
+    return device
+               ? leaf(packer, accel_hook_note_copy(foreign_import(device, value), "foreign array"),
+                      Py_None)
+               : NULL;
 }
 
 accel_tensor *value_pack_listing(accel_context *context, PyObject *value, PyObject *shared)

@@ -1,5 +1,6 @@
 #include "python/src/selection.h"
 
+#include <accel/hook.h>
 #include <accel/ops.h>
 
 #include "python/src/arguments.h"
@@ -42,7 +43,8 @@ static int read_array(struct entry *entry, const accel_device *device)
     PyObject *tensor = operand_convert(entry->object, device, 0);
     accel_tensor *handle = tensor ? tensor_unwrap(tensor) : NULL;
     if (handle && host_for(accel_tensor_device(handle)) != accel_tensor_device(handle)) {
-        Py_SETREF(tensor, tensor_wrap(tensor_copy_to(tensor, device)));
+        Py_SETREF(tensor,
+                  tensor_wrap(accel_hook_note_copy(tensor_copy_to(tensor, device), "indices")));
         handle = tensor ? tensor_unwrap(tensor) : NULL;
     }
     if (handle) {
@@ -50,7 +52,7 @@ static int read_array(struct entry *entry, const accel_device *device)
         entry->kind = dtype == ACCEL_BOOL ? MASK : ARRAY;
         entry->is_unsigned = dtype == ACCEL_UINT64;
         if (entry->kind == MASK)
-            entry->array = accel_tensor_copy(handle, NULL);
+            entry->array = accel_hook_note_copy(accel_tensor_copy(handle, NULL), "indices");
         else if (is_integer_dtype(dtype) || accel_tensor_elements(handle) == 0)
             entry->array = cast_here(handle, ACCEL_INT64);
         else

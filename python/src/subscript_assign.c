@@ -1,5 +1,6 @@
 /* t[...] = value. The Tensor first becomes its storage's only holder, so no other sees the write.
  */
+#include <accel/hook.h>
 #include <accel/ops.h>
 
 #include "python/src/compute.h"
@@ -122,7 +123,8 @@ static accel_tensor *spread(accel_tensor *value, const struct selection *selecti
     accel_tensor *view = accel_tensor_view(value, ndim - extra, shape + extra,
                                            accel_tensor_strides(value) + extra, 0);
     bool is_aliased = view && accel_tensor_storage_flags(view) & ACCEL_STORAGE_ALIASED;
-    accel_tensor *apart = is_aliased ? accel_tensor_copy(view, NULL) : view;
+    accel_tensor *apart =
+        is_aliased ? accel_hook_note_copy(accel_tensor_copy(view, NULL), "aliased") : view;
     accel_tensor *spread = apart ? accel_broadcast(apart, selection->ndim, selection->shape) : NULL;
     if (!spread)
         raise_last_error();
@@ -140,7 +142,9 @@ static accel_tensor *prepare_value(const accel_tensor *tensor, const struct sele
     accel_tensor *handle = converted ? tensor_unwrap(converted) : NULL, *prepared = NULL;
     if (handle && (is_on_gpu(tensor) || is_on_gpu(handle)) &&
         accel_tensor_device(handle) != accel_tensor_device(tensor)) {
-        Py_SETREF(converted, tensor_wrap(tensor_copy_to(converted, accel_tensor_device(tensor))));
+        Py_SETREF(converted,
+                  tensor_wrap(accel_hook_note_copy(
+                      tensor_copy_to(converted, accel_tensor_device(tensor)), "device")));
         handle = converted ? tensor_unwrap(converted) : NULL;
     }
     if (handle && accel_tensor_dtype(handle) != dtype)

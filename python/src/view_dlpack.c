@@ -1,4 +1,6 @@
 /* Views through DLPack, for torch and for any other consumer. */
+#include <accel/hook.h>
+
 #include "python/src/gpu.h"
 #include "python/src/views.h"
 
@@ -47,6 +49,8 @@ static PyObject *writable_legacy_capsule(PyObject *self, bool may_copy, void *st
         return NULL;
     bool is_writable = !(trial->flags & ACCEL_DL_READ_ONLY);
     export_end(trial);
+    if (!is_writable && may_copy)
+        accel_hook_note_copy(tensor_unwrap(self), "old DLPack");
     if (is_writable || may_copy)
         return legacy_capsule(self, is_writable ? ACCEL_ACCESS_WRITE : ACCEL_ACCESS_COPY, stream);
     return PyErr_Format(PyExc_BufferError, "the tensor cannot be written in place, and DLPack "

@@ -32,11 +32,13 @@
 #include <accel/dmabuf.h>
 #include <accel/file.h>
 #include <accel/group.h>
+#include <accel/hook.h>
 #include <accel/host_function.h>
 #include <accel/numa.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>
 #include <accel/padding.h>
+#include <accel/profile.h>
 #include <accel/scope.h>
 #include <accel/status.h>
 #include <accel/stream.h>

@@ -55,7 +55,8 @@ typedef struct accel_snapshot_row {
     const char *device; /* empty in a row of calls */
     const char *reason; /* empty except in a row of hidden copies */
 
-    int64_t live_tensors; /* handles made here that have not ended */
+    int64_t live_tensors;   /* handles made here that have not ended */
+    int64_t retained_bytes; /* blocks that one of those handles alone keeps in this process */
     /* Whole blocks that this process first got here, and still holds through any handle, and the
      * part of them that holds no elements. */
     int64_t live_bytes, padding_bytes;

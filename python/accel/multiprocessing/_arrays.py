@@ -7,6 +7,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 import accel
+from accel._core import _note_copy
 from accel._foreign import is_on_usable_gpu
 
 if TYPE_CHECKING:
@@ -31,7 +32,12 @@ def reduce_numpy(packer: "Packer", numpy: Any, array: Any) -> Any:
     order = "F" if array.flags.fnc else "C"
     block = packer.context.empty((array.nbytes,), "uint8", device=packer.device)
     numpy.copyto(rebuild_numpy(block, array.shape, array.dtype, order), array)
-    return rebuild_numpy, (packer.enclose(block), array.shape, array.dtype, order)
+    return rebuild_numpy, (
+        packer.enclose(_note_copy(block, "queue")),
+        array.shape,
+        array.dtype,
+        order,
+    )
 
 
 def rebuild_numpy(block: accel.Tensor, shape: tuple[int, ...], dtype: Any, order: str) -> Any:

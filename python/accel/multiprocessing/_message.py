@@ -16,6 +16,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any, TypeAlias
 
 import accel
+from accel._core import _note_copy
 from accel._foreign import gpu_of
 
 from . import _arrays
@@ -56,7 +57,7 @@ class Packer(pickle.Pickler):
 
     def enclose_copy(self, source: object) -> pickle.PickleBuffer:
         device = None if gpu_of(source) else self.device
-        return self.enclose(self.context.tensor(source, device=device))
+        return self.enclose(_note_copy(self.context.tensor(source, device=device), "queue"))
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)

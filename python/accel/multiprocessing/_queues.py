@@ -11,6 +11,7 @@ from multiprocessing.context import assert_spawning
 from typing import Any, Generic, TypeVar
 
 import accel
+from accel._core import _note_copy
 
 from . import _arrays, _lifetime
 from ._backlog import Backlog
@@ -94,7 +95,7 @@ class Queue(Generic[T]):
         packer = None
         message: Message
         if torch and _arrays.is_plain(torch, obj):
-            message = self.context.tensor(obj)
+            message = _note_copy(self.context.tensor(obj), "queue")
         else:
             packer = self._packer()
             message = packer.pack(obj)
