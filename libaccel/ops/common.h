@@ -25,13 +25,17 @@ static inline const accel_tensor *optional_input(const struct op_call *call, siz
 static inline bool result_broadcast(struct op_result *result, int a_ndim, const int64_t *a,
                                     int b_ndim, const int64_t *b)
 {
-    result->ndim = a_ndim > b_ndim ? a_ndim : b_ndim;
-    for (int depth = 1; depth <= result->ndim; depth++) {
-        int64_t a_length = depth <= a_ndim ? a[a_ndim - depth] : 1;
-        int64_t b_length = depth <= b_ndim ? b[b_ndim - depth] : 1;
-        if (a_length != b_length && a_length != 1 && b_length != 1)
-            return false;
-        result->shape[result->ndim - depth] = a_length == 1 ? b_length : a_length;
+    const int64_t *deep = a_ndim >= b_ndim ? a : b, *shallow = a_ndim >= b_ndim ? b : a;
+    const int64_t added = a_ndim >= b_ndim ? a_ndim - b_ndim : b_ndim - a_ndim;
+    result->ndim = a_ndim >= b_ndim ? a_ndim : b_ndim;
+    for (int64_t axis = result->ndim - 1; axis >= 0; axis--) {
+        int64_t length = deep[axis];
+        if (axis >= added && shallow[axis - added] != length && shallow[axis - added] != 1) {
+            if (length != 1)
+                return false;
+            length = shallow[axis - added];
+        }
+        result->shape[axis] = length;
     }
     return true;
 }

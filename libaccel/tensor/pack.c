@@ -76,8 +76,13 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
     uint32_t base = cell_load(&record->link);
 
     accel_tensor *tensor = handle_take(record->ndim);
-    memcpy(tensor->shape, view->geometry, sizeof(int64_t) * tensor->ndim);
-    memcpy(tensor->strides, view->geometry + tensor->ndim, sizeof(int64_t) * tensor->ndim);
+    int64_t elements = 1;
+    for (size_t axis = 0, ndim = tensor->ndim; axis < ndim; axis++) {
+        tensor->shape[axis] = view->geometry[axis];
+        tensor->strides[axis] = view->geometry[ndim + axis];
+        elements *= view->geometry[axis];
+    }
+    tensor->elements = elements;
     tensor->hold = hold;
     tensor->dtype = record->dtype;
     tensor->data =
@@ -85,9 +90,6 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
     tensor->device = device_of_bucket(context, slab_field(record_slab(region, base), bucket));
     tensor->contiguous = shape_is_contiguous(tensor->ndim, tensor->shape, tensor->strides);
     tensor->whole = false;
-    tensor->elements = 1;
-    for (int axis = 0; axis < tensor->ndim; axis++)
-        tensor->elements *= tensor->shape[axis];
     if (unlikely(cell_load(&record_at(region, base)->link)))
         tensor->device = padded_home(tensor->device, base);
     hold_repoint(context, hold, base);

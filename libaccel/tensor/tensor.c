@@ -101,6 +101,10 @@ accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype,
     accel_tensor *tensor = padded_new(device, dtype, ndim, shape);
     if (!tensor || tensor->elements == 0)
         return tensor;
+    if (likely(device->is_plain_node && data && !strides)) {
+        memcpy(tensor->data, data, tensor_bytes(tensor));
+        return tensor;
+    }
     accel_status status =
         data ? tensor_load(tensor, data, strides) : fail(ACCEL_INVALID_ARGUMENT, "data is NULL");
     return release_unless(status == ACCEL_OK, tensor);
