@@ -99,6 +99,9 @@ static size_t find_arrows(const char *from, const char *to, struct arrow *arrows
         ck_assert_int_le(nanoseconds(tail, "ts"), nanoseconds(head, "ts"));
         struct arrow arrow = {slice_around(tail, from), slice_around(head, to)};
         if (arrow.from && arrow.to) {
+            /* Perfetto would turn it round if the head's slice began first. */
+            ck_assert_int_lt(nanoseconds(arrow.from, "ts"),
+                             nanoseconds(slice_around(head, "arrival"), "ts"));
             ck_assert_uint_lt(found, room);
             arrows[found++] = arrow;
         }

@@ -9,7 +9,7 @@
 #include "io/path.h"
 #include "profile/lookup.h"
 
-enum { PID_BITS = 22, MOST_NAMESAKES = 1 << 9 };
+enum { PID_BITS = 22, MOST_NAMESAKES = 1 << 9, ARRIVAL_NS = 2 };
 
 /* A moment on one thread's track. */
 struct spot {
@@ -152,18 +152,26 @@ static void print_copy(struct printer *printer, const struct journal_entry *entr
     fputs("}}", printer->stream);
 }
 
-/* Each end binds to the slice around it. An arrow has an id of its own, since a flow ends at its
- * first receive, and a message may have several. */
-static void print_arrow(struct printer *printer, const struct send *receive)
+/* Each end binds to the innermost slice around it, and Perfetto draws from whichever began first. A
+ * receive often begins before the send, so the head gets a tiny slice of its own.
+ *
+ * An arrow has its own id, since a flow ends at its first receive, and a message may have several.
+ */
+static void print_arrow(struct printer *printer, uint64_t message, struct spot head)
 {
-    const struct send *send = find_send(printer->merge, receive);
+    head.time_ns -= ARRIVAL_NS;
+    const struct send *send = find_send(printer->merge, &(struct send){message, head});
     if (!send)
         return;
-    struct spot within = send->spot;
-    within.time_ns++;
-    begin_event(printer, 's', "message", within);
+    begin_event(printer, 'X', "arrival", head);
+    print_microseconds(printer->stream, "dur", ARRIVAL_NS);
+    fputc('}', printer->stream);
+    struct spot tail = send->spot;
+    tail.time_ns++;
+    head.time_ns++;
+    begin_event(printer, 's', "message", tail);
     fprintf(printer->stream, ",\"id\":%" PRIu64 "}", ++printer->arrows);
-    begin_event(printer, 'f', "message", receive->spot);
+    begin_event(printer, 'f', "message", head);
     fprintf(printer->stream, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", printer->arrows);
 }
 
@@ -175,7 +183,7 @@ static void print_entry(struct printer *printer, const struct journal_entry *ent
     } else if (entry->kind == ENTRY_COPY) {
         print_copy(printer, entry, spot);
     } else if (entry->kind == ENTRY_RECEIVED) {
-        print_arrow(printer, &(struct send){entry->value, spot});
+        print_arrow(printer, entry->value, spot);
     } else if (entry->kind == ENTRY_MEMORY) {
         begin_event(printer, 'C', "live", spot);
         fprintf(printer->stream, ",\"args\":{\"bytes\":%" PRIu64 "}}", entry->value);
