@@ -129,6 +129,26 @@ START_TEST(giving_ends_it_unless_that_fails)
 }
 END_TEST
 
+START_TEST(so_does_giving_to_a_service)
+{
+    accel_service_options options = {sizeof options, .capacity = 1};
+    accel_server *server = accel_server_open(context, "s", &options);
+    accel_client *client = accel_client_open(context, "s", NULL);
+    accel_tensor *tensor = number(cpu, 1);
+    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_call_id first = accel_client_submit(client, tensor, 0, 0, 0);
+    ck_assert(first && !accel_client_submit(client, tensor, 0, ACCEL_CALL_GIVE, 0));
+    ck_assert_int_eq(number_behind(weak), 1);
+    assert_ok(accel_client_cancel(client, first));
+    accel_request request;
+    assert_fails(accel_server_receive(server, &request, 0), ACCEL_TIMED_OUT, "");
+    ck_assert(accel_client_submit(client, tensor, 0, ACCEL_CALL_GIVE, 0) && has_ended(weak));
+    accel_weak_tensor_release(weak);
+    accel_client_close(client);
+    accel_server_close(server);
+}
+END_TEST
+
 static void release_in_child(void *argument)
 {
     accel_tensor *tensor = argument;
@@ -218,6 +238,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, it_follows_one_handle_of_any_kind);
     tcase_add_loop_test(tests, a_write_ends_it_and_copies_only_for_a_real_holder, 0, 3);
     tcase_add_test(tests, giving_ends_it_unless_that_fails);
+    tcase_add_test(tests, so_does_giving_to_a_service);
     tcase_add_test(tests, it_crosses_a_fork_and_outlives_its_context);
     tcase_add_test(tests, locks_race_safely_with_releases_writes_and_gifts);
     return suite;

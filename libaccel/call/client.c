@@ -2,6 +2,7 @@
 #include "call/client.h"
 
 #include "call/cargo.h"
+#include "tensor/weak.h"
 
 accel_client *accel_client_open(accel_context *context, const char *name,
                                 const accel_service_options *options)
@@ -259,10 +260,24 @@ static NOINLINE accel_status submit_tensor(accel_client *client, struct submissi
     return status;
 }
 
+/* A gift's weak references must not keep the server from being the only holder. */
+static COLD accel_status submit_weakly_held(accel_client *client, struct submission *submission,
+                                            struct wait *wait)
+{
+    bool is_suspended = submission->flags & ACCEL_CALL_GIVE && weak_suspend(submission->argument);
+    accel_status status = submit_tensor(client, submission, wait);
+    if (status != ACCEL_OK && is_suspended)
+        weak_resume(submission->argument);
+    return status;
+}
+
 accel_status client_submit(accel_client *client, struct submission *submission, struct wait *wait)
 {
-    return submission->argument ? submit_tensor(client, submission, wait)
-                                : submit_parcel(client, submission, (struct parcel){0}, wait);
+    if (!submission->argument)
+        return submit_parcel(client, submission, (struct parcel){0}, wait);
+    return unlikely(weak_exists(submission->argument))
+               ? submit_weakly_held(client, submission, wait)
+               : submit_tensor(client, submission, wait);
 }
 
 accel_call_id accel_client_submit(accel_client *client, accel_tensor *argument, uint64_t tag,

@@ -9,6 +9,8 @@
  *            needs the daemon with ACCEL_UNAVAILABLE.
  * Ownership. Every returned tensor is a new handle for the caller to release. Arguments are
  *            borrowed, unless they are given. Tensors outlive accel_context_close().
+ * Layout.    A new tensor that is called row-major has room between its rows on a device from
+ *            <accel/padding.h>, and on no other.
  * Scopes.    An open scope adopts the tensors returned to its thread; see <accel/scope.h>.
  * Threads.   Any handle may be used from any thread. Only mutating, releasing or closing a handle
  *            needs the caller to exclude other users of that same handle.

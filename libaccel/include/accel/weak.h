@@ -2,7 +2,8 @@
  *
  * It refers to one handle. It ends, for good, when that handle is released, given or readied for a
  * write, even if other handles still hold the storage. So it yields the value that it was made
- * from, or nothing, and it never stops that handle from being the only holder. */
+ * from, or nothing, and it never stops that handle from being the only holder. A call that was
+ * about to write may end it, and yet fail. */
 #ifndef ACCEL_WEAK_H
 #define ACCEL_WEAK_H
 
@@ -18,7 +19,7 @@ typedef struct accel_weak_tensor accel_weak_tensor;
 accel_weak_tensor *accel_tensor_weaken(accel_tensor *tensor);
 
 /* A sharing copy of the tensor. Any thread may call it, even while another releases, gives or
- * writes that handle. NOT_FOUND if the reference has ended, and while accel_channel_give() has the
+ * writes that handle. NOT_FOUND if the reference has ended, and while a call is giving the
  * handle. */
 accel_tensor *accel_weak_tensor_lock(accel_weak_tensor *weak);
 
