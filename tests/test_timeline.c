@@ -213,6 +213,33 @@ START_TEST(a_call_has_an_arrow_each_way)
 }
 END_TEST
 
+static void come_last(void *told)
+{
+    accel_group *group = accel_group_open(context, "g", 1, 2);
+    require(accel_channel_recv(told, 20 * SECONDS));
+    require(accel_group_barrier(group, 20 * SECONDS) == ACCEL_OK);
+}
+
+START_TEST(a_collective_has_an_arrow_from_the_rank_that_came_last)
+{
+    accel_profile *profile = start("out", 0);
+    accel_channel *told = open_channel("c", ACCEL_SEND | ACCEL_RECV, 0);
+    pid_t child = child_start(come_last, told);
+    accel_group *group = accel_group_open(context, "g", 0, 2);
+    ck_assert_int_eq(accel_group_barrier(group, MILLISECONDS), ACCEL_TIMED_OUT);
+    accel_scope_clear_error(ACCEL_TIMED_OUT);
+    assert_ok(accel_channel_give(told, number(cpu, 1), 0));
+    assert_ok(accel_group_wait(group, NULL, 20 * SECONDS));
+    child_join(child);
+    accel_group_close(group);
+    accel_channel_close(told);
+    stop_and_merge(profile);
+    struct arrow arrow;
+    ck_assert_uint_eq(find_arrows("barrier g", "group_wait g", &arrow, 1), 1);
+    ck_assert_int_eq(integer(arrow.from, "pid"), child);
+}
+END_TEST
+
 START_TEST(only_the_latest_events_are_kept)
 {
     accel_tensor *x = number(cpu, 1);
@@ -327,6 +354,7 @@ Suite *test_suite(void)
     tcase_add_test(all, each_receive_has_an_arrow_from_its_sender_though_that_was_killed);
     tcase_add_test(all, a_message_from_before_the_profile_has_no_arrow);
     tcase_add_test(all, a_call_has_an_arrow_each_way);
+    tcase_add_test(all, a_collective_has_an_arrow_from_the_rank_that_came_last);
     tcase_add_test(all, only_the_latest_events_are_kept);
     tcase_add_test(all, processes_are_merged_while_they_run_and_after_any_kill);
     tcase_add_test(all, damaged_files_give_valid_json_or_an_error);

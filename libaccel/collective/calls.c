@@ -127,7 +127,8 @@ static accel_tensor *return_to_gpus(const struct leaves *inputs, accel_tensor *r
     for (size_t i = 0; is_done && i < leaves.count; i++) {
         const accel_tensor *input = inputs->at[i].value;
         if (tensor_is_on_gpu(input))
-            is_done = (leaves.at[i].replacement = padded_copy(leaves.at[i].value, input->device));
+            is_done = (leaves.at[i].replacement = accel_hook_note_copy(
+                           padded_copy(leaves.at[i].value, input->device), "collective"));
     }
     accel_tensor *moved = is_done ? leaves_rebuild(&leaves, result, tensor_context(result)) : NULL;
     leaves_free(&leaves);
@@ -149,6 +150,12 @@ static COLD accel_status explain_pause(const accel_group *group, accel_status st
                 group->local_size);
 }
 
+/* Every rank sends it, and so a timeline's arrows start at the one that came last. */
+static uint64_t message_of_call(const accel_group *group)
+{
+    return hook_message_id(group_context(group), group->endpoint.index, group->calls);
+}
+
 static accel_status carry_on(accel_group *group, int64_t timeout_ns, accel_tensor **result)
 {
     struct collective *call = &group->call;
@@ -158,6 +165,8 @@ static accel_status carry_on(accel_group *group, int64_t timeout_ns, accel_tenso
     accel_status status = round_continue(group, deadline, result);
     if (status == ACCEL_TIMED_OUT || status == ACCEL_INTERRUPTED)
         return explain_pause(group, status, timeout_ns);
+    if (status == ACCEL_OK && hooks_are_set())
+        hook_note_received(message_of_call(group));
     if (status == ACCEL_OK && has_gpu_leaf(&call->leaves) &&
         !(*result = return_to_gpus(&call->leaves, *result)))
         status = error_status();
@@ -203,6 +212,8 @@ static accel_status run(accel_group *group, enum accel_shm_collective collective
     status = check_may_begin(group);
     if (status == ACCEL_OK) {
         begin(group, collective, argument, value);
+        if (hooks_are_set())
+            hook_note_sent(message_of_call(group));
         status = carry_on(group, timeout_ns, result);
     }
     span_end(&span, status);

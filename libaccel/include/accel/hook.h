@@ -45,8 +45,8 @@ typedef struct accel_event {
 } accel_event;
 
 /* Runs on the thread that caused the event, and never beside itself or another hook. It must not
- * wait or fork. Of the library, it may call only what gives the tensor's dtype, shape, strides and
- * device. */
+ * wait or fork. Of the library, it may call only what gives the tensor's dtype, shape, strides,
+ * device, storage id and sizes. */
 typedef void accel_hook_fn(void *state, const accel_event *event);
 
 typedef struct accel_hook accel_hook;
