@@ -141,7 +141,8 @@ START_TEST(every_op_gives_what_it_gives_for_dense_inputs)
                 dense.inputs[i] = accel_tensor_copy(dense.inputs[i], NULL);
             }
             accel_tensor *expected = op->call(&dense), *actual = op->call(&padded);
-            ck_assert_msg(actual && expected, "%s, seed %d: %s", op->name, seed, accel_last_error());
+            ck_assert_msg(actual && expected, "%s, seed %d: %s", op->name, seed,
+                          accel_last_error());
             ck_assert(has_shape(actual, dense.result.ndim, dense.result.lengths));
             const bool is_view =
                 accel_tensor_storage_id(actual) == accel_tensor_storage_id(padded.inputs[0]);
@@ -174,15 +175,16 @@ START_TEST(every_way_of_making_a_tensor_pads_it)
         accel_tensor_from_strided(device, ACCEL_FLOAT32, SHAPE(3, 5), accel_tensor_strides(turned),
                                   accel_tensor_data(turned)),
         accel_dlpack_import(device, accel_dlpack_export(turned, ACCEL_ACCESS_READ)),
-        accel_dlpack_import(device,
-                            accel_dlpack_export(accel_to_device(turned, pitched()), ACCEL_ACCESS_READ))};
+        accel_dlpack_import(
+            device, accel_dlpack_export(accel_to_device(turned, pitched()), ACCEL_ACCESS_READ))};
     for (size_t i = 0; i < sizeof copies / sizeof *copies; i++)
         ck_assert_msg(have_same_values(copies[i], turned) && lies_as(copies[i], SHAPE(4, 8)), "%zu",
                       i);
     accel_tensor *zeros = accel_tensor_zeros(device, ACCEL_FLOAT32, SHAPE(3, 5));
     ck_assert(lies_as(zeros, SHAPE(4, 8)));
     ck_assert(have_same_values(zeros, accel_tensor_zeros(cpu, ACCEL_FLOAT32, SHAPE(3, 5))));
-    ck_assert(lies_as(accel_tensor_new_aliased(device, ACCEL_INT8, SHAPE(2, 5, 9)), SHAPE(2, 8, 16)));
+    ck_assert(
+        lies_as(accel_tensor_new_aliased(device, ACCEL_INT8, SHAPE(2, 5, 9)), SHAPE(2, 8, 16)));
     ck_assert(lies_as(accel_fill(device, ACCEL_INT32, SHAPE(1, 1), 7), SHAPE(4, 8)));
     ck_assert(lies_as(accel_arange(device, ACCEL_INT32, 0, 3, 1), SHAPE(8)));
     ck_assert(lies_as(accel_tensor_copy(zeros, test_device()), SHAPE(3, 5)));
@@ -220,7 +222,8 @@ END_TEST
 START_TEST(a_write_copies_into_the_same_padding_without_asking_again)
 {
     int calls = 0;
-    accel_tensor *tensor = sample(accel_device_padded(test_device(), pad_to_tiles, &calls, NULL), 1);
+    accel_tensor *tensor =
+        sample(accel_device_padded(test_device(), pad_to_tiles, &calls, NULL), 1);
     const uint64_t storage = accel_tensor_storage_id(tensor);
     set_first(tensor, float, 1);
     ck_assert_uint_eq(accel_tensor_storage_id(tensor), storage);
@@ -298,7 +301,8 @@ START_TEST(updates_keep_a_variable_padded)
         assert_ok(accel_variable_assign_copy(variable, sample(devices[i], 1)));
         assert_ok(accel_variable_assign_add(variable, sample(devices[i], 2)));
         accel_tensor *before = accel_variable_read(variable, NULL);
-        assert_ok(accel_variable_scatter_sub(variable, INTEGERS(2, 0, 2), sample(devices[i], 3), 0));
+        assert_ok(
+            accel_variable_scatter_sub(variable, INTEGERS(2, 0, 2), sample(devices[i], 3), 0));
         assert_ok(accel_variable_scatter_add(variable, INTEGERS(1, 0, 1), before, 0));
         values[i] = accel_variable_read(variable, NULL);
         ck_assert(is_padded_by(before, devices[i]) && is_padded_by(values[i], devices[i]));

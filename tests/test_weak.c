@@ -45,7 +45,8 @@ START_TEST(it_follows_one_handle_of_any_kind)
 {
     accel_scope *scope = accel_scope_begin();
     accel_tensor *wide = accel_tensor_zeros(cpu, ACCEL_INT8, SHAPE(2, 1, 1, 1, 1, 3));
-    accel_tensor *view = accel_slice(wide, 5, 1, 3, 1), *list = accel_variant_list(context, 1, &wide);
+    accel_tensor *view = accel_slice(wide, 5, 1, 3, 1),
+                 *list = accel_variant_list(context, 1, &wide);
     accel_weak_tensor *weak[] = {accel_tensor_weaken(wide), accel_tensor_weaken(view),
                                  accel_tensor_weaken(list)};
     accel_tensor_release(wide);

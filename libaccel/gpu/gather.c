@@ -56,8 +56,8 @@ accel_status gpu_gather(struct gpu_work *work, CUdeviceptr to, const int64_t *to
     struct gpu_layout *layout = &move.rows.packs;
     layout_init(layout);
     for (int axis = ndim - 1; axis >= 0; axis--)
-        layout_add(layout, shape[axis],
-                   (int64_t[GPU_OPERANDS]){to_strides ? to_strides[axis] : layout->count,
-                                           strides[axis]});
+        layout_add(
+            layout, shape[axis],
+            (int64_t[GPU_OPERANDS]){to_strides ? to_strides[axis] : layout->count, strides[axis]});
     return gpu_move(work, &move);
 }

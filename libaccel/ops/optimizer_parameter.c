@@ -46,7 +46,8 @@ static bool prepare_moments(struct leaf_state *state, int count, const accel_ten
     return true;
 }
 
-/* The pass itself takes a shared value to its new storage, so only strides and padding cost a copy. */
+/* The pass itself takes a shared value to its new storage, so only strides and padding cost a copy.
+ */
 static bool prepare_value(struct leaf_state *state, struct leaf *leaf, enum reuse reuse)
 {
     const accel_tensor *value = leaf->value;

@@ -184,8 +184,8 @@ accel_tensor *tape_save(accel_tensor *tensor)
     struct identity *identity = identity_ensure(&tensor->identity, false);
     if (!identity)
         return NULL;
-    accel_tensor *saved = tensor_is_aliased(tensor) ? padded_duplicate(tensor, "aliased")
-                                                    : tensor_share(tensor);
+    accel_tensor *saved =
+        tensor_is_aliased(tensor) ? padded_duplicate(tensor, "aliased") : tensor_share(tensor);
     if (saved)
         identity_lend(identity, saved);
     return saved;

@@ -2,8 +2,8 @@
  * the last one found. Then one pass finds everybody else who names any of those.
  *
  * It holds only the tensor, so any other record may be freed and reused under it. It therefore
- * checks each index, and reads the heap with pread(), since touching a page that has just been given
- * back would bring it into being again. */
+ * checks each index, and reads the heap with pread(), since touching a page that has just been
+ * given back would bring it into being again. */
 #include "tensor/holders.h"
 
 #include <accel/variant.h>
@@ -340,9 +340,10 @@ static void list_holders(struct search *search, struct holders *holders, uint32_
             list_holders(search, holders, reference->holder, depth + 1);
     }
     if (unexplained > 0)
-        add_holder(search, holders,
-                   &(struct reference){record, ACCEL_HOLDER_UNKNOWN, .cells = (uint32_t)unexplained},
-                   depth);
+        add_holder(
+            search, holders,
+            &(struct reference){record, ACCEL_HOLDER_UNKNOWN, .cells = (uint32_t)unexplained},
+            depth);
 }
 
 accel_status holders_find(struct holders *holders, const accel_tensor *tensor)

@@ -125,7 +125,8 @@ static accel_tensor *copy_deeply(accel_tensor *value, accel_context *context)
         struct leaf *leaf = &leaves.at[i];
         const accel_device *home = home_for(leaf->value, context);
         leaf->replacement = home == leaf->value->device ? padded_duplicate(leaf->value, NULL)
-                            : home ? tensor_copy(leaf->value, home) : NULL;
+                            : home                      ? tensor_copy(leaf->value, home)
+                                                        : NULL;
         is_whole = leaf->replacement != NULL;
     }
     accel_tensor *copy = is_whole ? leaves_rebuild(&leaves, value, context) : NULL;

@@ -104,8 +104,8 @@ static accel_status update_picked(struct variable_write *write, void *argument)
     /* Scattering into a strided value would copy all of it each time, so it is made dense once. */
     if (write->may_reuse && tensor_is_exclusive(old) && padded_is_as_new(old))
         write_stage_in_place(write, STORAGE_REUSED);
-    else if (write_stage(write, padded_duplicate(old, "variable update"),
-                         STORAGE_ALLOCATED) != ACCEL_OK)
+    else if (write_stage(write, padded_duplicate(old, "variable update"), STORAGE_ALLOCATED) !=
+             ACCEL_OK)
         return error_status();
     return dispatch_index_scatter(update->how, write->next ? write->next : old, update->indices,
                                   update->operand, axis);

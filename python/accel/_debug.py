@@ -10,7 +10,15 @@ class Holder:
     """Something that holds the storage, or holds a variant or view that does."""
 
     kind: Literal[
-        "member", "channel", "variable", "variant", "view", "export", "service", "replica", "unknown"
+        "member",
+        "channel",
+        "variable",
+        "variant",
+        "view",
+        "export",
+        "service",
+        "replica",
+        "unknown",
     ]
     name: str
     """A member's address space, an object's name or the first key in a dict; else ""."""

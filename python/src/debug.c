@@ -119,10 +119,9 @@ static PyGetSetDef storage_id = {"storage_id", get_storage_id, NULL,
 
 int debug_add_to_module(PyObject *module)
 {
-    bool failed =
-        add_methods(&TensorType, methods) < 0 ||
-        add_attribute(&TensorType, storage_id.name, PyDescr_NewGetSet(&TensorType, &storage_id)) <
-            0 ||
-        padding_add_to_module(module) < 0 || weak_add_to_module(module) < 0;
+    bool failed = add_methods(&TensorType, methods) < 0 ||
+                  add_attribute(&TensorType, storage_id.name,
+                                PyDescr_NewGetSet(&TensorType, &storage_id)) < 0 ||
+                  padding_add_to_module(module) < 0 || weak_add_to_module(module) < 0;
     return failed ? -1 : 0;
 }

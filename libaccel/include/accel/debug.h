@@ -65,7 +65,8 @@ uint64_t accel_debug_info_reserved_bytes(const accel_debug_info *info);
 uint64_t accel_debug_info_padding_bytes(const accel_debug_info *info);
 
 /* The NUMA nodes on which the kernel says that the block's pages are, lowest first, and how much is
- * on each. There are none on a GPU, or where there are several nodes and the kernel will not say. */
+ * on each. There are none on a GPU, or where there are several nodes and the kernel will not say.
+ */
 size_t accel_debug_info_node_count(const accel_debug_info *info);
 int accel_debug_info_node(const accel_debug_info *info, size_t index);
 uint64_t accel_debug_info_node_bytes(const accel_debug_info *info, size_t index);
