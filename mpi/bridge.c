@@ -115,7 +115,8 @@ static const char *poll_link(void *state, bool *finished, uint64_t *notice)
     if (code == MPI_SUCCESS)
         code = test_requests(&link->receives);
     *finished = link->sends.count + link->receives.count == 0;
-    if (code == MPI_SUCCESS && !*finished)
+    /* Also once they have finished, or the group might start more with a host that has gone. */
+    if (code == MPI_SUCCESS)
         code = receive_notice(link, notice);
     return trouble_of(link, code);
 }

@@ -448,6 +448,27 @@ START_TEST(a_value_of_another_domain_is_refused)
 }
 END_TEST
 
+START_TEST(a_result_that_does_not_fit_fails_on_every_rank)
+{
+    const accel_context_options options = {.size = sizeof options, .quota_bytes = 32 << 20};
+    accel_context *small = accel_context_open(NULL, &options);
+    accel_tensor *x = accel_tensor_zeros(accel_device_at(small, 0), ACCEL_INT32, SHAPE(5 << 20));
+    accel_group *first = accel_group_open(small, "g", 0, 2),
+                *second = accel_group_open(small, "g", 1, 2);
+    assert_null(accel_group_all_reduce(first, x, ACCEL_REDUCE_SUM, 0), ACCEL_TIMED_OUT, "1 of");
+    assert_null(accel_group_all_reduce(second, x, ACCEL_REDUCE_SUM, 0), ACCEL_RESOURCE_EXHAUSTED,
+                "quota");
+    assert_fails(accel_group_wait(first, NULL, 0), ACCEL_RESOURCE_EXHAUSTED, "quota");
+    accel_tensor_release(x);
+    ck_assert_uint_eq(stats_of(small).tensors, 0);
+    assert_fails(accel_group_barrier(first, 0), ACCEL_TIMED_OUT, "1 of");
+    assert_ok(accel_group_barrier(second, 0));
+    accel_group_close(first);
+    accel_group_close(second);
+    accel_context_close(small);
+}
+END_TEST
+
 /* Rank 0 has everything on the GPU, and the others one item each or none. */
 static void reduce_from_gpus(struct rank *rank)
 {
@@ -496,6 +517,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(errors, a_departure_reaches_every_host, 0, 6);
     tcase_add_test(errors, a_failed_bridge_ends_the_group);
     tcase_add_test(errors, a_call_that_times_out_is_still_under_way);
+    tcase_add_test(errors, a_result_that_does_not_fit_fails_on_every_rank);
     tcase_add_test(errors, bad_openings_are_refused);
     tcase_add_test(errors, a_name_can_be_used_again_while_the_old_group_is_open);
     tcase_add_test(errors, a_value_of_another_domain_is_refused);

@@ -160,6 +160,28 @@ static void departure(void)
     }
 }
 
+/* The even host gives up on a call that the odd one makes only afterwards. */
+static void impatience(void)
+{
+    accel_group *group = world();
+    accel_tensor *own = filled(ACCEL_FLOAT32, 300000, 1);
+    if (rank % 2 == 0)
+        require(!accel_group_all_reduce(group, own, ACCEL_REDUCE_SUM, 0));
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        require(accel_group_wait(group, NULL, 1000000) == ACCEL_TIMED_OUT);
+    MPI_Barrier(MPI_COMM_WORLD);
+    accel_scope_clear_error(ACCEL_TIMED_OUT);
+    if (rank % 2 == 0)
+        accel_group_close(group);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank % 2 == 0)
+        return;
+    require(!accel_group_all_reduce(group, own, ACCEL_REDUCE_SUM, PATIENCE));
+    require(accel_scope_clear_error(ACCEL_CLOSED));
+    accel_group_close(group);
+}
+
 /* MPI cannot be finalized without the dead. */
 static void death(void)
 {
@@ -179,7 +201,8 @@ static void run_scenario(const char *name)
         const char *name;
         void (*run)(void);
     } scenarios[] = {{"collectives", collectives}, {"huge", huge},           {"mirror", mirror},
-                     {"errors", errors},           {"departure", departure}, {"death", death}};
+                     {"errors", errors},           {"departure", departure}, {"death", death},
+                     {"impatience", impatience}};
     size_t i = 0;
     while (strcmp(scenarios[i].name, name) != 0)
         require(++i < sizeof scenarios / sizeof *scenarios);
@@ -201,8 +224,10 @@ static void write_data(const char *folder)
     FILE *images = fopen("train-images-idx3-ubyte", "w");
     FILE *labels = fopen("train-labels-idx1-ubyte", "w");
     require(images && labels);
-    fwrite((uint32_t[]){htonl(0x803), htonl(IMAGES), htonl(SIDE), htonl(SIDE)}, 4, 4, images);
-    fwrite((uint32_t[]){htonl(0x801), htonl(IMAGES)}, 4, 2, labels);
+    const uint32_t of_images[] = {htonl(0x803), htonl(IMAGES), htonl(SIDE), htonl(SIDE)};
+    const uint32_t of_labels[] = {htonl(0x801), htonl(IMAGES)};
+    require(fwrite(of_images, sizeof of_images, 1, images) == 1);
+    require(fwrite(of_labels, sizeof of_labels, 1, labels) == 1);
     uint32_t noise = 1;
     for (int i = 0; i < IMAGES; i++) {
         fputc(i % CLASSES, labels);
