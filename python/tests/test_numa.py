@@ -35,7 +35,7 @@ def use_three_nodes():
         second, version = twin.read(with_version=True)
         assert (version, second["step"], second["changed"].tolist()) == (2, 1, [3, 4, 5])
         assert twin.replica == second["kept"].device == second["changed"].device == "CPU:1"
-        assert np.shares_memory(first["kept"].numpy(), second["kept"].numpy())
+        assert np.shares_memory(first["kept"].numpy(), replica.read()["kept"].numpy())
         replica.clear()
         replica.assign(other)
         assert (replica * 2).device == "CPU:1"
