@@ -10,7 +10,7 @@ enum { BYTES = 64, BLOCK_OPERATIONS = 10000, BLOCKS = 301, QUICK_BLOCKS = 31 };
 
 static const accel_device *device;
 static accel_tensor *held;
-static accel_variable *variable;
+static accel_variable *variable, *replica;
 
 static void malloc_and_free(void)
 {
@@ -31,11 +31,21 @@ static void share_and_release(void)
     accel_tensor_release(copy);
 }
 
-static void read_and_release(void)
+static inline void read_through(accel_variable *handle)
 {
-    accel_tensor *value = accel_variable_read(variable, NULL);
+    accel_tensor *value = accel_variable_read(handle, NULL);
     require(value);
     accel_tensor_release(value);
+}
+
+static void read_and_release(void)
+{
+    read_through(variable);
+}
+
+static void read_replica_and_release(void)
+{
+    read_through(replica);
 }
 
 static const struct {
@@ -46,6 +56,7 @@ static const struct {
     {"allocate and release", allocate_and_release},
     {"share and release", share_and_release},
     {"variable read and release", read_and_release},
+    {"replica read and release", read_replica_and_release},
 };
 
 static double time_block(void (*operation)(void))
@@ -63,6 +74,7 @@ static void measure(int side)
     held = new_tensor(device, BYTES);
     /* Only the variable holds its value, as when another process has published it. */
     variable = accel_variable_open(worker_context, "weights");
+    replica = accel_variable_open_replica(device, "weights");
     accel_tensor *value = new_tensor(device, BYTES);
     require_ok(accel_variable_assign(variable, value));
     accel_tensor_release(value);
@@ -75,6 +87,7 @@ static void measure(int side)
     for (size_t i = 0; i < ARRAY_LENGTH(operations); i++)
         printf("  %-26s %9s\n", operations[i].name, format_ns(median(times[i], blocks)).text);
 
+    accel_variable_close(replica);
     accel_variable_close(variable);
     accel_tensor_release(held);
 }

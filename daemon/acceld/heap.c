@@ -171,12 +171,29 @@ void heap_give(struct heap *heap, struct heap_range range)
     gaps_give(&heap->segments[heap_segment_at(heap, range.offset)].gaps, range.offset, range.bytes);
 }
 
-static uint64_t unfilled_bytes(const struct heap *heap)
+/* What is promised to segments that are still being filled, and whose pools are like `pool` in the
+ * bits of `mask`. */
+static uint64_t unfilled_bytes(const struct heap *heap, uint32_t pool, uint32_t mask)
 {
     uint64_t bytes = 0;
     FOR_EACH_ID (id, &heap->ids)
-        bytes += heap->segments[id].bytes - heap->segments[id].filled;
+        if (!((heap->segments[id].pool ^ pool) & mask))
+            bytes += heap->segments[id].bytes - heap->segments[id].filled;
     return bytes;
+}
+
+/* What is on its way to one node takes nothing from another. */
+static struct headroom unpromised_headroom(const struct heap *heap, uint32_t pool)
+{
+    const uint32_t place =
+        ACCEL_SHM_POOL_KIND_MASK | ACCEL_SHM_POOL_INTERLEAVED | ACCEL_SHM_POOL_NODE_MASK;
+    struct headroom all = headroom_for(pool & ~(uint32_t)ACCEL_SHM_POOL_STRICT);
+    all.bytes -= min_u64(all.bytes, unfilled_bytes(heap, 0, 0));
+    if (!(pool & ACCEL_SHM_POOL_STRICT))
+        return all;
+    struct headroom node = headroom_of_node(pool & ACCEL_SHM_POOL_NODE_MASK);
+    node.bytes -= min_u64(node.bytes, unfilled_bytes(heap, pool, place));
+    return node.bytes < all.bytes ? node : all;
 }
 
 accel_status heap_check_room(const struct heap *heap, uint32_t pool, uint64_t bytes,
@@ -189,12 +206,11 @@ accel_status heap_check_room(const struct heap *heap, uint32_t pool, uint64_t by
                     "cannot reserve %s: the domain's quota is %s, and %s of it is reserved",
                     bytes_text(bytes).text, bytes_text(quota).text,
                     bytes_text(heap->reserved_bytes).text);
-    struct headroom headroom = headroom_for(pool);
-    uint64_t spare = headroom.bytes - min_u64(headroom.bytes, unfilled_bytes(heap));
-    if (needed > spare)
+    struct headroom headroom = unpromised_headroom(heap, pool);
+    if (needed > headroom.bytes)
         return fail(ACCEL_RESOURCE_EXHAUSTED,
                     "cannot reserve %s: %s has only %s to spare; release tensors, or use less",
-                    bytes_text(bytes).text, headroom.limit, bytes_text(spare).text);
+                    bytes_text(bytes).text, headroom.limit, bytes_text(headroom.bytes).text);
     return ACCEL_OK;
 }
 

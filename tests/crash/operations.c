@@ -12,6 +12,7 @@ static struct holding bystander; /* untouched by the operation, and so left for 
 static accel_tensor *result;
 static accel_status status;
 static accel_channel *own_channel;
+static accel_variable *replica;
 static accel_context *own_context;
 static accel_tensor *positions;
 static accel_optimizer *optimizer;
@@ -149,6 +150,16 @@ static void hold_next_head(void)
     accel_tensor *next = current_value();
     require(accel_variant_set(next, "head", result) == ACCEL_OK);
     accel_tensor_release(entered(next, PARCEL_VALUE));
+}
+
+/* It is a version behind, and so must be replaced. */
+static void open_replica(void)
+{
+    replica = accel_variable_open_replica(cpu, accel_variable_name(stage.value));
+    accel_tensor *value = accel_variable_read(replica, NULL);
+    require(value && accel_variable_assign(stage.value, value) == ACCEL_OK);
+    accel_tensor_release(value);
+    hold_payload();
 }
 
 static void hold_destination(void)
@@ -303,6 +314,11 @@ static void read_variable(void)
     result = accel_variable_read(stage.value, NULL);
 }
 
+static void read_replica(void)
+{
+    result = accel_variable_read(replica, NULL);
+}
+
 static void assign(void)
 {
     require(accel_variable_assign(stage.value, operand.tensor) == ACCEL_OK);
@@ -402,6 +418,12 @@ static void claim_message(void)
 static void claim_value(void)
 {
     ledger_claim(result, PARCEL_VALUE);
+}
+
+static void close_replica(void)
+{
+    claim_value();
+    accel_variable_close(replica);
 }
 
 static void expect_nest(void)
@@ -516,6 +538,7 @@ const struct scenario scenarios[] = {
      .runs_on_gpu = true},
     {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true,
      .runs_on_gpu = true},
+    {"read a replica", OPERATION(open_replica, read_replica, close_replica), .needs_repair = true},
     {"assign", OPERATION(hold_next_value, assign), .needs_repair = true, .runs_on_gpu = true},
     {"assign over a variant", REPLACING, .needs_repair = true},
     {"update a variable", OPERATION(hold_ones, update), .needs_repair = true},

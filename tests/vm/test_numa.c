@@ -352,6 +352,26 @@ START_TEST(a_request_larger_than_its_node_touches_nothing)
 }
 END_TEST
 
+static void fill_node_0(void *unused)
+{
+    (void)unused;
+    bytes_at(open_with(), 0, 600 * MIB);
+}
+
+/* The filling takes many seconds here, and stops when its member is killed. */
+START_TEST(a_segment_on_its_way_to_one_node_takes_no_room_from_another)
+{
+    accel_context *strict = open_with(.placement = ACCEL_PLACEMENT_STRICT);
+    pid_t filler = child_start(fill_node_0, NULL);
+    assert_eventually(stats_of(strict).bytes_reserved > 0);
+    accel_tensor *tensor = bytes_at(strict, SMALL_NODE, 64);
+    child_kill(filler);
+    ck_assert(is_bound_to(tensor, SMALL_NODE));
+    accel_tensor_release(tensor);
+    accel_context_close(strict);
+}
+END_TEST
+
 /* The kernel treats pages that were lazily freed as it does a file's cache, and they come quicker.
  */
 static void fill_small_node_with_cache(void)
@@ -457,6 +477,7 @@ Suite *test_suite(void)
     tcase_add_test(limits, local_is_the_nearest_node_that_the_cpuset_allows);
     tcase_add_test(limits, the_daemons_cpuset_limits_every_member);
     tcase_add_test(limits, a_request_larger_than_its_node_touches_nothing);
+    tcase_add_test(limits, a_segment_on_its_way_to_one_node_takes_no_room_from_another);
     tcase_add_test(limits, a_node_gives_up_its_cache_and_then_refuses_or_spills);
 
     TCase *locality = test_case(suite, "locality");

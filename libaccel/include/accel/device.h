@@ -26,7 +26,8 @@ const accel_device *accel_device_find(accel_context *context, const char *name);
 const accel_device *accel_device_current(accel_context *context);
 
 /* The node that the calling thread runs on or, if this process may not use that node's memory, the
- * nearest one that it may. No device scope changes it. */
+ * nearest one that it may. If numactl or accelctl run has bound the process's memory, it is one of
+ * those nodes. No device scope changes it. */
 const accel_device *accel_device_host(accel_context *context);
 
 /* The number of the host's nodes (0 on failure), and each in turn (INVALID_ARGUMENT past the last).

@@ -8,7 +8,7 @@
 
 ACCEL_BEGIN_DECLS
 
-/* The nearest node to some hardware, among those that accel_device_current() chooses from. For
+/* The nearest node to some hardware, among those that accel_device_host() chooses from. For
  * hardware whose place the firmware does not tell, it is the nearest to the first node.
  * accel_device_nearest() does the same for a GPU. */
 
