@@ -287,8 +287,21 @@ enum accel_shm_name_kind {
     ACCEL_SHM_CHANNEL = 1,
     ACCEL_SHM_VARIABLE,
     ACCEL_SHM_GROUP,
-    ACCEL_SHM_SERVICE
+    ACCEL_SHM_SERVICE,
+    ACCEL_SHM_BROADCAST_CHANNEL, /* has no ring, but a list of subscriptions */
+    ACCEL_SHM_SUBSCRIPTION       /* one subscriber's ring and FIFOs, with its channel's text */
 };
+
+/* Who is in a subscription, by what a sender does when its ring is full. */
+enum accel_shm_subscriber {
+    ACCEL_SHM_VACANT,
+    ACCEL_SHM_FOLLOWS_SENDER,
+    ACCEL_SHM_BLOCKS,
+    ACCEL_SHM_DROPS_OLDEST
+};
+
+/* A subscription's capacity is its channel's and this many, for senders that saw the same room. */
+enum { ACCEL_SHM_SPARE_SLOTS = 256 };
 
 /* The arrays in a name have one element for each side. A variable's readers are its receivers. */
 enum accel_shm_side { ACCEL_SHM_SENDERS, ACCEL_SHM_RECEIVERS, ACCEL_SHM_SIDES };
@@ -319,9 +332,17 @@ struct accel_shm_name {
     /* The member that is bringing a replica up to date, below the time until which others wait for
      * it, in milliseconds of CLOCK_REALTIME; or 0. */
     _Atomic uint64_t claim;
+    /* A broadcast channel's newest subscription, or the one before this: an entry plus 1, or 0. The
+     * list only grows, at its head. The three fields after it are a subscription's. */
+    _Atomic uint32_t next;
+    _Atomic uint32_t subscriber; /* accel_shm_subscriber */
+    uint32_t position;           /* how many were made before it */
+    uint64_t passed_before;      /* the slots that earlier subscribers used */
     union {
         struct accel_shm_hot_word cursor[ACCEL_SHM_SIDES]; /* a lap, above a slot's index */
         struct accel_shm_hot_word value;
+        /* Of a broadcast channel: the sends, and what subscribers that have gone took out. */
+        struct accel_shm_hot_word total[ACCEL_SHM_SIDES];
     };
     char text[ACCEL_SHM_NAME_BYTES];
 };

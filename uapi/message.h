@@ -174,6 +174,9 @@ struct accel_msg_entry {
     uint64_t dropped;
     uint64_t sent;
     uint64_t received; /* or dropped */
+    /* Such a channel has its slowest subscriber's length, and counts what all have received. */
+    uint32_t is_broadcast;
+    uint32_t member; /* in a subscription */
 };
 
 struct accel_msg_check {

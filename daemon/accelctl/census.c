@@ -3,6 +3,7 @@
  * given back would bring it into being again. */
 #include "daemon/accelctl/census.h"
 
+#include <accel/channel.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -104,16 +105,49 @@ static struct usage walk_finish(struct census *census)
     return usage;
 }
 
+static void reach_from_ring(struct census *census, const struct accel_shm_name *name)
+{
+    reach_from_heap(census, name->ring_offset,
+                    min_u64(name->capacity, ACCEL_SHM_MAX_RECORDS) * sizeof(uint64_t), true);
+}
+
+static void reach_from_subscriptions(struct census *census, const struct accel_shm_name *name)
+{
+    uint32_t names = entries_in(census, ACCEL_SHM_NAMES, sizeof *name, ACCEL_SHM_MAX_NAMES);
+    for (int left = ACCEL_CHANNEL_MAX_SUBSCRIBERS; left > 0; left--) {
+        uint32_t index = atomic_load(&name->next) - 1;
+        if (index >= names)
+            return;
+        name = region_name(&census->region, index);
+        reach_from_ring(census, name);
+    }
+}
+
+static void name_subscriber(struct census *census, struct name_row *row)
+{
+    struct member_identity identity;
+    if (row->entry.member < member_limit(&census->region) &&
+        member_read(&census->region, row->entry.member, &identity)) {
+        row->pid = identity.pid;
+        row->address_space = address_space_text(&identity.space);
+    }
+}
+
 static void count_name(struct census *census, struct name_row *row)
 {
     const struct accel_shm_name *name =
         region_name(&census->region, row->entry.index % ACCEL_SHM_MAX_NAMES);
     bool is_variable = row->entry.kind == ACCEL_SHM_VARIABLE;
+    bool is_subscription = row->entry.kind == ACCEL_SHM_SUBSCRIPTION;
+    if (is_subscription)
+        name_subscriber(census, row);
     walk_begin(census);
     if (is_variable)
         reach(census, slot_record(atomic_load(&name->value.word)));
-    else if (row->entry.kind == ACCEL_SHM_CHANNEL && row->entry.length > 0)
-        reach_from_heap(census, name->ring_offset, row->entry.capacity * sizeof(uint64_t), true);
+    else if (row->entry.is_broadcast && row->entry.length > 0)
+        reach_from_subscriptions(census, name);
+    else if ((row->entry.kind == ACCEL_SHM_CHANNEL || is_subscription) && row->entry.length > 0)
+        reach_from_ring(census, name);
     row->held = walk_finish(census);
     for (uint32_t i = 0; is_variable && i < census->reached_count; i++)
         census->origins[census->reached[i]] = IS_CURRENT;

@@ -46,17 +46,22 @@ static json_t *entry_json(const struct accel_msg_entry *entry, const char *name)
         return json_pack("{so ss sb sI sI}", "name", ctl_json_text(name), "kind", "variable",
                          "assigned", entry->length != 0, "version", (json_int_t)entry->version,
                          "handles", (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
-    return json_pack("{so ss sI sI sI sI sI}", "name", ctl_json_text(name), "kind", "channel",
-                     "length", (json_int_t)entry->length, "capacity", (json_int_t)entry->capacity,
-                     "dropped", (json_int_t)entry->dropped, "senders",
-                     (json_int_t)entry->open[ACCEL_SHM_SENDERS], "receivers",
+    return json_pack("{so ss sb sI sI sI sI sI}", "name", ctl_json_text(name), "kind", "channel",
+                     "broadcast", entry->is_broadcast != 0, "length", (json_int_t)entry->length,
+                     "capacity", (json_int_t)entry->capacity, "dropped", (json_int_t)entry->dropped,
+                     "senders", (json_int_t)entry->open[ACCEL_SHM_SENDERS], "receivers",
                      (json_int_t)entry->open[ACCEL_SHM_RECEIVERS]);
 }
 
 static void print_entry(const struct accel_msg_entry *entry, const char *name)
 {
     escape_for_terminal(stdout, name, 24);
-    if (entry->kind == ACCEL_SHM_CHANNEL)
+    if (entry->is_broadcast)
+        printf(
+            " %-9s %u of %u queued for the slowest, %llu dropped; senders: %u, subscribers: %u\n",
+            "broadcast", entry->length, entry->capacity, (unsigned long long)entry->dropped,
+            entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
+    else if (entry->kind == ACCEL_SHM_CHANNEL)
         printf(" %-9s %u of %u queued, %llu dropped; senders: %u, receivers: %u\n", "channel",
                entry->length, entry->capacity, (unsigned long long)entry->dropped,
                entry->open[ACCEL_SHM_SENDERS], entry->open[ACCEL_SHM_RECEIVERS]);
@@ -75,6 +80,8 @@ static void print_entry(const struct accel_msg_entry *entry, const char *name)
 static accel_status list_name(const struct accel_msg_entry *entry, const char *text, void *argument)
 {
     const struct listing *listing = argument;
+    if (entry->kind == ACCEL_SHM_SUBSCRIPTION) /* those are for top */
+        return ACCEL_OK;
     if (listing->invocation->json)
         json_array_append_new(listing->rows, entry_json(entry, text));
     else

@@ -32,6 +32,8 @@ struct name_row {
     struct usage held;
     double sent_rate; /* a second; see sample_set_rates() */
     double received_rate;
+    uint32_t pid; /* these two are a subscriber's */
+    struct name_text address_space;
 };
 
 /* What a member holds of a variable's earlier values, and no variable has now. */

@@ -50,7 +50,7 @@ static const struct column member_columns[] = {
 static const struct column channel_columns[] = {
     {"channel", COLUMN_TEXT, FIELD(name_row, text), "CHANNEL", NULL, NULL},
     {"length", COLUMN_COUNT, FIELD(name_row, entry.length), "QUEUED",
-     "channel_length", "Tensors that wait in the channel."},
+     "channel_length", "Tensors that wait in the channel, or for its slowest subscriber."},
     {"capacity", COLUMN_COUNT, FIELD(name_row, entry.capacity), "OF",
      "channel_capacity", "The most that can wait in the channel."},
     {"bytes", COLUMN_BYTES, FIELD(name_row, held.host_bytes), "HOST",
@@ -69,6 +69,25 @@ static const struct column channel_columns[] = {
      "channel_senders", "Handles that are open to send."},
     {"receivers", COLUMN_COUNT, FIELD(name_row, entry.open[ACCEL_SHM_RECEIVERS]), NULL,
      "channel_receivers", "Handles that are open to receive."},
+    {0}};
+
+static const struct column subscriber_columns[] = {
+    {"channel", COLUMN_TEXT, FIELD(name_row, text), "SUBSCRIBERS OF", NULL, NULL},
+    {"member", COLUMN_TEXT, FIELD(name_row, address_space.text), NULL, NULL, NULL},
+    {"pid", COLUMN_ID, FIELD(name_row, pid), "PID", NULL, NULL},
+    {"subscription", COLUMN_ID, FIELD(name_row, entry.index), NULL, NULL, NULL},
+    {"length", COLUMN_COUNT, FIELD(name_row, entry.length), "QUEUED",
+     "subscriber_length", "Tensors that wait for the subscriber."},
+    {"capacity", COLUMN_COUNT, FIELD(name_row, entry.capacity), "OF", NULL, NULL},
+    {"bytes", COLUMN_BYTES, FIELD(name_row, held.host_bytes), "HOST",
+     "subscriber_host_bytes", "Host memory that waits for the subscriber, alone or not."},
+    {"gpu_bytes", COLUMN_BYTES, FIELD(name_row, held.gpu_bytes), NULL,
+     "subscriber_gpu_bytes", "GPU memory that waits for the subscriber, alone or not."},
+    {"received", COLUMN_COUNTER, FIELD(name_row, entry.received), NULL,
+     "subscriber_received_total", "Tensors taken out of its queue, dropped ones included."},
+    {"received_per_second", COLUMN_RATE, FIELD(name_row, received_rate), "OUT/S", NULL, NULL},
+    {"dropped", COLUMN_COUNTER, FIELD(name_row, entry.dropped), "DROPPED",
+     "subscriber_dropped_total", "Tensors dropped from its queue to make room for newer ones."},
     {0}};
 
 static const struct column service_columns[] = {
@@ -119,6 +138,7 @@ struct table sample_table(const struct sample *sample, size_t number)
         {"devices", device_columns, ALL(sample->devices), 0},
         {"members", member_columns, ALL(sample->members), 0},
         {"channels", channel_columns, ALL(sample->names), ACCEL_SHM_CHANNEL},
+        {"subscribers", subscriber_columns, ALL(sample->names), ACCEL_SHM_SUBSCRIPTION},
         {"services", service_columns, ALL(sample->names), ACCEL_SHM_SERVICE},
         {"variables", variable_columns, ALL(sample->names), ACCEL_SHM_VARIABLE},
         {"old_versions", old_columns, ALL(sample->old), 0},

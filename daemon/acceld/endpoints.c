@@ -46,6 +46,7 @@ static accel_status insert(struct endpoints *endpoints, uint32_t id, struct endp
     atomic_store(&entry->member, endpoint.member);
 
     endpoint.name->handles++;
+    endpoint.name->roster.member = endpoint.member;
     if (endpoint.port != 0)
         ports_add(endpoints->names, endpoint.name, endpoint.port, is_client(&endpoint));
     if (endpoint.name->kind == ACCEL_SHM_GROUP)
@@ -173,9 +174,10 @@ accel_status endpoints_inherit(struct endpoints *endpoints, uint32_t parent, uin
         return ACCEL_OK;
     FOR_EACH_ID (id, &endpoints->ids) {
         struct endpoint copy = endpoints->table[id];
-        /* A rank or a server is one process, whose death its children must not hide. */
+        /* A rank, a server or a subscriber is one process, whose death its children must not hide.
+         */
         if (copy.member != parent || copy.name->kind == ACCEL_SHM_GROUP ||
-            copy.name->kind == ACCEL_SHM_SERVICE)
+            copy.name->kind == ACCEL_SHM_SERVICE || copy.name->kind == ACCEL_SHM_SUBSCRIPTION)
             continue;
         copy.member = child;
         if (endpoints_add(endpoints, copy) != ACCEL_OK)

@@ -31,7 +31,9 @@ static uint32_t *count_of_kind(struct names *names, const struct name *name)
         return &names->groups;
     if (kind == ACCEL_SHM_SERVICE)
         return &names->services;
-    return kind == ACCEL_SHM_CHANNEL ? &names->channels : &names->variables;
+    if (kind == ACCEL_SHM_SUBSCRIPTION)
+        return &names->subscriptions;
+    return kind == ACCEL_SHM_VARIABLE ? &names->variables : &names->channels;
 }
 
 /* NULL for what is no kind. */
@@ -40,18 +42,22 @@ static const char *noun_of(uint32_t kind)
     static const char *const nouns[] = {[ACCEL_SHM_CHANNEL] = "channel",
                                         [ACCEL_SHM_VARIABLE] = "variable",
                                         [ACCEL_SHM_GROUP] = "group",
-                                        [ACCEL_SHM_SERVICE] = "service"};
+                                        [ACCEL_SHM_SERVICE] = "service",
+                                        [ACCEL_SHM_BROADCAST_CHANNEL] = "broadcast channel",
+                                        [ACCEL_SHM_SUBSCRIPTION] = "subscription"};
     return kind < ARRAY_LENGTH(nouns) ? nouns[kind] : NULL;
 }
 
 /* Whether it has slots in the heap. */
 static bool has_ring(const struct name *name)
 {
-    return name->kind != ACCEL_SHM_VARIABLE;
+    return name->kind != ACCEL_SHM_VARIABLE && name->kind != ACCEL_SHM_BROADCAST_CHANNEL;
 }
 
 static uint32_t most_capacity(enum accel_shm_name_kind kind)
 {
+    if (kind == ACCEL_SHM_SUBSCRIPTION)
+        return ACCEL_CHANNEL_MAX_CAPACITY + ACCEL_SHM_SPARE_SLOTS;
     return kind == ACCEL_SHM_SERVICE ? ACCEL_SERVICE_MAX_CAPACITY : ACCEL_CHANNEL_MAX_CAPACITY;
 }
 
@@ -72,7 +78,8 @@ static uint64_t ring_bytes(const struct name *name)
                     HEAP_GRAIN);
 }
 
-/* A superseded group stays until it is closed, under a text that no request can have. */
+/* A subscription has a text that no request can have. So does a superseded group, which stays until
+ * it is closed. */
 static void hide_text(struct name *name)
 {
     snprintf(name->text, sizeof name->text, "\n%u", (unsigned)name->index);
@@ -113,14 +120,17 @@ static struct name *insert(struct names *names, const struct name *fields)
     return name;
 }
 
+/* A broadcast channel has all but the slots. */
 static bool adopt_ring(struct names *names, struct name *name, const struct accel_shm_name *shared)
 {
     name->ring.capacity = shared->capacity;
     name->drops_oldest = shared->drops_oldest != 0;
-    name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name)};
+    if (has_ring(name))
+        name->ring_range = (struct heap_range){shared->ring_offset, ring_bytes(name)};
     name->has_fifos = home_has_fifos(names->home, name->index);
     return name->ring.capacity - 1 < most_capacity(name->kind) &&
-           heap_take_at(names->growth->slabs->heap, ACCEL_SHM_CONTROL_POOL, name->ring_range);
+           (!has_ring(name) ||
+            heap_take_at(names->growth->slabs->heap, ACCEL_SHM_CONTROL_POOL, name->ring_range));
 }
 
 static accel_status adopt(struct names *names, uint32_t index)
@@ -130,11 +140,13 @@ static accel_status adopt(struct names *names, uint32_t index)
     memcpy(name.text, shared->text, sizeof name.text - 1);
     if (!noun_of(name.kind) || check_object_name(name.text) != ACCEL_OK)
         return ACCEL_OK;
-    if (name.kind == ACCEL_SHM_GROUP && atomic_load(&shared->is_superseded))
+    if (name.kind == ACCEL_SHM_SUBSCRIPTION ||
+        (name.kind == ACCEL_SHM_GROUP && atomic_load(&shared->is_superseded)))
         hide_text(&name);
     if (name.kind == ACCEL_SHM_VARIABLE && shared->replica_pool)
         make_replica(&name, shared->original % ACCEL_SHM_MAX_NAMES, shared->replica_pool);
-    if (find(names, name.text) || (has_ring(&name) && !adopt_ring(names, &name, shared)))
+    if (find(names, name.text) ||
+        (name.kind != ACCEL_SHM_VARIABLE && !adopt_ring(names, &name, shared)))
         return ACCEL_OK;
     return insert(names, &name) ? ACCEL_OK : fail_no_memory();
 }
@@ -152,6 +164,8 @@ accel_status names_open(struct names *names, struct growth *growth, const struct
                                    ACCEL_SHM_MAX_NAMES);
     for (uint32_t index = 0; index < count && status == ACCEL_OK; index++)
         status = adopt(names, index);
+    if (status == ACCEL_OK)
+        broadcasts_adopt(names);
     return status;
 }
 
@@ -194,12 +208,8 @@ void names_sweep(struct names *names)
     }
 }
 
-void names_tidy(struct names *names, struct name *name)
+static void erase(struct names *names, struct name *name)
 {
-    if (name->replica_pool && name->handles == 0)
-        clear_variable(&names->store->actor, &name->shared->value.word);
-    if (name->handles > 0 || length_of(name) > 0)
-        return;
     if (name->has_fifos)
         home_remove_fifos(names->home, name->index);
     if (name->kind == ACCEL_SHM_GROUP)
@@ -212,6 +222,46 @@ void names_tidy(struct names *names, struct name *name)
     ids_give(&names->ids, name->index);
     --*count_of_kind(names, name);
     free(name);
+}
+
+/* The channel goes first, since a successor deletes the subscriptions that no list has. */
+static void tidy_broadcast(struct names *names, struct name *channel)
+{
+    if (channel->handles > 0 || broadcast_count_subscribers(channel) > 0)
+        return;
+    struct name *next = channel->roster.next;
+    erase(names, channel);
+    for (struct name *each; (each = next);) {
+        next = each->roster.next;
+        ring_empty(&names->store->actor, &each->ring);
+        erase(names, each);
+    }
+}
+
+static void tidy_subscription(struct names *names, struct name *subscription)
+{
+    struct name *channel = subscription->roster.channel;
+    broadcast_unsubscribe(&names->store->actor, subscription);
+    if (!channel) {
+        erase(names, subscription);
+        return;
+    }
+    names_ring_sides(names, channel); /* a sender may be waiting for room there */
+    tidy_broadcast(names, channel);
+}
+
+void names_tidy(struct names *names, struct name *name)
+{
+    if (name->handles > 0)
+        return;
+    if (name->replica_pool)
+        clear_variable(&names->store->actor, &name->shared->value.word);
+    if (name->kind == ACCEL_SHM_SUBSCRIPTION)
+        tidy_subscription(names, name);
+    else if (name->kind == ACCEL_SHM_BROADCAST_CHANNEL)
+        tidy_broadcast(names, name);
+    else if (length_of(name) == 0)
+        erase(names, name);
 }
 
 void names_ring_fifo(const struct names *names, _Atomic uint32_t *pollers, uint32_t owner,
@@ -237,29 +287,31 @@ void names_ring(const struct names *names, const struct name *name)
 {
     names_ring_sides(names, name);
     ports_alert(names, name);
+    if (name->kind == ACCEL_SHM_BROADCAST_CHANNEL)
+        FOR_EACH_IN_ROSTER (each, name)
+            names_ring_sides(names, each);
 }
 
 static void empty_channel(struct names *names, struct name *name)
 {
     struct actor *actor = &names->store->actor;
-    struct ring_place place;
-    /* No more than it can hold, since senders may keep up. */
-    for (uint32_t left = name->ring.capacity;
-         left > 0 && ring_find(&name->ring, ACCEL_SHM_RECEIVERS, &place); left--)
-        ring_discard(actor, &name->ring, place);
+    if (has_ring(name))
+        ring_empty(actor, &name->ring);
+    FOR_EACH_IN_ROSTER (each, name)
+        ring_empty(actor, &each->ring);
     names_ring(names, name);
 }
 
 accel_status names_remove(struct names *names, const char *text)
 {
     struct name *name = find(names, text);
-    if (!name || name->kind == ACCEL_SHM_GROUP)
+    if (!name || name->kind == ACCEL_SHM_GROUP || is_hidden(name))
         return fail(ACCEL_NOT_FOUND, "there is no channel or variable %s", quoted(text).text);
     if (name->kind == ACCEL_SHM_SERVICE)
         return fail(ACCEL_FAILED_PRECONDITION,
                     "a service holds nothing of its own, and %s goes when it is closed",
                     quoted(text).text);
-    if (name->kind == ACCEL_SHM_CHANNEL)
+    if (name->kind != ACCEL_SHM_VARIABLE)
         empty_channel(names, name);
     else if (!clear_variable(&names->store->actor, &name->shared->value.word))
         return fail(ACCEL_INTERRUPTED, "the variable %s keeps being written", quoted(text).text);
@@ -271,7 +323,10 @@ static accel_status check_request(const struct accel_msg_open *request)
 {
     if (request->kind == ACCEL_SHM_GROUP)
         return group_check_request(request);
-    if (!noun_of(request->kind) || request->roles - 1 >= (ACCEL_SEND | ACCEL_RECV))
+    /* A subscriber has no role in the channel itself. */
+    uint32_t lowest_roles = request->kind == ACCEL_SHM_BROADCAST_CHANNEL ? 0 : ACCEL_SEND;
+    if (!noun_of(request->kind) || request->roles < lowest_roles ||
+        request->roles > (ACCEL_SEND | ACCEL_RECV))
         return fail(ACCEL_INVALID_ARGUMENT, "unknown kind of name, or roles");
     if (request->kind != ACCEL_SHM_VARIABLE && request->capacity > most_capacity(request->kind))
         return fail(ACCEL_INVALID_ARGUMENT, "the capacity is %u, and the limit is %u",
@@ -287,7 +342,7 @@ static accel_status check_agrees(const struct name *name, const struct accel_msg
         return fail(ACCEL_FAILED_PRECONDITION, "the %s %s exists with capacity %u, not %u",
                     noun_of(name->kind), quoted(name->text).text, (unsigned)name->ring.capacity,
                     (unsigned)request->capacity);
-    if (request->overflow != ACCEL_OVERFLOW_DEFAULT &&
+    if (request->overflow != ACCEL_OVERFLOW_DEFAULT && name->kind != ACCEL_SHM_BROADCAST_CHANNEL &&
         (request->overflow == ACCEL_OVERFLOW_DROP_OLDEST) != name->drops_oldest)
         return fail(ACCEL_FAILED_PRECONDITION, "the channel %s exists, and on overflow it %s",
                     quoted(name->text).text, name->drops_oldest ? "drops the oldest" : "blocks");
@@ -325,9 +380,10 @@ static accel_status create(struct names *names, const struct accel_msg_open *req
     struct name fields = {.kind = request->kind};
     snprintf(fields.text, sizeof fields.text, "%s", request->name);
     accel_status status = find_entry(names, &fields.index);
-    if (status == ACCEL_OK && has_ring(&fields)) {
+    if (fields.kind != ACCEL_SHM_VARIABLE)
         fields.ring.capacity =
             request->capacity ? request->capacity : default_capacity(fields.kind);
+    if (status == ACCEL_OK && has_ring(&fields)) {
         fields.drops_oldest = request->overflow == ACCEL_OVERFLOW_DROP_OLDEST;
         status =
             growth_take_control(names->growth, ring_bytes(&fields), &fields.ring_range, segment);
@@ -348,11 +404,12 @@ static accel_status create(struct names *names, const struct accel_msg_open *req
     return ACCEL_OK;
 }
 
-static void reset(struct names *names, struct name *name)
+static void reset(struct names *names, struct name *name, uint32_t roles)
 {
     for (unsigned side = 0; side < ACCEL_SHM_SIDES; side++)
         atomic_store(&name->shared->gone[side], ACCEL_OK);
-    empty_channel(names, name);
+    if (name->kind == ACCEL_SHM_CHANNEL || roles & ACCEL_SEND) /* no subscriber empties another */
+        empty_channel(names, name);
 }
 
 static accel_status supersede(struct names *names, struct name *name)
@@ -395,6 +452,43 @@ static accel_status obtain_replica(struct names *names, const struct name *origi
     return ACCEL_OK;
 }
 
+static accel_status add_subscription(struct names *names, struct name *channel, struct name **name,
+                                     uint32_t *segment)
+{
+    if (channel->roster.length >= ACCEL_CHANNEL_MAX_SUBSCRIBERS)
+        return fail(ACCEL_RESOURCE_EXHAUSTED, "the channel %s has its limit of %d subscribers",
+                    quoted(channel->text).text, ACCEL_CHANNEL_MAX_SUBSCRIBERS);
+    struct name fields = {.kind = ACCEL_SHM_SUBSCRIPTION,
+                          .ring.capacity = channel->ring.capacity + ACCEL_SHM_SPARE_SLOTS};
+    accel_status status = find_entry(names, &fields.index);
+    if (status == ACCEL_OK)
+        status =
+            growth_take_control(names->growth, ring_bytes(&fields), &fields.ring_range, segment);
+    if (status != ACCEL_OK || *segment != NO_SEGMENT)
+        return status;
+    hide_text(&fields);
+    *name = insert(names, &fields);
+    if (!*name)
+        return fail_no_memory();
+    publish(*name, channel->text);
+    broadcast_add(channel, *name);
+    return ACCEL_OK;
+}
+
+static accel_status obtain_subscription(struct names *names, struct name *channel,
+                                        uint32_t overflow, struct name **name, uint32_t *segment)
+{
+    if (!channel || channel->kind != ACCEL_SHM_BROADCAST_CHANNEL)
+        return fail(ACCEL_FAILED_PRECONDITION, "a subscription's broadcast channel must be open");
+    *name = broadcast_find_vacant(channel);
+    accel_status status = *name ? ACCEL_OK : add_subscription(names, channel, name, segment);
+    if (*name) {
+        broadcast_subscribe(*name, overflow);
+        bell_ring(&channel->shared->bell[ACCEL_SHM_SENDERS]); /* one may await subscribers */
+    }
+    return status;
+}
+
 accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
                           struct name **name, uint32_t *segment)
 {
@@ -404,6 +498,8 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
     if (status != ACCEL_OK)
         return status;
     struct name *found = find(names, request->name);
+    if (request->kind == ACCEL_SHM_SUBSCRIPTION)
+        return obtain_subscription(names, found, request->overflow, name, segment);
     if (found && found->kind != request->kind)
         return fail(ACCEL_FAILED_PRECONDITION, "the name %s is taken by a %s",
                     quoted(found->text).text, noun_of(found->kind));
@@ -411,14 +507,15 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
         return obtain_replica(names, found, request->pool, name);
     if (found && found->kind == ACCEL_SHM_GROUP)
         return obtain_group(names, request, found, name, segment);
-    bool resets = request->reset && request->kind == ACCEL_SHM_CHANNEL;
-    if (!found || (resets && found->handles == 0))
+    bool resets = request->reset && (request->kind == ACCEL_SHM_CHANNEL ||
+                                     request->kind == ACCEL_SHM_BROADCAST_CHANNEL);
+    if (!found || (resets && found->kind == ACCEL_SHM_CHANNEL && found->handles == 0))
         return create(names, request, found, name, segment);
     status = check_agrees(found, request);
     if (status != ACCEL_OK)
         return status;
     if (resets)
-        reset(names, found);
+        reset(names, found, request->roles);
     *name = found;
     return ACCEL_OK;
 }
@@ -429,16 +526,24 @@ accel_status names_make_fifos(struct names *names, struct name *name)
     return home_make_fifos(names->home, name->index);
 }
 
+/* The text under which it is listed, or NULL if it is not. */
+static const char *listed_text(const struct name *name)
+{
+    if (name->roster.channel && name->handles > 0)
+        return name->roster.channel->text;
+    return is_hidden(name) ? NULL : name->text;
+}
+
 accel_status names_describe(const struct names *names, uint32_t from, struct accel_msg_reply *reply)
 {
     uint32_t index = ids_next(&names->ids, from);
-    while (index < names->ids.end && is_hidden(names->by_index[index]))
+    while (index < names->ids.end && !listed_text(names->by_index[index]))
         index = ids_next(&names->ids, index + 1);
     if (index >= names->ids.end)
         return fail(ACCEL_NOT_FOUND, "there are no more names");
     const struct name *name = names->by_index[index];
     bool is_variable = name->kind == ACCEL_SHM_VARIABLE;
-    snprintf(reply->text, sizeof reply->text, "%s", name->text);
+    snprintf(reply->text, sizeof reply->text, "%s", listed_text(name));
     reply->entry = (struct accel_msg_entry){
         .index = index,
         .kind = name->kind,
@@ -451,5 +556,7 @@ accel_status names_describe(const struct names *names, uint32_t from, struct acc
         reply->entry.received = ring_passed(&name->ring, ACCEL_SHM_RECEIVERS);
         reply->entry.sent = ring_passed(&name->ring, ACCEL_SHM_SENDERS);
     }
+    if (name->kind == ACCEL_SHM_BROADCAST_CHANNEL || name->kind == ACCEL_SHM_SUBSCRIPTION)
+        broadcast_describe(name, &reply->entry);
     return ACCEL_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef ACCELD_NAMES_H
 #define ACCELD_NAMES_H
 
+#include "daemon/acceld/broadcasts.h"
 #include "daemon/acceld/growth.h"
 #include "daemon/acceld/home.h"
 #include "daemon/acceld/ports.h"
@@ -22,6 +23,7 @@ struct name {
     struct heap_range ring_range;
     struct ring ring;         /* a service's has tickets, not references */
     struct port_list clients; /* of a service */
+    struct roster roster;     /* of a broadcast channel, or a subscription */
     struct accel_shm_name *shared;
 };
 
@@ -37,6 +39,7 @@ struct names {
     uint32_t replicas;
     uint32_t groups;
     uint32_t services;
+    uint32_t subscriptions;
     struct ports ports;
 };
 
@@ -50,7 +53,7 @@ accel_status names_obtain(struct names *names, const struct accel_msg_open *requ
                           struct name **name, uint32_t *segment);
 
 /* Deletes the name if it is neither open nor holds anything. A replica holds nothing once it is
- * closed. */
+ * closed. Nor does a subscription, which stays as long as its channel, and may take that along. */
 void names_tidy(struct names *names, struct name *name);
 
 /* Empties the replicas of variables that have been cleared. Called about once a second. */

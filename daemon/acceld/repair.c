@@ -65,6 +65,8 @@ static void tally_cells(struct recount *recount, const accel_shm_cell *cells, ui
 
 static void tally_name(struct recount *recount, const struct name *name)
 {
+    if (name->kind == ACCEL_SHM_BROADCAST_CHANNEL) /* the rings are its subscriptions' */
+        return;
     if (name->kind == ACCEL_SHM_VARIABLE)
         tally_one(recount, slot_record(atomic_load(&name->shared->value.word)));
     for (uint32_t i = 0; i < name->ring.capacity; i++) {

@@ -209,7 +209,8 @@ static accel_status close_name(struct service *service, struct session *session)
 static accel_status make_fifos(struct service *service, struct session *session)
 {
     struct endpoint *endpoint = endpoint_of(service, session);
-    if (!endpoint || (endpoint->name->kind != ACCEL_SHM_CHANNEL && endpoint->port == 0))
+    if (!endpoint || endpoint->name->kind == ACCEL_SHM_VARIABLE ||
+        endpoint->name->kind == ACCEL_SHM_GROUP)
         return fail(ACCEL_NOT_FOUND, "the member has no such channel or service open");
     if (endpoint->port != 0 &&
         ports_make_fifos(&service->domain->names, endpoint->port) != ACCEL_OK)

@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "base/sized.h"
+#include "channel/broadcast.h"
 
 static accel_status check_options(unsigned roles, const accel_channel_options *options)
 {
-    const uint64_t known = ACCEL_CHANNEL_RESET | ACCEL_CHANNEL_KEEP_OPEN | ACCEL_CHANNEL_NO_SPIN;
+    const uint64_t known = ACCEL_CHANNEL_RESET | ACCEL_CHANNEL_KEEP_OPEN | ACCEL_CHANNEL_NO_SPIN |
+                           ACCEL_CHANNEL_BROADCAST;
     if (roles == 0 || roles > (ACCEL_SEND | ACCEL_RECV))
         return fail(ACCEL_INVALID_ARGUMENT, "roles is %u; use ACCEL_SEND, ACCEL_RECV or both",
                     roles);
@@ -26,6 +28,7 @@ static void set_up(accel_channel *channel, unsigned roles, const accel_channel_o
     struct accel_shm_name *name = channel->endpoint.name;
     char *slots = channel->endpoint.context->region.heap + name->ring_offset;
     channel->ring = (struct ring){(accel_shm_slot *)slots, name->cursor, name->capacity};
+    channel->capacity = name->capacity;
     channel->roles = roles;
     channel->keeps_open = options->flags & ACCEL_CHANNEL_KEEP_OPEN;
     channel->drops_oldest = name->drops_oldest;
@@ -38,13 +41,16 @@ static void set_up(accel_channel *channel, unsigned roles, const accel_channel_o
     for (int fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++)
         atomic_init(&channel->fifo[fifo], -1);
     atomic_init(&channel->polled_roles, 0);
+    channel->broadcast = NULL;
 }
 
 static accel_channel *open_channel(accel_context *context, const char *name, unsigned roles,
                                    const accel_channel_options *options)
 {
-    struct accel_msg_open request = {.kind = ACCEL_SHM_CHANNEL,
-                                     .roles = roles,
+    bool broadcasts = options->flags & ACCEL_CHANNEL_BROADCAST;
+    struct accel_msg_open request = {.kind = broadcasts ? ACCEL_SHM_BROADCAST_CHANNEL
+                                                        : ACCEL_SHM_CHANNEL,
+                                     .roles = broadcasts ? roles & ACCEL_SEND : roles,
                                      .capacity = options->capacity,
                                      .overflow = options->overflow,
                                      .reset = (options->flags & ACCEL_CHANNEL_RESET) != 0};
@@ -58,6 +64,10 @@ static accel_channel *open_channel(accel_context *context, const char *name, uns
         return NULL;
     }
     set_up(channel, roles, options);
+    if (broadcasts && broadcast_open(channel, roles, options->overflow) != ACCEL_OK) {
+        accel_channel_close(channel);
+        return NULL;
+    }
     return channel;
 }
 
@@ -80,6 +90,7 @@ void accel_channel_close(accel_channel *channel)
     for (int fifo = 0; fifo < ACCEL_SHM_FIFOS; fifo++)
         if (channel->fifo[fifo] >= 0)
             close(channel->fifo[fifo]);
+    broadcast_close(channel);
     endpoint_close(&channel->endpoint);
     free(channel);
 }
@@ -102,7 +113,7 @@ accel_status channel_lacks_role(const accel_channel *channel, enum accel_shm_sid
 
 size_t accel_channel_capacity(const accel_channel *channel)
 {
-    return REPORT_IF_NULL(channel) ? 0 : channel->ring.capacity;
+    return REPORT_IF_NULL(channel) ? 0 : channel->capacity;
 }
 
 size_t accel_channel_length(const accel_channel *channel)
@@ -110,7 +121,7 @@ size_t accel_channel_length(const accel_channel *channel)
     if (REPORT_IF_NULL(channel) ||
         report(__func__, context_check(channel->endpoint.context)) != ACCEL_OK)
         return 0;
-    return ring_length(&channel->ring);
+    return channel->broadcast ? broadcast_length(channel) : ring_length(&channel->ring);
 }
 
 uint64_t accel_channel_dropped(const accel_channel *channel)
@@ -118,5 +129,7 @@ uint64_t accel_channel_dropped(const accel_channel *channel)
     if (REPORT_IF_NULL(channel) ||
         report(__func__, context_check(channel->endpoint.context)) != ACCEL_OK)
         return 0;
+    if (channel->broadcast)
+        return broadcast_dropped(channel);
     return atomic_load_explicit(&channel->endpoint.name->dropped, memory_order_relaxed);
 }

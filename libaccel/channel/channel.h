@@ -14,7 +14,7 @@ static_assert(ACCEL_SEND == 1 << ACCEL_SHM_SENDERS && ACCEL_RECV == 1 << ACCEL_S
 struct accel_channel {
     struct endpoint endpoint;
     struct ring ring;
-    unsigned roles;
+    unsigned roles; /* 0 on a broadcast channel, so that ordinary ones pay for no other test */
     bool keeps_open;
     bool drops_oldest;
     struct waiter waiter;
@@ -22,6 +22,8 @@ struct accel_channel {
      * seq_cst writes that set them pair with other threads' loads. */
     _Atomic int fifo[ACCEL_SHM_FIFOS];
     _Atomic unsigned polled_roles;
+    uint32_t capacity;           /* without a subscriber's spare slots */
+    struct broadcast *broadcast; /* or NULL */
 };
 
 static inline enum accel_shm_side other_side(enum accel_shm_side side)
@@ -31,7 +33,17 @@ static inline enum accel_shm_side other_side(enum accel_shm_side side)
 
 COLD accel_status channel_lacks_role(const accel_channel *channel, enum accel_shm_side side);
 
-/* Whether the handle may act for that side. */
+/* Sets the error for a wait of that side's which has ended so. */
+COLD accel_status channel_explain(accel_channel *channel, enum accel_shm_side side,
+                                  accel_status status, int64_t timeout_ns);
+
+/* For a call in that role, which then goes on to channel_check() and so tests the roles once. */
+static inline bool channel_broadcasts(const accel_channel *channel, enum accel_shm_side side)
+{
+    return unlikely(!(channel->roles & 1U << side)) && channel->broadcast;
+}
+
+/* Whether an ordinary channel's handle may act for that side. */
 static inline accel_status channel_check(const accel_channel *channel, enum accel_shm_side side)
 {
     if (unlikely(!(channel->roles & 1U << side)))
@@ -49,7 +61,7 @@ static inline accel_status channel_ending(const accel_channel *channel, enum acc
                                : atomic_load(&channel->endpoint.name->gone[other_side(side)]);
 }
 
-/* Whether a call for this side would return without waiting. */
+/* Whether a call for this side would return without waiting. Not for a broadcast's sender. */
 static inline bool channel_is_ready(const accel_channel *channel, enum accel_shm_side side)
 {
     struct ring_place place;

@@ -3,9 +3,10 @@
  * Each is a FIFO in the runtime folder. Unlike an eventfd, any member can open it without the
  * daemon's help, and it survives the daemon. It is written only while a poller has armed the bell.
  */
+#include <fcntl.h>
 #include <unistd.h>
 
-#include "channel/channel.h"
+#include "channel/broadcast.h"
 
 /* The FIFO that this handle polls for that side. */
 static unsigned own_fifo(const accel_channel *channel, enum accel_shm_side side)
@@ -13,36 +14,64 @@ static unsigned own_fifo(const accel_channel *channel, enum accel_shm_side side)
     return side * ACCEL_SHM_POLLER_KINDS + channel->keeps_open;
 }
 
-/* The descriptor of a FIFO that the daemon has made, or -1. */
-static int open_fifo(accel_channel *channel, unsigned fifo)
+/* A new descriptor for a FIFO that the daemon has made for a name, or -1. */
+static int open_fifo(const accel_channel *channel, uint32_t name, unsigned fifo)
 {
     const struct link *link = &channel->endpoint.context->link;
     int folder;
-    int known = atomic_load(&channel->fifo[fifo]);
-    if (known >= 0 || runtime_open(&link->folder, &folder) != ACCEL_OK)
-        return known;
-    int fd = runtime_open_fifo(folder, link->domain, channel->endpoint.index, fifo);
+    if (runtime_open(&link->folder, &folder) != ACCEL_OK)
+        return -1;
+    int fd = runtime_open_fifo(folder, link->domain, name, fifo);
     if (fd < 0)
         error_set_errno("cannot open the channel's FIFO in %s", link->folder.path);
     close(folder);
-    if (fd < 0 || atomic_compare_exchange_strong(&channel->fifo[fifo], &known, fd))
+    return fd;
+}
+
+/* The same, but it is opened once, and stays in *kept. */
+static int keep_fifo(const accel_channel *channel, uint32_t name, unsigned fifo, _Atomic int *kept)
+{
+    int known = atomic_load(kept);
+    if (known >= 0)
+        return known;
+    int fd = open_fifo(channel, name, fifo);
+    if (fd < 0 || atomic_compare_exchange_strong(kept, &known, fd))
         return fd;
     close(fd);
     return known;
+}
+
+static void ring_if_armed(accel_channel *channel, uint32_t name, unsigned fifo, _Atomic int *kept)
+{
+    struct accel_shm_bell *bells = region_name(&channel->endpoint.context->region, name)->bell;
+    _Atomic uint32_t *pollers = bell_pollers(bells, fifo);
+    if (!bell_is_armed(pollers))
+        return;
+    int fd = keep_fifo(channel, name, fifo, kept);
+    if (fd >= 0)
+        bell_ring_fifo(pollers, fd);
+    else /* out of descriptors, perhaps: let the daemon ring */
+        endpoint_call(&channel->endpoint, ACCEL_MSG_RING);
 }
 
 void channel_ring_pollers(accel_channel *channel, enum accel_shm_side side)
 {
     for (unsigned kind = 0; kind < ACCEL_SHM_POLLER_KINDS; kind++) {
         unsigned fifo = side * ACCEL_SHM_POLLER_KINDS + kind;
-        _Atomic uint32_t *pollers = bell_pollers(channel->endpoint.name->bell, fifo);
-        if (!bell_is_armed(pollers))
-            continue;
-        int fd = open_fifo(channel, fifo);
-        if (fd >= 0)
-            bell_ring_fifo(pollers, fd);
-        else /* out of descriptors, perhaps: let the daemon ring */
-            endpoint_call(&channel->endpoint, ACCEL_MSG_RING);
+        ring_if_armed(channel, channel->endpoint.index, fifo, &channel->fifo[fifo]);
+    }
+}
+
+void broadcast_ring_pollers(accel_channel *channel, const struct subscription *subscription)
+{
+    uint32_t position = subscription->name->position;
+    for (unsigned kind = 0; kind < ACCEL_SHM_POLLER_KINDS; kind++) {
+        _Atomic int once = -1;
+        ring_if_armed(
+            channel, subscription->index, ACCEL_SHM_RECEIVERS * ACCEL_SHM_POLLER_KINDS + kind,
+            position < BROADCAST_KEPT_FIFOS ? &channel->broadcast->fifos[position][kind] : &once);
+        if (once >= 0)
+            close(once);
     }
 }
 
@@ -51,20 +80,44 @@ void channel_rearm_pollers(accel_channel *channel, enum accel_shm_side side)
     if (!(atomic_load(&channel->polled_roles) & 1U << side))
         return;
     unsigned fifo = own_fifo(channel, side);
-    _Atomic uint32_t *pollers = bell_pollers(channel->endpoint.name->bell, fifo);
+    _Atomic uint32_t *pollers = bell_pollers(channel_end(channel, side)->name->bell, fifo);
     int fd = atomic_load(&channel->fifo[fifo]);
     bell_arm_fifo(pollers, fd);
-    if (channel_is_ready(channel, side))
+    if (channel->broadcast && side == ACCEL_SHM_SENDERS ? broadcast_can_send(channel)
+                                                        : channel_is_ready(channel, side))
         bell_ring_fifo(pollers, fd);
+}
+
+accel_status broadcast_renew_polling(accel_channel *channel)
+{
+    const struct endpoint *end = channel_end(channel, ACCEL_SHM_RECEIVERS);
+    unsigned fifo = own_fifo(channel, ACCEL_SHM_RECEIVERS);
+    int inherited = atomic_load(&channel->fifo[fifo]);
+    if (inherited < 0)
+        return ACCEL_OK;
+    int fd =
+        endpoint_call(end, ACCEL_MSG_FIFO) == ACCEL_OK ? open_fifo(channel, end->index, fifo) : -1;
+    if (fd < 0)
+        return error_status();
+    accel_status status = dup3(fd, inherited, O_CLOEXEC) < 0
+                              ? fail_errno("cannot replace the channel's descriptor")
+                              : ACCEL_OK;
+    close(fd);
+    if (status == ACCEL_OK)
+        channel_rearm_pollers(channel, ACCEL_SHM_RECEIVERS);
+    return status;
 }
 
 static accel_status start_polling(accel_channel *channel, enum accel_shm_side side)
 {
-    accel_status status = channel_check(channel, side);
+    accel_status status =
+        channel->broadcast ? broadcast_check(channel, side) : channel_check(channel, side);
     if (status != ACCEL_OK || (atomic_load(&channel->polled_roles) & 1U << side))
         return status;
-    if (endpoint_call(&channel->endpoint, ACCEL_MSG_FIFO) != ACCEL_OK ||
-        open_fifo(channel, own_fifo(channel, side)) < 0)
+    const struct endpoint *end = channel_end(channel, side);
+    unsigned fifo = own_fifo(channel, side);
+    if (endpoint_call(end, ACCEL_MSG_FIFO) != ACCEL_OK ||
+        keep_fifo(channel, end->index, fifo, &channel->fifo[fifo]) < 0)
         return error_status();
     atomic_fetch_or(&channel->polled_roles, 1U << side);
     channel_rearm_pollers(channel, side);

@@ -1,10 +1,10 @@
 /* Sending and receiving: the data path. */
-#include "channel/channel.h"
+#include "channel/broadcast.h"
 #include "tensor/pack.h"
 #include "tensor/weak.h"
 
-static COLD accel_status explain(accel_channel *channel, enum accel_shm_side side,
-                                 accel_status status, int64_t timeout_ns)
+accel_status channel_explain(accel_channel *channel, enum accel_shm_side side, accel_status status,
+                             int64_t timeout_ns)
 {
     struct short_text name = quoted(channel->endpoint.name->text);
     const char *state = side == ACCEL_SHM_SENDERS ? "full" : "empty";
@@ -63,7 +63,7 @@ static ALWAYS_INLINE accel_status await_place(accel_channel *channel, enum accel
         if (status == ACCEL_OK)
             status = wait_pause(wait, side == ACCEL_SHM_SENDERS ? can_send : can_receive, channel);
         if (status != ACCEL_OK)
-            return explain(channel, side, status, wait->timeout_ns);
+            return channel_explain(channel, side, status, wait->timeout_ns);
     }
 }
 
@@ -173,7 +173,8 @@ static inline accel_status check_call(const accel_channel *channel, enum accel_s
 
 static uint64_t message_at(const accel_channel *channel, uint64_t cursor)
 {
-    return hook_message_id(channel->endpoint.context, channel->endpoint.index, cursor);
+    const struct endpoint *ring_owner = channel_end(channel, ACCEL_SHM_RECEIVERS);
+    return hook_message_id(ring_owner->context, ring_owner->index, cursor);
 }
 
 typedef accel_status sending_fn(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns,
@@ -201,6 +202,8 @@ accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, in
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
+    if (channel_broadcasts(channel, ACCEL_SHM_SENDERS))
+        return report(__func__, broadcast_send(channel, tensor, false, timeout_ns));
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
@@ -262,6 +265,8 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
+    if (channel_broadcasts(channel, ACCEL_SHM_SENDERS))
+        return report(__func__, broadcast_send(channel, tensor, true, timeout_ns));
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
@@ -348,7 +353,10 @@ static COLD accel_tensor *receive_in_span(accel_channel *channel, int64_t timeou
 
 static ALWAYS_INLINE accel_tensor *receive(accel_channel *channel, int64_t timeout_ns)
 {
-    if (unlikely(check_call(channel, ACCEL_SHM_RECEIVERS, timeout_ns) != ACCEL_OK ||
+    accel_status status = channel_broadcasts(channel, ACCEL_SHM_RECEIVERS)
+                              ? broadcast_check(channel, ACCEL_SHM_RECEIVERS)
+                              : channel_check(channel, ACCEL_SHM_RECEIVERS);
+    if (unlikely(status != ACCEL_OK || wait_check_timeout(timeout_ns) != ACCEL_OK ||
                  handle_reserve() != ACCEL_OK))
         return NULL;
     if (hooks_are_set())

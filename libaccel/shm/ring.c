@@ -42,6 +42,14 @@ bool ring_discard(struct actor *actor, const struct ring *ring, struct ring_plac
     return discarded;
 }
 
+void ring_empty(struct actor *actor, const struct ring *ring)
+{
+    struct ring_place place;
+    for (uint32_t left = ring->capacity; left > 0 && ring_find(ring, ACCEL_SHM_RECEIVERS, &place);
+         left--)
+        ring_discard(actor, ring, place);
+}
+
 uint64_t ring_passed(const struct ring *ring, enum accel_shm_side side)
 {
     struct ring_place next;

@@ -141,6 +141,9 @@ static ALWAYS_INLINE bool ring_pop(struct actor *actor, const struct ring *ring,
 /* As ring_pop(), but releases the record. */
 bool ring_discard(struct actor *actor, const struct ring *ring, struct ring_place place);
 
+/* Discards what is queued, but no more than the ring can hold, since senders may keep up. */
+void ring_empty(struct actor *actor, const struct ring *ring);
+
 /* How many slots this side has passed since the ring was made. */
 uint64_t ring_passed(const struct ring *ring, enum accel_shm_side side);
 

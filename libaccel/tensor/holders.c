@@ -168,7 +168,7 @@ static void search_names(struct search *search)
         if (kind == ACCEL_SHM_VARIABLE)
             see(search, slot_record(atomic_load(&name->value.word)),
                 name->replica_pool ? ACCEL_HOLDER_REPLICA : ACCEL_HOLDER_VARIABLE, index, 0);
-        else if (kind == ACCEL_SHM_CHANNEL)
+        else if (kind == ACCEL_SHM_CHANNEL || kind == ACCEL_SHM_SUBSCRIPTION)
             search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_CHANNEL, index);
         else if (kind == ACCEL_SHM_SERVICE)
             search_slots(search, name->ring_offset + accel_shm_calls_offset(name->capacity),

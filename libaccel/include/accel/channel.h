@@ -7,7 +7,14 @@
  *
  * As with a pipe, a fork's child has its parent's channels open until it closes them, calls exec or
  * exits. If it has not used a tensor or opened anything by then, it does not count as the last
- * peer. */
+ * peer.
+ *
+ * On a broadcast channel, each handle with ACCEL_RECV is a subscriber with a queue of its own,
+ * which lasts until it is closed or its process ends. It gets every tensor sent after it was
+ * opened, and each sender's in order. A send reaches all subscribers or, if it fails, none; only a
+ * sender that dies may reach some. With no subscriber it reaches nobody and succeeds, so it never
+ * fails with CLOSED or PEER_DIED. In a fork's child, an inherited handle subscribes anew at its
+ * first receive or accel_channel_fd(). */
 #ifndef ACCEL_CHANNEL_H
 #define ACCEL_CHANNEL_H
 
@@ -19,8 +26,14 @@ typedef struct accel_channel accel_channel;
 
 enum { ACCEL_SEND = 1, ACCEL_RECV = 2 };
 
-enum { ACCEL_CHANNEL_DEFAULT_CAPACITY = 64, ACCEL_CHANNEL_MAX_CAPACITY = 1 << 20 };
+enum {
+    ACCEL_CHANNEL_DEFAULT_CAPACITY = 64,
+    ACCEL_CHANNEL_MAX_CAPACITY = 1 << 20,
+    ACCEL_CHANNEL_MAX_SUBSCRIBERS = 1024
+};
 
+/* On a broadcast channel, a subscriber's choice holds for its own queue, and a sender's for the
+ * subscribers that have made none. */
 typedef enum accel_overflow {
     ACCEL_OVERFLOW_DEFAULT = 0, /* what the channel already does; a new one blocks */
     ACCEL_OVERFLOW_BLOCK,
@@ -29,12 +42,15 @@ typedef enum accel_overflow {
 
 enum {
     /* Discard whatever is queued, and forget peers that have gone. If nobody has the channel open,
-     * its capacity and overflow are set anew too. For the side that starts a run. */
+     * its capacity and overflow are set anew too. For the side that starts a run. A handle that
+     * only subscribes discards nothing. */
     ACCEL_CHANNEL_RESET = 1,
     /* Wait for the next peer, instead of failing with CLOSED or PEER_DIED. */
     ACCEL_CHANNEL_KEEP_OPEN = 2,
     /* Sleep at once, whatever spin_ns says. */
-    ACCEL_CHANNEL_NO_SPIN = 4
+    ACCEL_CHANNEL_NO_SPIN = 4,
+    /* Every receiver gets every tensor. All handles on a channel must agree on this. */
+    ACCEL_CHANNEL_BROADCAST = 8
 };
 
 typedef struct accel_channel_options {
@@ -52,11 +68,12 @@ typedef struct accel_channel_options {
  * characters.
  *
  * Errors: INVALID_ARGUMENT for a bad name, roles or options; FAILED_PRECONDITION if the name is a
- * variable's, or the options contradict the existing channel. */
+ * variable's, or the options contradict the existing channel; RESOURCE_EXHAUSTED past the limit of
+ * subscribers. */
 accel_channel *accel_channel_open(accel_context *context, const char *name, unsigned roles,
                                   const accel_channel_options *options);
 
-/* Frees the handle. Queued tensors stay for the next receiver. */
+/* Frees the handle. Queued tensors stay for the next receiver, but a subscriber's are released. */
 void accel_channel_close(accel_channel *channel);
 
 /* Ends this handle's current waits or, if there is none, its next one, with INTERRUPTED. Safe in a
@@ -83,10 +100,21 @@ accel_tensor *accel_channel_recv(accel_channel *channel, int64_t timeout_ns);
  * FAILED_PRECONDITION without the role. */
 int accel_channel_fd(accel_channel *channel, unsigned role);
 
-/* How many tensors the channel can hold, holds now, and has dropped to make room; 0 on failure. */
+/* How many tensors the channel can hold, holds now, and has dropped to make room; 0 on failure. A
+ * subscriber gets its own figures, and any other handle on a broadcast channel the slowest
+ * subscriber's length and the drops of all. */
 size_t accel_channel_capacity(const accel_channel *channel);
 size_t accel_channel_length(const accel_channel *channel);
 uint64_t accel_channel_dropped(const accel_channel *channel);
+
+/* How many subscribers a broadcast channel has; 0 on failure. FAILED_PRECONDITION for another kind.
+ */
+size_t accel_channel_subscribers(const accel_channel *channel);
+
+/* Waits until it has at least `count`, so that they miss nothing that is sent next. Errors: as
+ * above; TIMED_OUT, INTERRUPTED or UNAVAILABLE; INVALID_ARGUMENT for a count past the limit. */
+accel_status accel_channel_wait_subscribers(accel_channel *channel, size_t count,
+                                            int64_t timeout_ns);
 
 ACCEL_END_DECLS
 
