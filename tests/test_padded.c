@@ -125,7 +125,33 @@ START_TEST(three_by_five_floats_at_a_pitch_of_64_are_3_by_16_and_compute_the_sam
 }
 END_TEST
 
-/* Each op gets inputs whose padding would spoil any result that it reached. */
+/* The op gets inputs whose padding would spoil any result that it reached. */
+static void compare_with_dense(const struct op_case *op, const accel_device *device, int seed)
+{
+    const accel_dtype dtype =
+        number_dtype(seed % (op->traits & INTEGRAL ? NUMBER_DTYPES : REAL_DTYPES));
+    struct trial dense = draw_trial(op, dtype, MEDIUM, false, seed), padded = dense;
+    for (int i = 0; i < dense.input_count; i++) {
+        padded.inputs[i] = poisoned(dense.inputs[i], device);
+        dense.inputs[i] = accel_tensor_copy(dense.inputs[i], NULL);
+    }
+    accel_tensor *expected = op->call(&dense), *actual = op->call(&padded);
+    if (!actual || !expected || !has_shape(actual, dense.result.ndim, dense.result.lengths))
+        ck_abort_msg("%s, seed %d: wrong shape (%s)", op->name, seed, accel_last_error());
+    const bool is_view =
+        accel_tensor_storage_id(actual) == accel_tensor_storage_id(padded.inputs[0]);
+    if (!is_view && !is_padded_by(actual, device))
+        ck_abort_msg("%s, seed %d: the result is not padded", op->name, seed);
+    /* Sums run in another order over rows that lie apart. */
+    const double tolerance = accel_dtype_size(dtype) == 2 ? 0x1p-7 : 1e-4;
+    expected = on_host(expected);
+    actual = on_host(actual);
+    for (int64_t flat = 0; flat < count_of(&dense.result); flat++)
+        if (!is_close(flat_at(actual, flat), flat_at(expected, flat),
+                      is_real_dtype(dense.result_dtype) ? tolerance : 0))
+            ck_abort_msg("%s, seed %d, element %" PRId64, op->name, seed, flat);
+}
+
 START_TEST(every_op_gives_what_it_gives_for_dense_inputs)
 {
     const accel_device *device = _i ? tiled() : pitched();
@@ -133,29 +159,7 @@ START_TEST(every_op_gives_what_it_gives_for_dense_inputs)
     for (const struct op_case *op = op_cases; op < op_cases + OP_CASES; op++) {
         for (int seed = _i * trials; seed < (_i + 1) * trials; seed++) {
             accel_scope *scope = accel_scope_begin();
-            const accel_dtype dtype =
-                number_dtype(seed % (op->traits & INTEGRAL ? NUMBER_DTYPES : REAL_DTYPES));
-            struct trial dense = draw_trial(op, dtype, MEDIUM, false, seed), padded = dense;
-            for (int i = 0; i < dense.input_count; i++) {
-                padded.inputs[i] = poisoned(dense.inputs[i], device);
-                dense.inputs[i] = accel_tensor_copy(dense.inputs[i], NULL);
-            }
-            accel_tensor *expected = op->call(&dense), *actual = op->call(&padded);
-            ck_assert_msg(actual && expected, "%s, seed %d: %s", op->name, seed,
-                          accel_last_error());
-            ck_assert(has_shape(actual, dense.result.ndim, dense.result.lengths));
-            const bool is_view =
-                accel_tensor_storage_id(actual) == accel_tensor_storage_id(padded.inputs[0]);
-            if (!is_view && !is_padded_by(actual, device))
-                ck_abort_msg("%s, seed %d: the result is not padded", op->name, seed);
-            /* Sums run in another order over rows that lie apart. */
-            const double tolerance = accel_dtype_size(dtype) == 2 ? 0x1p-7 : 1e-4;
-            expected = on_host(expected);
-            actual = on_host(actual);
-            for (int64_t flat = 0; flat < count_of(&dense.result); flat++)
-                if (!is_close(flat_at(actual, flat), flat_at(expected, flat),
-                              is_real_dtype(dense.result_dtype) ? tolerance : 0))
-                    ck_abort_msg("%s, seed %d, element %" PRId64, op->name, seed, flat);
+            compare_with_dense(op, device, seed);
             assert_ok(accel_scope_end(scope));
         }
     }
@@ -177,7 +181,7 @@ START_TEST(every_way_of_making_a_tensor_pads_it)
         accel_dlpack_import(device, accel_dlpack_export(turned, ACCEL_ACCESS_READ)),
         accel_dlpack_import(
             device, accel_dlpack_export(accel_to_device(turned, pitched()), ACCEL_ACCESS_READ))};
-    for (size_t i = 0; i < sizeof copies / sizeof *copies; i++)
+    for (size_t i = 0; i < sizeof copies / sizeof(accel_tensor *); i++)
         ck_assert_msg(have_same_values(copies[i], turned) && lies_as(copies[i], SHAPE(4, 8)), "%zu",
                       i);
     accel_tensor *zeros = accel_tensor_zeros(device, ACCEL_FLOAT32, SHAPE(3, 5));

@@ -363,7 +363,7 @@ accel_status holders_find(struct holders *holders, const accel_tensor *tensor)
         search_all(&search);
     /* Each reference leads to one more record at most, which may have an unknown holder. */
     holders->at = search.levels ? calloc(2 * search.count + 1, sizeof *holders->at) : NULL;
-    if (holders->at)
+    if (holders->at && search.found) /* the tensor's own cell at least, but for want of memory */
         list_holders(&search, holders, tensor->hold->record, 0);
     free(search.levels);
     free(search.found);

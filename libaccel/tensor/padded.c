@@ -92,7 +92,7 @@ static struct hold *describe_padding(const accel_device *device, int ndim, const
 static accel_tensor *make(const accel_device *device, accel_dtype dtype, int ndim,
                           const int64_t *shape, bool is_zeroed)
 {
-    int64_t padded[ACCEL_MAX_RANK];
+    int64_t padded[ACCEL_MAX_RANK] = {0};
     if (find_padded_shape(device, dtype, ndim, shape, padded) != ACCEL_OK)
         return NULL;
     struct hold *padding = describe_padding(device, ndim, shape, padded);
