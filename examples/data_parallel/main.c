@@ -1,10 +1,10 @@
 /* Trains the demo's model on several processes at once, each with its own part of every batch:
  *
- *     mpirun --map-by ppr:1:numa --bind-to numa --host a,b build/examples/data_parallel
+ *     mpirun -np 4 --host a:2,b:2 --map-by numa --bind-to numa build/examples/data_parallel
  *
- * That is one rank on each NUMA node. The ranks of a host average their gradients in shared memory,
- * and only one of them talks to the other hosts. All get the same bits, so their models stay equal.
- */
+ * That is one rank on each NUMA node, for hosts that have two. The ranks of a host average their
+ * gradients in shared memory, and only one of them talks to the other hosts. All get the same bits,
+ * so their models stay equal. */
 #include <accel/mpi.h>
 #include <getopt.h>
 #include <inttypes.h>
