@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # libaccel-mpi under mpirun. tests/test_groups.c has the thorough tests of groups between hosts.
-# HUGE=1 adds transfers of more than 2^31 bytes, which need 14 GiB of memory.
+# HUGE=1 adds transfers of more than 2^31 bytes, which need about 8 GiB of memory.
 # shellcheck disable=SC2317 # run_tests calls the tests
 set -uo pipefail
 
