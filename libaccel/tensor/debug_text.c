@@ -63,7 +63,7 @@ static void write_holder(FILE *out, const accel_holder *holder)
         [ACCEL_HOLDER_VARIABLE] = "variable", [ACCEL_HOLDER_VARIANT] = "variant",
         [ACCEL_HOLDER_VIEW] = "view",         [ACCEL_HOLDER_EXPORT] = "dma-buf export",
         [ACCEL_HOLDER_SERVICE] = "service",   [ACCEL_HOLDER_REPLICA] = "replica of",
-        [ACCEL_HOLDER_UNKNOWN] = "unknown"};
+        [ACCEL_HOLDER_GROUP] = "group",       [ACCEL_HOLDER_UNKNOWN] = "unknown"};
     fputs(kinds[holder->kind], out);
     if (holder->kind == ACCEL_HOLDER_MEMBER)
         fprintf(out, " %s, pid %" PRId64, holder->name, holder->pid);

@@ -170,6 +170,8 @@ static void search_names(struct search *search)
                 name->replica_pool ? ACCEL_HOLDER_REPLICA : ACCEL_HOLDER_VARIABLE, index, 0);
         else if (kind == ACCEL_SHM_CHANNEL || kind == ACCEL_SHM_SUBSCRIPTION)
             search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_CHANNEL, index);
+        else if (kind == ACCEL_SHM_GROUP)
+            search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_GROUP, index);
         else if (kind == ACCEL_SHM_SERVICE)
             search_slots(search, name->ring_offset + accel_shm_calls_offset(name->capacity),
                          name->capacity, sizeof(struct accel_shm_call) / sizeof(accel_shm_slot),
@@ -281,6 +283,7 @@ static char *describe(const struct search *search, const struct reference *refer
     case ACCEL_HOLDER_CHANNEL:
     case ACCEL_HOLDER_VARIABLE:
     case ACCEL_HOLDER_SERVICE:
+    case ACCEL_HOLDER_GROUP:
     case ACCEL_HOLDER_REPLICA:
         return strndup(region_name(search->region, reference->holder)->text,
                        ACCEL_SHM_NAME_BYTES - 1);

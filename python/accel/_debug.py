@@ -18,6 +18,7 @@ class Holder:
         "export",
         "service",
         "replica",
+        "group",
         "unknown",
     ]
     name: str

@@ -16,7 +16,7 @@ static PyObject *holder_at(const accel_debug_info *info, size_t index)
         [ACCEL_HOLDER_VARIABLE] = "variable", [ACCEL_HOLDER_VARIANT] = "variant",
         [ACCEL_HOLDER_VIEW] = "view",         [ACCEL_HOLDER_EXPORT] = "export",
         [ACCEL_HOLDER_SERVICE] = "service",   [ACCEL_HOLDER_REPLICA] = "replica",
-        [ACCEL_HOLDER_UNKNOWN] = "unknown"};
+        [ACCEL_HOLDER_GROUP] = "group",       [ACCEL_HOLDER_UNKNOWN] = "unknown"};
     accel_holder holder = {.size = sizeof holder};
     if (accel_debug_info_holder(info, index, &holder) != ACCEL_OK)
         return raise_last_error();

@@ -91,6 +91,7 @@ typedef enum accel_holder_kind {
     ACCEL_HOLDER_EXPORT,  /* dma-bufs */
     ACCEL_HOLDER_SERVICE, /* calls' arguments and results */
     ACCEL_HOLDER_REPLICA, /* of the variable with that name */
+    ACCEL_HOLDER_GROUP,   /* what its ranks offer, and their result */
     ACCEL_HOLDER_UNKNOWN  /* references on the move, or a dead member's that await repair */
 } accel_holder_kind;
 
