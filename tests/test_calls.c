@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/members.h"
@@ -385,7 +386,7 @@ static void interrupt(int signal)
 START_TEST(a_late_reply_is_freed_and_not_taken_for_the_next)
 {
     interrupted = client_with(NULL);
-    signal(SIGUSR1, interrupt);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt}, NULL);
     pid_t child = child_start(answer_late, interrupted);
     assert_fails(call_number(interrupted, 1, PATIENCE), ACCEL_INTERRUPTED, "was interrupted");
     assert_ok(call_number(interrupted, 2, PATIENCE));
@@ -547,8 +548,15 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
         ck_assert(!is_readable(room, 0));
         ck_assert_int_eq(consume(collect(client).result), -round);
         ck_assert(is_readable(room, 0));
+        ck_assert_int_eq(accel_client_collect(client, &(accel_completion){0}, 0), ACCEL_TIMED_OUT);
         accel_client_close(client);
     }
+    /* The server does not look for the FIFO of one that does not poll. */
+    accel_client *client = client_with(NULL);
+    submit_number(client, 1);
+    negate(server, take(server));
+    ck_assert_ptr_null(strstr(accel_last_error(), "FIFO"));
+    accel_client_close(client);
     accel_server_close(server);
 }
 END_TEST
@@ -598,7 +606,8 @@ static void use_inherited(void *unused)
 static void idle(void *unused)
 {
     (void)unused;
-    sleep_until_killed();
+    require(accel_server_reply(inherited.server, inherited.id, NULL) == ACCEL_NOT_FOUND);
+    raise(SIGSTOP);
 }
 
 START_TEST(a_fork_joins_anew_and_leaves_its_parents_calls_alone)
@@ -612,6 +621,7 @@ START_TEST(a_fork_joins_anew_and_leaves_its_parents_calls_alone)
     ck_assert_int_eq(consume(collect(inherited.client).result), -1);
 
     pid_t child = child_start(idle, NULL); /* which does not count as a server */
+    ck_assert_int_eq(waitpid(child, NULL, WUNTRACED), child);
     accel_server_close(inherited.server);
     assert_fails(call_number(inherited.client, 3, PATIENCE), ACCEL_CLOSED, "the last server");
     child_kill(child);

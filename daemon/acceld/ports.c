@@ -53,6 +53,10 @@ void ports_remove(struct names *names, struct name *service, uint32_t port, acce
             if (entry->is_client ? settle_client(&names->store->actor, &calls[i], port)
                                  : settle_server(&calls[i], port, how))
                 break;
+    /* Or servers would go on looking for the FIFO on behalf of the port's next client. */
+    _Atomic uint32_t *pollers = &region_port(&names->store->region, port)->bell.pollers[0];
+    if (bell_is_armed(pollers))
+        atomic_store(pollers, (atomic_load(pollers) | 1) + 1);
     if (entry->has_fifos)
         home_remove_fifos(names->home, port_fifo_owner(port));
     if (entry->is_client)

@@ -14,6 +14,13 @@ static void stop(int signal)
     accel_server_interrupt(server);
 }
 
+static void handle_signals(void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
 /* Why a request was refused, where no accel call has failed. */
 struct refusal {
     accel_status status;
@@ -70,13 +77,11 @@ bool service_run(accel_context *context, const char *name, accel_variable *weigh
     server = accel_server_open(context, name, NULL);
     if (!server)
         return false;
-    signal(SIGINT, stop);
-    signal(SIGTERM, stop);
+    handle_signals(stop);
     accel_request request;
     while (!is_stopping && accel_server_receive(server, &request, ACCEL_FOREVER) == ACCEL_OK)
         answer(request, weights, heads);
-    signal(SIGINT, SIG_DFL);
-    signal(SIGTERM, SIG_DFL);
+    handle_signals(SIG_DFL);
     accel_server_close(server);
     return is_stopping;
 }

@@ -1,4 +1,5 @@
 /* Answering calls. */
+#include <errno.h>
 #include <unistd.h>
 
 #include "call/cargo.h"
@@ -37,10 +38,11 @@ static COLD void ring_poller(accel_server *server, uint32_t client, struct accel
     if (cached >> 32 != key >> 32) {
         close_cached(cached);
         int fd = service_open_fifo(&server->service, port_fifo_owner(client), 0);
-        if (fd < 0) { /* out of descriptors, perhaps: let the daemon ring */
+        /* Unless the client has gone, descriptors may have run out: let the daemon ring. */
+        if (fd < 0 && errno != ENOENT)
             endpoint_call(&server->service.endpoint, ACCEL_MSG_RING);
+        if (fd < 0)
             return;
-        }
         cached = key + (uint32_t)fd + 1;
     }
     /* The port may have a new client by now, whose bell must not be disarmed unrung. */
@@ -80,13 +82,12 @@ static bool is_taken_by(const struct service *service, uint64_t state)
 static ALWAYS_INLINE struct accel_shm_call *find_taken(struct service *service, accel_call_id id,
                                                        uint64_t *state)
 {
+    /* A fork's child has taken nothing until it has joined, and trying to answer does not join. */
+    struct accel_shm_call *call =
+        service_has_joined(service) ? service_find(service, id, state) : NULL;
     /* The sync is for the client's port, which may be newer than anything else that was seen. */
-    if (unlikely(service_check(service) != ACCEL_OK ||
-                 region_sync(&service_context(service)->region) != ACCEL_OK))
-        return NULL;
-    struct accel_shm_call *call = service_find(service, id, state);
     if (likely(call && is_taken_by(service, *state)))
-        return call;
+        return likely(region_sync(&service_context(service)->region) == ACCEL_OK) ? call : NULL;
     error_set(ACCEL_NOT_FOUND, "this server of %s has no call %#llx to answer",
               quoted(service->name).text, (unsigned long long)id);
     return NULL;

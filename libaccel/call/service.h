@@ -17,7 +17,7 @@ enum service_fifo { FIFO_ROOM = CLIENTS, FIFO_REQUESTS = SERVERS, FIFO_ANSWERS, 
 
 struct service {
     /* What process_forks was when the fields up to `port` were set. Its release store pairs with
-     * service_check(). */
+     * service_has_joined(). */
     _Atomic unsigned forks;
     struct endpoint endpoint;
     struct ring submissions;
@@ -46,12 +46,15 @@ void service_close(struct service *service);
 
 COLD accel_status service_rejoin(struct service *service);
 
+static inline bool service_has_joined(const struct service *service)
+{
+    return likely(atomic_load_explicit(&service->forks, memory_order_acquire) == process_forks);
+}
+
 /* Must succeed before a handle is used. */
 static inline accel_status service_check(struct service *service)
 {
-    if (likely(atomic_load_explicit(&service->forks, memory_order_acquire) == process_forks))
-        return ACCEL_OK;
-    return service_rejoin(service);
+    return service_has_joined(service) ? ACCEL_OK : service_rejoin(service);
 }
 
 static inline accel_status service_check_wait(struct service *service, int64_t timeout_ns)

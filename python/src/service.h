@@ -34,9 +34,9 @@ PyObject *service_new(const struct service_kind *kind, PyObject *context, PyObje
 
 /* The slots and methods that both types have. */
 void service_dealloc(PyObject *self);
-PyObject *service_repr(PyObject *self);
+PyObject *service_repr(PyObject *object);
 PyObject *service_close(PyObject *self, PyObject *unused);
-PyObject *service_reduce(PyObject *self, PyObject *unused);
+PyObject *service_reduce(PyObject *object, PyObject *unused);
 extern PyGetSetDef service_properties[];
 
 /* As value_unpack(), but no tensor at all is None. */
