@@ -104,6 +104,39 @@ static void add_gpu_segment(struct scene *scene, struct client *client)
     granted(scene, client, request);
 }
 
+static uint32_t open_service(struct scene *scene, struct client *client, unsigned roles)
+{
+    struct accel_msg_request request = rig_request(ACCEL_MSG_OPEN);
+    request.open = (struct accel_msg_open){.handle = ARRAY_LENGTH(names),
+                                           .kind = ACCEL_SHM_SERVICE,
+                                           .roles = roles,
+                                           .capacity = 2,
+                                           .name = "service"};
+    uint32_t port = granted(scene, client, request)->opened.port;
+    request.type = ACCEL_MSG_FIFO;
+    granted(scene, client, request);
+    return port;
+}
+
+/* The first member's call is queued, and the second member has taken another. */
+static void add_service(struct scene *scene)
+{
+    struct domain *domain = scene->rig.service.domain;
+    uint32_t client = open_service(scene, &scene->rig.clients[0], ACCEL_SEND);
+    uint32_t server = open_service(scene, &scene->rig.clients[1], ACCEL_RECV);
+    const struct name *service = domain->names.by_index[ARRAY_LENGTH(names)];
+    struct accel_shm_call *calls = calls_after(&service->ring);
+    uint64_t claimed = call_claimed_by(client, true);
+    insist(call_swap_in(&domain->store.actor, &calls[0], 0,
+                        call_advanced(claimed, ACCEL_SHM_CALL_QUEUED, 0), SHELF_RECORDS, NULL));
+    insist(call_swap(&calls[1], 0, call_advanced(claimed, ACCEL_SHM_CALL_TAKEN, server)));
+    add_target(scene, &calls[0].state, sizeof calls[0].state);
+    add_target(scene, &calls[1].state, sizeof calls[1].state);
+    add_target(scene, service->shared, offsetof(struct accel_shm_name, dropped));
+    add_target(scene, region_port(region_of(scene), client),
+               offsetof(struct accel_shm_port, generation));
+}
+
 static void add_table_targets(struct scene *scene)
 {
     const struct region *region = region_of(scene);
@@ -119,7 +152,7 @@ static void add_table_targets(struct scene *scene)
     add_target(scene, &region->header->recalls, 2 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_PAGE_OWNERS), 8 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_ENDPOINTS),
-               5 * sizeof(struct accel_shm_endpoint));
+               7 * sizeof(struct accel_shm_endpoint));
     add_target(scene, region_table(region, ACCEL_SHM_TIMELINES),
                3 * sizeof(struct accel_shm_timeline));
     add_target(scene, region_table(region, ACCEL_SHM_EXPORTS), 4 * sizeof(accel_shm_cell));
@@ -140,6 +173,7 @@ void scene_open(struct scene *scene)
     for (size_t i = 0; i < ONLOOKER; i++)
         add_member(scene, &scene->rig.clients[i]);
     add_gpu_segment(scene, &scene->rig.clients[0]);
+    add_service(scene);
     add_table_targets(scene);
     struct client *onlooker = &scene->rig.clients[ONLOOKER];
     const struct accel_msg_check *found =

@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/rig.h"
 
-enum { SCENE_MOST_TARGETS = 32 };
+enum { SCENE_MOST_TARGETS = 48 };
 
 struct scene {
     struct rig rig;
@@ -17,7 +17,7 @@ struct scene {
 };
 
 /* Makes two members, who hold dense tensors and nested variants, and have a channel and a variable
- * that hold more. Close it with rig_close(). */
+ * that hold more, and a service. Close it with rig_close(). */
 void scene_open(struct scene *scene);
 
 /* An input is a series of these. Each scribbles, or has the daemon do something. */
