@@ -36,6 +36,9 @@ def runtime_folder(monkeypatch):
     # Not under tmp_path, which can be too long for a socket's address.
     folder = Path(tempfile.mkdtemp(prefix="accel-test-"))
     monkeypatch.setenv("ACCEL_RUNTIME_DIR", str(folder))
+    # Under a launcher, as on a cluster, members would take their names from its rank.
+    for rank in ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"):
+        monkeypatch.delenv(rank, raising=False)
     yield folder
     # A forkserver would give this folder to the next test's children.
     multiprocessing.forkserver._forkserver._stop()

@@ -28,6 +28,11 @@ static void enter_runtime_folder(void)
     snprintf(folder, sizeof folder, "%s/XXXXXX", root);
     ck_assert_ptr_nonnull(mkdtemp(folder));
     ck_assert_int_eq(setenv("ACCEL_RUNTIME_DIR", folder, 1), 0);
+    /* Under a launcher, as on a cluster, members would take their names from its rank. */
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
+                                        "SLURM_PROCID"};
+    for (size_t i = 0; i < sizeof ranks / sizeof ranks[0]; i++)
+        unsetenv(ranks[i]);
 }
 
 static void open_domain(void)
