@@ -176,7 +176,7 @@ void domain_stats(const struct domain *domain, struct accel_msg_stats *stats)
     *stats = (struct accel_msg_stats){
         .members = domain->members.count,
         .bytes_reserved = domain->heap.reserved_bytes,
-        .bytes_locked = heap_flagged_bytes(&domain->heap, ACCEL_SHM_SEGMENT_LOCKED),
+        .bytes_locked = domain->heap.pinned_bytes + domain->heap.mlocked_bytes,
         .bytes_huge = heap_flagged_bytes(&domain->heap, ACCEL_SHM_SEGMENT_HUGE),
         .bytes_control = allocated - min_u64(allocated, domain->heap.reserved_bytes),
         .channels = domain->names.channels,
@@ -184,7 +184,7 @@ void domain_stats(const struct domain *domain, struct accel_msg_stats *stats)
         .daemon_pid = (uint64_t)getpid(),
         .quota_bytes = domain->store.quota_bytes,
         .gpu_bytes_reserved = domain->heap.gpu_bytes,
-        .bytes_pinned = heap_flagged_bytes(&domain->heap, ACCEL_SHM_SEGMENT_PINNED),
+        .bytes_pinned = domain->heap.pinned_bytes,
         .exports = domain->exports.count};
     FOR_EACH_RECORD (index, &domain->slabs) {
         if (!(atomic_load(&record_at(region, index)->state) & ACCEL_SHM_USED))

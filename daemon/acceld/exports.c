@@ -60,9 +60,10 @@ static accel_status match_with_module(struct exports *exports)
     struct store *store = exports->store;
     if (exports->is_matched)
         return ACCEL_OK;
-    if (!accelmem_is_absent() &&
-        (accelmem_attach(&store->module, store->fd) != ACCEL_OK ||
-         accelmem_list_exports(&store->module, note_listed, exports) != ACCEL_OK))
+    bool is_known = accelmem_attach(&store->module, store->fd) == ACCEL_OK
+                        ? accelmem_list_exports(&store->module, note_listed, exports) == ACCEL_OK
+                        : accelmem_is_absent();
+    if (!is_known)
         return error_status();
     FOR_EACH_ID (cell, &exports->ids)
         if (exports->module_ids[cell] == 0)

@@ -341,6 +341,7 @@ void heap_shrink(struct heap *heap, uint32_t id, uint64_t bytes)
     if (segment_is_on_gpu(segment)) {
         windows_give(&heap->windows, (uint32_t)window_of(segment->offset));
     } else {
+        pinning_forget(heap, segment, segment->filled - bytes);
         pinning_free(heap, segment->offset + bytes, freed);
         gaps_give(&heap->unused, segment->offset + bytes, freed);
     }

@@ -43,6 +43,8 @@ struct heap {
     struct ids ids;
     struct gaps unused;      /* the heap outside every segment */
     uint64_t reserved_bytes; /* on the host */
+    uint64_t pinned_bytes;   /* of those, as far as they are filled */
+    uint64_t mlocked_bytes;  /* likewise; none is both */
     uint64_t gpu_bytes;
     struct windows windows;
 };

@@ -16,6 +16,17 @@ static bool needs_lock(const struct segment *segment)
            ACCEL_SHM_SEGMENT_LOCKED;
 }
 
+static void count(struct heap *heap, const struct segment *segment, uint64_t bytes)
+{
+    heap->pinned_bytes += segment->flags & ACCEL_SHM_SEGMENT_PINNED ? bytes : 0;
+    heap->mlocked_bytes += needs_lock(segment) ? bytes : 0;
+}
+
+void pinning_forget(struct heap *heap, const struct segment *segment, uint64_t bytes)
+{
+    count(heap, segment, -bytes);
+}
+
 /* The kernel counts pins and locks apart, each against all of RLIMIT_MEMLOCK, so a call for one
  * kind runs with the limit lowered by the other. That leaves it to the kernel to say who is exempt.
  * Returns the limit to restore. */
@@ -31,7 +42,7 @@ static struct rlimit lower_limit(uint64_t bytes)
 
 static accel_status lock(const struct heap *heap, struct host_range range)
 {
-    struct rlimit limit = lower_limit(heap_flagged_bytes(heap, ACCEL_SHM_SEGMENT_PINNED));
+    struct rlimit limit = lower_limit(heap->pinned_bytes);
     bool is_locked = host_lock(range);
     setrlimit(RLIMIT_MEMLOCK, &limit);
     if (is_locked)
@@ -47,8 +58,7 @@ static accel_status lock(const struct heap *heap, struct host_range range)
 static bool pin(const struct heap *heap, struct segment *segment, struct host_range range)
 {
     int node = ACCELMEM_NO_NODE;
-    struct rlimit limit = lower_limit(heap_flagged_bytes(heap, ACCEL_SHM_SEGMENT_LOCKED) -
-                                      heap_flagged_bytes(heap, ACCEL_SHM_SEGMENT_PINNED));
+    struct rlimit limit = lower_limit(heap->mlocked_bytes);
     bool is_pinned = accelmem_pin(&heap->store->module, range, &node) == ACCEL_OK;
     setrlimit(RLIMIT_MEMLOCK, &limit);
     if (is_pinned && node != (int)(segment->pool & ACCEL_SHM_POOL_NODE_MASK))
@@ -89,7 +99,7 @@ static bool pin_new(const struct heap *heap, struct segment *segment, struct hos
     return true;
 }
 
-accel_status pinning_extend(struct heap *heap, struct segment *segment, uint64_t bytes)
+static accel_status hold_more(const struct heap *heap, struct segment *segment, uint64_t bytes)
 {
     struct host_range next = heap_memory(heap, segment->offset + segment->filled, bytes);
     struct host_range all = heap_memory(heap, segment->offset, segment->filled + bytes);
@@ -109,6 +119,15 @@ accel_status pinning_extend(struct heap *heap, struct segment *segment, uint64_t
     withdraw(segment, ACCEL_SHM_SEGMENT_LOCKED);
     host_unlock(all);
     return segment->pool & ACCEL_SHM_POOL_MUST_LOCK ? error_status() : ACCEL_OK;
+}
+
+/* What is filled already may change from pinned to locked, or to neither. */
+accel_status pinning_extend(struct heap *heap, struct segment *segment, uint64_t bytes)
+{
+    pinning_forget(heap, segment, segment->filled);
+    accel_status status = hold_more(heap, segment, bytes);
+    count(heap, segment, segment->filled + (status == ACCEL_OK ? bytes : 0));
+    return status;
 }
 
 /* Pinning again costs nothing, and makes sure. A daemon that cannot ask the module believes its
@@ -136,6 +155,7 @@ void pinning_adopt(struct heap *heap, struct segment *segment)
     if (needs_lock(segment) &&
         (!exists || lock(heap, heap_memory(heap, segment->offset, segment->bytes)) != ACCEL_OK))
         withdraw(segment, ACCEL_SHM_SEGMENT_LOCKED);
+    count(heap, segment, segment->bytes);
 }
 
 bool pinning_is_stuck(const struct heap *heap, const struct segment *segment)

@@ -15,6 +15,9 @@ void pinning_adopt(struct heap *heap, struct segment *segment);
 /* Whether the segment has a pin that this daemon has no means to undo, and so must stay whole. */
 bool pinning_is_stuck(const struct heap *heap, const struct segment *segment);
 
+/* Stops counting that many of the segment's bytes against the limit. */
+void pinning_forget(struct heap *heap, const struct segment *segment, uint64_t bytes);
+
 /* Gives back the pages of a range that no segment has, once they are unpinned. */
 void pinning_free(const struct heap *heap, uint64_t offset, uint64_t bytes);
 

@@ -7,8 +7,6 @@ import threading
 
 import pytest
 
-import accel
-
 HAS_MODULE = os.path.exists("/dev/accelmem")
 needs_module = pytest.mark.skipif(not HAS_MODULE, reason="the kernel module is not loaded")
 BYTES = 1 << 16

@@ -108,6 +108,7 @@ static void insist_nothing_is_left(struct rig *rig)
     domain_stats(rig->service.domain, &stats);
     insist(stats.members == 0 && stats.channels == 0 && stats.variables == 0);
     insist(stats.bytes_used == 0 && stats.bytes_reserved == 0 && stats.exports == 0);
+    insist(stats.bytes_locked == 0 && stats.bytes_pinned == 0);
     insist(stats.gpu_bytes_used == 0 && stats.gpu_bytes_reserved == 0);
     insist(rig->service.domain->heap.windows.count == 0);
 }
