@@ -72,6 +72,29 @@ START_TEST(an_op_is_timed_and_its_failure_is_told)
 }
 END_TEST
 
+static __attribute__((noinline)) const void *site_of_add(accel_tensor *x, size_t depth)
+{
+    volatile char *room = __builtin_alloca(depth);
+    room[0] = 0;
+    told_count = 0;
+    accel_tensor_release(accel_add(x, x));
+    return told[0].event.site.address;
+}
+
+/* The first is found by the unwinder, and the others from what that has taught. */
+START_TEST(a_site_is_the_same_each_time_and_at_any_depth)
+{
+    accel_tensor *x = number(cpu, 1);
+    accel_hook *hook = accel_hook_add(remember, NULL);
+    const void *first = site_of_add(x, 1);
+    ck_assert_ptr_nonnull(first);
+    for (size_t depth = 1; depth < 200; depth += 16)
+        ck_assert_ptr_eq(site_of_add(x, depth), first);
+    accel_hook_remove(hook);
+    accel_tensor_release(x);
+}
+END_TEST
+
 START_TEST(a_message_has_one_number_at_both_ends)
 {
     accel_channel_options options = {.size = sizeof options, .capacity = 1};
@@ -120,8 +143,8 @@ START_TEST(a_binding_gives_its_own_lines_and_copies)
 END_TEST
 
 struct tally {
-    bool is_removed;
     long events; /* plain, since hooks never run side by side */
+    bool is_removed;
     atomic_bool has_heard;
 };
 
@@ -190,6 +213,7 @@ Suite *test_suite(void)
     TCase *all = test_case(suite, "hook");
     tcase_add_test(all, each_handle_is_told_of_when_it_is_made_and_when_it_ends);
     tcase_add_test(all, an_op_is_timed_and_its_failure_is_told);
+    tcase_add_test(all, a_site_is_the_same_each_time_and_at_any_depth);
     tcase_add_test(all, a_message_has_one_number_at_both_ends);
     tcase_add_test(all, a_binding_gives_its_own_lines_and_copies);
     tcase_add_test(all, hooks_come_and_go_while_threads_work_and_fork);

@@ -4,10 +4,9 @@ import itertools
 import tempfile
 from collections.abc import Callable
 
+import accel
 import harness
 from models import THREAD_COUNTS, Models
-
-import accel
 
 PIXELS, HIDDEN, CLASSES, BATCH, BATCHES = 784, 256, 10, 128, 64
 STEPS, CALLS, PASSES = (4, 100, 2) if harness.QUICK else (BATCHES, 10_000, 31)
