@@ -41,16 +41,17 @@ static int parse_options(PyObject *const *values, accel_channel_options *options
 {
     uint64_t capacity = 0;
     int overflow = -1;
-    bool reset = false, keep_open = false;
+    bool reset = false, keep_open = false, broadcast = false;
     if (parse_count(values[0], "capacity", ACCEL_CHANNEL_MAX_CAPACITY, &capacity) < 0 ||
         parse_choice(values[1], "overflow", overflows, &overflow) < 0 ||
         parse_flag(values[2], &reset) < 0 || parse_flag(values[3], &keep_open) < 0 ||
-        parse_timeout(values[4], &options->spin_ns) < 0)
+        parse_timeout(values[4], &options->spin_ns) < 0 || parse_flag(values[5], &broadcast) < 0)
         return -1;
     options->capacity = (uint32_t)capacity;
     options->overflow = (accel_overflow)(overflow + 1);
     options->flags = (reset ? ACCEL_CHANNEL_RESET : 0U) |
                      (keep_open ? ACCEL_CHANNEL_KEEP_OPEN : 0U) |
+                     (broadcast ? ACCEL_CHANNEL_BROADCAST : 0U) |
                      (is_given(values[4]) && options->spin_ns == 0 ? ACCEL_CHANNEL_NO_SPIN : 0U);
     return 0;
 }
@@ -59,8 +60,11 @@ PyObject *channel_open(PyObject *context, PyObject *const *args, Py_ssize_t narg
                        PyObject *kwnames)
 {
     static const struct signature signature = {
-        "channel", 2, 2, {"name", "mode", "capacity", "overflow", "reset", "keep_open", "spin"}};
-    PyObject *values[7] = {0};
+        "channel",
+        2,
+        2,
+        {"name", "mode", "capacity", "overflow", "reset", "keep_open", "spin", "broadcast"}};
+    PyObject *values[8] = {0};
     accel_channel_options options = {.size = sizeof options};
     int mode = -1;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
@@ -203,6 +207,42 @@ static PyObject *channel_anext(PyObject *self)
     return call_python("accel._asyncio", "next_value", "(O)", self);
 }
 
+static PyObject *get_broadcast(PyObject *self, void *unused)
+{
+    return PyBool_FromLong((((ChannelObject *)self)->options.flags & ACCEL_CHANNEL_BROADCAST) != 0);
+}
+
+static PyObject *get_subscribers(PyObject *self, void *unused)
+{
+    accel_channel *channel = resource_handle(self);
+    if (!channel)
+        return NULL;
+    /* That fails where the count is not to be had, which a count of 0 would hide. */
+    if (accel_channel_wait_subscribers(channel, 0, 0) != ACCEL_OK)
+        return raise_last_error();
+    return PyLong_FromSize_t(accel_channel_subscribers(channel));
+}
+
+static accel_status try_wait_subscribers(void *channel, void *count, int64_t timeout_ns)
+{
+    return accel_channel_wait_subscribers(channel, *(uint64_t *)count, timeout_ns);
+}
+
+static PyObject *channel_wait_subscribers(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                          PyObject *kwnames)
+{
+    static const struct signature signature = {"wait_subscribers", 0, 2, {"count", "timeout"}};
+    PyObject *values[2] = {0};
+    uint64_t count = 1;
+    int64_t timeout_ns = ACCEL_FOREVER;
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
+        parse_count(values[0], "count", ACCEL_CHANNEL_MAX_SUBSCRIBERS, &count) < 0 ||
+        parse_timeout(values[1], &timeout_ns) < 0 ||
+        resource_wait(self, try_wait_subscribers, &count, timeout_ns) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 /* Without `reset`, which is only for the side that starts a run. */
 static PyObject *channel_reduce(PyObject *object, PyObject *unused)
 {
@@ -211,12 +251,13 @@ static PyObject *channel_reduce(PyObject *object, PyObject *unused)
     accel_channel *channel = resource_handle(object);
     if (!channel)
         return NULL;
-    return call_python("accel._pickling", "reduce_channel", "(OOs{snszsNsN})", self->resource.owner,
-                       self->name, modes[self->roles - 1], "capacity",
+    return call_python("accel._pickling", "reduce_channel", "(OOs{snszsNsNsN})",
+                       self->resource.owner, self->name, modes[self->roles - 1], "capacity",
                        (Py_ssize_t)accel_channel_capacity(channel), "overflow",
                        options->overflow ? overflows[options->overflow - 1] : NULL, "keep_open",
                        PyBool_FromLong((options->flags & ACCEL_CHANNEL_KEEP_OPEN) != 0), "spin",
-                       spin_seconds(options->spin_ns, options->flags & ACCEL_CHANNEL_NO_SPIN));
+                       spin_seconds(options->spin_ns, options->flags & ACCEL_CHANNEL_NO_SPIN),
+                       "broadcast", get_broadcast(object, NULL));
 }
 
 static PyObject *channel_repr(PyObject *object)
@@ -276,6 +317,9 @@ static PyMethodDef methods[] = {
      "agive($self, value, timeout=None)\n--\n\ngive() for asyncio. Cancelled, it gives nothing."},
     {"arecv", AS_METHOD(channel_arecv), METH_VARARGS | METH_KEYWORDS,
      "arecv($self, timeout=None)\n--\n\nrecv() for asyncio. Cancelled, it takes nothing."},
+    {"wait_subscribers", AS_METHOD(channel_wait_subscribers), METH_FAST,
+     "wait_subscribers($self, count=1, timeout=None)\n--\n\n"
+     "Wait until a broadcast channel has that many subscribers, or raise TimeoutError."},
     {"fileno", channel_fileno, METH_NOARGS,
      "fileno($self, /)\n--\n\n"
      "A descriptor that is readable when recv(), or in mode 'w' send(), would not wait.\n\n"
@@ -294,6 +338,8 @@ static PyGetSetDef properties[] = {
     {"capacity", get_capacity, NULL, "How many values it can hold.", NULL},
     {"pending", get_pending, NULL, "How many values are queued.", NULL},
     {"dropped", get_dropped, NULL, "How many values it has dropped to make room.", NULL},
+    {"broadcast", get_broadcast, NULL, "Whether every receiver gets every value.", NULL},
+    {"subscribers", get_subscribers, NULL, "How many receivers a broadcast channel has.", NULL},
     {0},
 };
 

@@ -316,10 +316,11 @@ static PyMethodDef methods[] = {
      "keep_open."},
     {"channel", AS_METHOD(channel_open), METH_FAST,
      "channel($self, name, mode, *, capacity=None, overflow=None, reset=False, keep_open=False, "
-     "spin=None)\n--\n\n"
+     "spin=None, broadcast=False)\n--\n\n"
      "Open a channel to receive ('r'), send ('w') or both ('rw'), creating it if need be.\n\n"
      "overflow is 'block' or 'drop_oldest'. reset discards what is queued. keep_open waits for\n"
-     "the next peer when all have gone. spin is how many seconds a wait spins before it sleeps."},
+     "the next peer when all have gone. spin is how many seconds a wait spins before it sleeps.\n"
+     "With broadcast, each receiver gets every value that is sent after it was opened."},
     {"bind", context_bind, METH_O,
      "bind($self, device, /)\n--\n\nPin the calling thread to the device's cores."},
     {"reserve", AS_METHOD(context_reserve), METH_FAST,
