@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/crash/audience.h"
 #include "tests/crash/calls.h"
 #include "tests/crash/oversight.h"
 
@@ -494,6 +495,8 @@ void operation_run(void *operation)
 #define SENDING(before, how, ...)                                                                  \
     OPERATION(before, how, withdraw_if_refused, .may_lose = 1, __VA_ARGS__)
 #define WAKING(how) OPERATION(open_to_listener, send_to_listener, .may_lose = 1, .listener = (how))
+#define BROADCASTING(before, how, ...)                                                             \
+    OPERATION(before, how, audience_conclude, .has_audience = true, __VA_ARGS__)
 /* Halfway through, it is changing both records that are garbage and one that the peer uses. */
 #define REPLACING OPERATION(assign_variant, assign)
 #define OPENING OPERATION(hold_payload, open_own_channel, use_own_channel)
@@ -528,6 +531,11 @@ const struct scenario scenarios[] = {
      .needs_repair = true, .runs_on_gpu = true},
     {"receive a view", OPERATION(queue_view, receive, claim_message, .may_lose = 1),
      .needs_repair = true, .runs_on_gpu = true},
+    {"broadcast", BROADCASTING(audience_hold_parcel, audience_give, ), .needs_repair = true},
+    {"broadcast, overtaken", BROADCASTING(audience_hold_view, audience_give, .is_overtaken = true),
+     .needs_repair = true},
+    {"broadcast: receive", BROADCASTING(audience_subscribe_with_backlog, audience_receive, ),
+     .needs_repair = true},
     {"build a nested variant", OPERATION(hold_value, build_variant, expect_nest),
      .needs_repair = true},
     {"change a variant", OPERATION(hold_variant, change_variant, expect_new_head),
@@ -574,6 +582,11 @@ const struct scenario scenarios[] = {
      .most_visits = 2, .most_steps = 800, .daemon_mark = MARK_REQUEST},
     {"daemon: end a client's calls", &closing_service, .most_visits = 2, .most_steps = 800,
      .daemon_mark = MARK_REQUEST},
+    {"daemon: broadcast, subscribe", BROADCASTING(hold_payload, audience_subscribe_inherited, ),
+     .most_visits = 1, .most_steps = 400, .daemon_mark = MARK_REQUEST},
+    {"daemon: broadcast, leave",
+     BROADCASTING(audience_subscribe_with_backlog, audience_unsubscribe, ), .most_visits = 2,
+     .most_steps = 400, .daemon_mark = MARK_REQUEST},
     {"daemon: admit a fork", FORKING, .most_visits = 1, .most_steps = 400,
      .daemon_mark = MARK_REQUEST},
     {"daemon: retire, fill, carve", GROWING, .most_visits = 1, .most_steps = 800,

@@ -19,6 +19,7 @@ struct operation {
     void (*conclude)(void); /* checks the outcome; may be NULL */
     unsigned may_lose;      /* messages that a death may take along */
     bool is_overtaken;      /* the peer leaves the queue full */
+    bool has_audience;      /* see audience.h */
     enum listener listener;
     const struct counterpart *counterpart; /* may be NULL */
 };

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "tests/crash/audience.h"
 #include "tests/crash/nursery.h"
 #include "tests/crash/oversight.h"
 
@@ -47,6 +48,8 @@ static void start_member(struct trial *trial, struct series *series)
     finish_streams();
     *trial = (struct trial){series, domain_usage(), ledger_last_ticket(), .member = 0};
     stage_open();
+    if (series->scenario->operation->has_audience)
+        audience_open();
     if (counterpart_of(series))
         counterpart_of(series)->begin();
     mark_arm(MARK_OPERATION);
@@ -126,6 +129,8 @@ static void finish(struct trial *trial, bool checks_while_holding)
         counterpart_of(trial->series)->end(!trial->member);
     if (checks_while_holding)
         domain_check_counts();
+    if (trial->series->scenario->operation->has_audience)
+        audience_close(!trial->member);
     uint64_t dropped = accel_channel_dropped(stage.latest);
     stage_close();
     check_deliveries(trial, dropped);
@@ -160,10 +165,13 @@ static void overtake(struct trial *trial, enum fate fate)
     pthread_t rival;
     struct holding rare = {0};
     bool has_rival = is_of_daemon(series) && start_rival(&rival, &rare);
+    const struct operation *operation = series->scenario->operation;
+    size_t leaves_queued = operation->is_overtaken ? QUEUE_CAPACITY : 1;
+    if (operation->has_audience)
+        audience_work(leaves_queued, !is_of_daemon(series));
     /* Letting go of the value can leave a member its last holder. Keeping it moves a reference
      * under a recount, or leaves a survivor on a count that a death has spoilt. */
-    peer_work(fate == FATE_KILLED_LATER || is_of_daemon(series),
-              series->scenario->operation->is_overtaken ? QUEUE_CAPACITY : 1);
+    peer_work(fate == FATE_KILLED_LATER || is_of_daemon(series), leaves_queued);
     if (counterpart_of(series))
         counterpart_of(series)->meanwhile();
     if (!is_of_daemon(series))
