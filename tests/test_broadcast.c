@@ -222,6 +222,24 @@ START_TEST(a_send_that_fails_reaches_nobody)
 }
 END_TEST
 
+START_TEST(a_sender_that_blocks_leaves_the_descriptor_of_one_that_drops_readable)
+{
+    accel_channel *blocking = feed(BOTH, .capacity = 1, .overflow = ACCEL_OVERFLOW_BLOCK);
+    accel_channel *dropping = feed(ACCEL_SEND, .overflow = ACCEL_OVERFLOW_DROP_OLDEST);
+    accel_channel *follower = feed(ACCEL_RECV, );
+    give_number(blocking, 1);
+    int fd = accel_channel_fd(dropping, ACCEL_SEND);
+    ck_assert(!is_readable(fd, 0) && !is_readable(accel_channel_fd(blocking, ACCEL_SEND), 0));
+    ck_assert_int_eq(receive_number(blocking), 1);
+    assert_fails(try_send(blocking, 2, 0), ACCEL_TIMED_OUT, "still full");
+    ck_assert(is_readable(fd, 0) && try_send(dropping, 3, 0) == ACCEL_OK);
+    ck_assert_int_eq(receive_number(follower), 3);
+    accel_channel_close(blocking);
+    accel_channel_close(dropping);
+    accel_channel_close(follower);
+}
+END_TEST
+
 START_TEST(a_senders_reset_and_rm_empty_every_queue)
 {
     accel_channel *first = feed(BOTH, );
@@ -304,10 +322,13 @@ START_TEST(a_dead_subscriber_frees_its_backlog_and_a_blocked_sender)
     if (_i / 2)
         ck_assert_int_eq(kill((pid_t)stats_of(context).daemon_pid, SIGKILL), 0);
     child_kill(child);
-    if (polls)
-        ck_assert(is_readable(fd, PATIENCE / MILLISECONDS) && try_send(sender, 3, 0) == ACCEL_OK);
-    else
+    if (polls) {
+        do /* a new daemon rings before it has reaped anybody */
+            ck_assert(is_readable(fd, PATIENCE / MILLISECONDS));
+        while (try_send(sender, 3, 0) == ACCEL_TIMED_OUT);
+    } else {
         ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    }
     ck_assert_int_eq(receive_number(sender), 3);
     ck_assert_uint_eq(stats_of(context).tensors, 0);
     ck_assert_uint_eq(accel_channel_subscribers(sender), 1);
@@ -527,6 +548,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_send_that_fails_reaches_nobody);
     tests = test_case_host(suite, "peers");
     tcase_add_test(tests, bad_options_and_roles_are_refused);
+    tcase_add_test(tests, a_sender_that_blocks_leaves_the_descriptor_of_one_that_drops_readable);
     tcase_add_test(tests, a_senders_reset_and_rm_empty_every_queue);
     tcase_add_test(tests, subscribers_learn_how_the_last_sender_went);
     tcase_add_loop_test(tests, a_dead_subscriber_frees_its_backlog_and_a_blocked_sender, 0, 4);

@@ -254,12 +254,16 @@ static void use_data_path(accel_channel *channel, accel_variable *variable, int6
 static void run_without_kernel(void *had_filter)
 {
     accel_channel *channel = channel_named("c", ACCEL_SEND | ACCEL_RECV);
+    accel_channel *feed =
+        channel_with("feed", ACCEL_SEND | ACCEL_RECV, .flags = ACCEL_CHANNEL_BROADCAST);
+    require(channel_with("feed", ACCEL_RECV, .flags = ACCEL_CHANNEL_BROADCAST,
+                         .overflow = ACCEL_OVERFLOW_DROP_OLDEST));
     accel_variable *variable = accel_variable_open(context, "v");
-    for (int64_t i = 0; i < 10; i++)
-        use_data_path(channel, variable, i);
+    for (int64_t i = 0; i < 1000; i++)
+        use_data_path(i % 3 ? channel : feed, variable, i);
     *(bool *)had_filter = forbid_system_calls();
     for (int64_t i = 0; i < 500000; i++)
-        use_data_path(channel, variable, i);
+        use_data_path(i % 3 ? channel : feed, variable, i);
 }
 
 START_TEST(the_data_path_makes_no_system_call)

@@ -171,7 +171,7 @@ static accel_status pack_and_fan_out(accel_channel *channel, accel_tensor *tenso
         hold_release(context, hold);
     if (status != ACCEL_OK)
         return status;
-    if (gives) /* before a lone subscriber is woken, which then is the only holder */
+    if (gives) /* first, so that a lone subscriber that slept is the only holder */
         accel_tensor_release(tensor);
     bell_ring(&channel->endpoint.name->bell[ACCEL_SHM_RECEIVERS]);
     return ACCEL_OK;

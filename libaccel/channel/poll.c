@@ -8,10 +8,14 @@
 
 #include "channel/broadcast.h"
 
-/* The FIFO that this handle polls for that side. */
+/* The FIFO that this handle polls for that side. Handles that share one must agree on when they are
+ * ready, and for a broadcast's senders that depends on their overflow. */
 static unsigned own_fifo(const accel_channel *channel, enum accel_shm_side side)
 {
-    return side * ACCEL_SHM_POLLER_KINDS + channel->keeps_open;
+    bool kind = channel->broadcast && side == ACCEL_SHM_SENDERS
+                    ? channel->broadcast->overflow == ACCEL_OVERFLOW_DROP_OLDEST
+                    : channel->keeps_open;
+    return side * ACCEL_SHM_POLLER_KINDS + kind;
 }
 
 /* A new descriptor for a FIFO that the daemon has made for a name, or -1. */

@@ -24,7 +24,13 @@ def reduce_context(domain: str, options: dict[str, Any]) -> _Reduced:
 
 
 def reduce_channel(context: Context, name: str, mode: str, options: dict[str, Any]) -> _Reduced:
-    return _hand_over(_open_channel, (context, name, mode, options))
+    arguments = (context, name, mode, options)
+    # A stand-in must not subscribe: it would be counted, and hold the senders back.
+    if not options["broadcast"]:
+        return _hand_over(_open_channel, arguments)
+    if mode == "r":
+        return _open_channel, arguments
+    return _hand_over(_open_channel, arguments, (context, name, "w", options))
 
 
 def reduce_tensor(tensor: Tensor, domain: str) -> _Reduced:
@@ -57,12 +63,14 @@ def _close_inherited_stand_ins() -> None:
 os.register_at_fork(after_in_child=_close_inherited_stand_ins)
 
 
-def _hand_over(opener: _Opener, arguments: tuple[object, ...]) -> _Reduced:
+def _hand_over(
+    opener: _Opener, arguments: tuple[object, ...], for_stand_in: tuple[object, ...] = ()
+) -> _Reduced:
     contexts = sys.modules.get("multiprocessing.context")
     launcher = contexts.get_spawning_popen() if contexts else None
     if launcher is None:
         return opener, arguments
-    stand_in = opener(*arguments)
+    stand_in = opener(*(for_stand_in or arguments))
     signal = os.eventfd(0)
     _stand_ins.add(stand_in)
     threading.Thread(

@@ -78,9 +78,9 @@ def add_up(rx, results):
     results.send(sum(rx.recv(timeout=PATIENCE) for _ in range(10)))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_child_subscribes_for_itself(ctx, method):
-    rx, results = feed(ctx, "r"), ctx.channel("results", "rw")
+@pytest.mark.parametrize(("method", "mode"), [("fork", "r"), ("spawn", "r"), ("spawn", "rw")])
+def test_a_child_subscribes_for_itself(ctx, method, mode):
+    rx, results = feed(ctx, mode), ctx.channel("results", "rw")
     child = multiprocessing.get_context(method).Process(target=add_up, args=(rx, results))
     child.start()
     tx = feed(ctx, "w")
