@@ -14,7 +14,8 @@ accel_tensor *op_move(accel_tensor *x, const accel_device *device)
 static bool must_move(const struct op_call *call, size_t input, const accel_device *device)
 {
     const accel_tensor *x = call->inputs[input];
-    return device_base(x->device) != device && (device_is_gpu(x->device) || device_is_gpu(device)) &&
+    return device_base(x->device) != device &&
+           (device_is_gpu(x->device) || device_is_gpu(device)) &&
            !(input == 1 && call->op->takes_indices) && x->dtype != ACCEL_VARIANT;
 }
 

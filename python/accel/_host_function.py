@@ -98,9 +98,8 @@ class _Call:
         inputs = [arg for arg in self.args if isinstance(arg, Tensor)]
         results = _as_tuple(returned)
         if len(results) != len(inputs):
-            raise ValueError(
-                f"the gradient of {self.name}() gave {len(results)} results for {len(inputs)} inputs"
-            )
+            counts = f"{len(results)} results for {len(inputs)} inputs"
+            raise ValueError(f"the gradient of {self.name}() gave {counts}")
         return tuple(map(_input_gradient, inputs, results))
 
 

@@ -157,12 +157,14 @@ def test_failures_of_the_other_task_are_exceptions(ctx, worker):
     with accel.device(WORKER):
         with pytest.raises(ValueError, match=f"gather: in task {WORKER}"):
             accel.gather(x, [1], 0)
-        with accel.Tape() as tape, pytest.raises(RuntimeError, match="cannot record"):
-            tape.watch(x) or x * x
+        with accel.Tape() as tape:
+            tape.watch(x)
+            with pytest.raises(RuntimeError, match="cannot record"):
+                x * x
         worker.kill()
+        worker.wait()
         with pytest.raises(accel.PeerDiedError, match="has died"):
-            while True:
-                x + x
+            x + x
     with accel.open("test", address_space=WORKER), accel.device(WORKER):
         with pytest.raises(accel.NotFoundError, match="serves no ops"):
             x + x

@@ -44,7 +44,7 @@ def test_a_scope_moves_ops_but_not_the_modules_own_work(ctx, tmp_path):
     with accel.device("GPU:0"):
         assert ctx.device == ctx.tensor([1]).device == (x + 1).device == x[[0]].device == "GPU:0"
         assert ctx.tensor([1], "bfloat16", ctx.host).device.startswith("CPU")
-        assert (ctx.tensor([1], "int32") + [2]).tolist() == [3]
+        assert accel.add(ctx.tensor([1], "int32"), [2]).tolist() == [3]
         x[[1]] = 4
         assert x.tolist() == [1.5, 4]
         channel.send({"text": "a", "array": np.ones(2)})

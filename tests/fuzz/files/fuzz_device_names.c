@@ -22,7 +22,7 @@ static bool is_name(const char *name)
     insist(accel_device_name_parse(name, &before) == ACCEL_OK);
     insist(accel_device_name_parse(once, &after) == ACCEL_OK);
     insist(memcmp(&before, &after, sizeof before) == 0);
-    insist(accel_device_name_matches(name, once));
+    insist(accel_device_name_matches(once, name));
     insist(accel_device_name_split(name, once, twice) != ACCEL_OK ||
            accel_device_name_parse_local(twice, &after) == ACCEL_OK);
     return true;
