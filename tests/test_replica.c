@@ -309,7 +309,8 @@ static void stall(int signal)
 {
     (void)signal;
     ++*stage;
-    sleep_until_killed();
+    for (;;)
+        pause();
 }
 
 /* The value is strided, so that even a copy to a GPU begins by reading it here. */

@@ -41,10 +41,12 @@ static accel_status list_old_copies(struct relocation *relocation)
     struct leaves *old = &relocation->old_items;
     if (leaves_collect(old, relocation->old_value, relocation->old_result, "the copy") != ACCEL_OK)
         return error_status();
-    for (struct leaf *leaf = old->at; leaf < old->at + old->count; leaf++)
+    for (size_t i = 0; i < old->count; i++) {
+        struct leaf *leaf = &old->at[i];
         if (!tensor_is_aliased(leaf->value) && !segment_was_lost(leaf->partner) &&
             !tsearch(leaf, &relocation->origins, compare_leaves))
             return fail_no_memory();
+    }
     return ACCEL_OK;
 }
 

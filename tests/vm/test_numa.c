@@ -467,6 +467,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
+    setenv("HWLOC_PLUGINS_PATH", "/nowhere", 1); /* loading them is slow here */
     Suite *suite = suite_create("numa");
     TCase *placement = test_case_bare(suite, "placement");
     tcase_add_loop_test(placement, every_page_is_on_the_node_that_was_asked_for, 0, 4);
