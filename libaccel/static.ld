@@ -4,7 +4,7 @@ SECTIONS
 {
     .text : {
         static_text_begin = .;
-        *(.text .text.unlikely .text.hot .text.startup .text.exit)
+        *(.text .text.*)
         static_text_end = .;
     }
 }
