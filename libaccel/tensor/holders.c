@@ -366,7 +366,7 @@ accel_status holders_find(struct holders *holders, const accel_tensor *tensor)
         search_all(&search);
     /* Each reference leads to one more record at most, which may have an unknown holder. */
     holders->at = search.levels ? calloc(2 * search.count + 1, sizeof *holders->at) : NULL;
-    if (holders->at && search.found) /* the tensor's own cell at least, but for want of memory */
+    if (holders->at)
         list_holders(&search, holders, tensor->hold->record, 0);
     free(search.levels);
     free(search.found);
@@ -378,7 +378,7 @@ accel_status holders_find(struct holders *holders, const accel_tensor *tensor)
 
 void holders_free(struct holders *holders)
 {
-    for (size_t i = 0; i < holders->count; i++)
+    for (size_t i = 0; holders->at && i < holders->count; i++)
         free((char *)holders->at[i].name);
     free(holders->at);
     *holders = (struct holders){0};
