@@ -219,10 +219,13 @@ struct finding probe_placement(const struct runtime_folder *folder)
     (void)folder;
     if (topology_load() != ACCEL_OK)
         return found(VERDICT_FAILED, NULL, "%s", accel_last_error());
-    size_t nodes = topology_node_count();
+    size_t nodes = 0;
     size_t bound = 0;
     struct error_trap refusal = {0};
-    for (size_t i = 0; i < nodes; i++) {
+    for (size_t i = 0; i < topology_node_count(); i++) {
+        if (!topology_has_memory(i))
+            continue;
+        nodes++;
         uint32_t granted = ACCEL_SHM_SEGMENT_BOUND;
         uint32_t pool = ACCEL_SHM_POOL_HOST | ACCEL_SHM_POOL_STRICT | topology_node_number(i);
         if (try_segment(pool, &granted) == ACCEL_OK)
