@@ -223,9 +223,10 @@ static void misuse_and_close(void *group)
 static void join_and_fork(void *heir)
 {
     joined(1, 2);
-    pid_t child = fork();
-    if (child > 0)
-        *(_Atomic pid_t *)heir = child;
+    /* The child reports, since until its fork has returned it keeps the parent's membership alive.
+     */
+    if (fork() == 0)
+        *(_Atomic pid_t *)heir = getpid();
     alarm(120);
     sleep_until_killed();
 }
