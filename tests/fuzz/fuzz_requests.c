@@ -107,6 +107,7 @@ static void insist_nothing_is_left(struct rig *rig)
         rig_tick(rig);
     domain_stats(rig->service.domain, &stats);
     insist(stats.members == 0 && stats.channels == 0 && stats.variables == 0);
+    insist(rig->service.domain->names.subscriptions == 0);
     insist(stats.bytes_used == 0 && stats.bytes_reserved == 0 && stats.exports == 0);
     insist(stats.bytes_locked == 0 && stats.bytes_pinned == 0);
     insist(stats.gpu_bytes_used == 0 && stats.gpu_bytes_reserved == 0);
@@ -188,6 +189,36 @@ static void make_export_seeds(void)
     }
 }
 
+/* Two subscribers, of which something befalls the first, and a third that may take its ring. */
+static void make_broadcast_seeds(void)
+{
+    enum { FEED = ACCEL_SHM_BROADCAST_CHANNEL, SUBSCRIPTION = ACCEL_SHM_SUBSCRIPTION };
+    static const struct step middles[] = {
+        {CALL, 0, ACCEL_MSG_CLOSE, 0, {1}},
+        {CALL, 0, ACCEL_MSG_CLOSE, 0, {2}},
+        {CALL, 0, ACCEL_MSG_OPEN, 0, {3, FEED, 1, 0, 0, 1, 'b'}},
+        {CALL, 2, ACCEL_MSG_REMOVE, 0, {[6] = 'b'}},
+        {KILL, 0, 0, 0, {0}},
+        {REPLACE_DAEMON, 0, 0, 0, {0}},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(middles); i++) {
+        const struct step seed[] = {
+            {CALL, 0, ACCEL_MSG_JOIN, 0, {0}},
+            {CALL, 1, ACCEL_MSG_JOIN, 0, {0}},
+            {CALL, 0, ACCEL_MSG_OPEN, 0, {1, FEED, 1, 4, 0, 0, 'b'}},
+            {CALL, 0, ACCEL_MSG_OPEN, 0, {2, SUBSCRIPTION, 2, 0, 2, 0, 'b'}},
+            {BEGIN, 1, ACCEL_MSG_OPEN, 0, {1, SUBSCRIPTION, 2, 0, 0, 0, 'b'}},
+            {CALL, 0, ACCEL_MSG_FIFO, 0, {2}},
+            middles[i],
+            {CALL, 1, ACCEL_MSG_RESUME, 0, {2}},
+            {CALL, 1, ACCEL_MSG_OPEN, 0, {2, SUBSCRIPTION, 2, 0, 1, 0, 'b'}},
+            {CALL, 1, ACCEL_MSG_LIST, 0, {0}},
+            {CALL, 1, ACCEL_MSG_LIST, 0, {1}},
+        };
+        save_seed(seed, sizeof seed);
+    }
+}
+
 /* Each seed has two members with a name open, one more step, and what must still work afterwards.
  */
 void make_seeds(void)
@@ -232,4 +263,5 @@ void make_seeds(void)
     }
     make_gpu_seeds();
     make_export_seeds();
+    make_broadcast_seeds();
 }

@@ -137,6 +137,38 @@ static void add_service(struct scene *scene)
                offsetof(struct accel_shm_port, generation));
 }
 
+static struct accel_msg_request feeding(enum accel_msg_type type, enum accel_shm_name_kind kind)
+{
+    struct accel_msg_request request = rig_request(type);
+    request.open = (struct accel_msg_open){.handle = ARRAY_LENGTH(names) + kind,
+                                           .kind = kind,
+                                           .roles = ACCEL_SEND | ACCEL_RECV,
+                                           .capacity = 4,
+                                           .name = "feed"};
+    return request;
+}
+
+/* Each member subscribes, and has a tensor queued. */
+static void add_broadcast(struct scene *scene)
+{
+    struct domain *domain = scene->rig.service.domain;
+    struct client *clients = scene->rig.clients;
+    struct accel_msg_request request = feeding(ACCEL_MSG_OPEN, ACCEL_SHM_BROADCAST_CHANNEL);
+    const struct name *feed = domain->names.by_index[granted(scene, clients, request)->opened.name];
+    add_target(scene, feed->shared, offsetof(struct accel_shm_name, gone));
+    add_target(scene, &feed->shared->next, sizeof feed->shared->next);
+    for (size_t i = 0; i < ONLOOKER; i++) {
+        granted(scene, &clients[i], feeding(ACCEL_MSG_OPEN, ACCEL_SHM_SUBSCRIPTION));
+        granted(scene, &clients[i], feeding(ACCEL_MSG_FIFO, ACCEL_SHM_SUBSCRIPTION));
+        const struct name *newest = feed->roster.next;
+        insist(ring_push(&domain->store.actor, &newest->ring, SHELF_RECORDS, NULL));
+        add_target(scene, newest->shared, offsetof(struct accel_shm_name, gone));
+        add_target(scene, &newest->shared->next, 6 * sizeof(uint32_t));
+        add_target(scene, newest->ring.slots, 4 * sizeof(accel_shm_slot));
+        add_target(scene, &newest->ring.cursor[i], sizeof(accel_shm_slot));
+    }
+}
+
 static void add_table_targets(struct scene *scene)
 {
     const struct region *region = region_of(scene);
@@ -152,7 +184,7 @@ static void add_table_targets(struct scene *scene)
     add_target(scene, &region->header->recalls, 2 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_PAGE_OWNERS), 8 * sizeof(uint32_t));
     add_target(scene, region_table(region, ACCEL_SHM_ENDPOINTS),
-               7 * sizeof(struct accel_shm_endpoint));
+               10 * sizeof(struct accel_shm_endpoint));
     add_target(scene, region_table(region, ACCEL_SHM_TIMELINES),
                3 * sizeof(struct accel_shm_timeline));
     add_target(scene, region_table(region, ACCEL_SHM_EXPORTS), 4 * sizeof(accel_shm_cell));
@@ -174,6 +206,7 @@ void scene_open(struct scene *scene)
         add_member(scene, &scene->rig.clients[i]);
     add_gpu_segment(scene, &scene->rig.clients[0]);
     add_service(scene);
+    add_broadcast(scene);
     add_table_targets(scene);
     struct client *onlooker = &scene->rig.clients[ONLOOKER];
     const struct accel_msg_check *found =
@@ -226,16 +259,19 @@ void scene_take_step(struct scene *scene, struct scene_step step)
     enum scene_action action = step.action % SCENE_ACTIONS;
     struct accel_msg_request reset = naming(ACCEL_MSG_OPEN, step.target);
     reset.open.reset = true;
+    bool is_for_feed = step.target % 4 >= 2;
     if (action < SCENE_SCRIBBLES)
         scribble(scene, action, step);
     else if (action == SCENE_CHECK)
         insist(rig_call(rig, onlooker, rig_request(ACCEL_MSG_CHECK)) == ACCEL_OK);
     else if (action == SCENE_LIST)
         list_all(rig, onlooker);
+    else if (action == SCENE_REMOVE && is_for_feed)
+        rig_call(rig, onlooker, feeding(ACCEL_MSG_REMOVE, ACCEL_SHM_BROADCAST_CHANNEL));
     else if (action == SCENE_REMOVE)
         rig_call(rig, onlooker, naming(ACCEL_MSG_REMOVE, step.target));
     else if (action == SCENE_RESET)
-        visit(rig, reset);
+        visit(rig, is_for_feed ? feeding(ACCEL_MSG_OPEN, ACCEL_SHM_SUBSCRIPTION) : reset);
     else if (action == SCENE_GROW)
         visit(rig, growing(step.target % 2 ? CELLS : ACCEL_SHM_POOL_HOST, step.word));
     else if (action == SCENE_TICK)
