@@ -55,7 +55,7 @@ struct model {
 };
 
 #define FOR_EACH_MODELLED(each, model)                                                             \
-    for (struct modelled *each = (model)->subscribers;                                             \
+    for (struct modelled * (each) = (model)->subscribers;                                          \
          (each) < (model)->subscribers + MODEL_SUBSCRIBERS; (each)++)
 
 static void model_come_or_go(struct model *model, struct modelled *subscriber)

@@ -17,9 +17,9 @@ struct roster {
     uint32_t length;      /* of a channel */
 };
 
-/* For a channel. Other names have none, except that a subscription gives those before it. */
+/* A broadcast channel's subscriptions, vacant or not. An ordinary channel has none. */
 #define FOR_EACH_IN_ROSTER(each, channel)                                                          \
-    for (struct name *each = (channel)->roster.next; (each); (each) = (each)->roster.next)
+    for (struct name * (each) = (channel)->roster.next; (each); (each) = (each)->roster.next)
 
 /* Rebuilds every roster from the store, which may hold anything. */
 void broadcasts_adopt(struct names *names);

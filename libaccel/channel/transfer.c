@@ -198,12 +198,21 @@ static NOINLINE accel_status send_shared(accel_channel *channel, accel_tensor *t
     return pack_and_push(channel, tensor, NULL, timeout_ns, cursor);
 }
 
+/* For any handle but an ordinary sender's. As a tail call, it costs that one no register. The two
+ * callers' tests come to the same, and each is the one that makes its caller shortest. */
+static NOINLINE accel_status send_otherwise(accel_channel *channel, accel_tensor *tensor,
+                                            int64_t timeout_ns, bool gives, const char *function)
+{
+    return report(function, channel->broadcast ? broadcast_send(channel, tensor, gives, timeout_ns)
+                                               : channel_lacks_role(channel, ACCEL_SHM_SENDERS));
+}
+
 accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
-    if (channel_broadcasts(channel, ACCEL_SHM_SENDERS))
-        return report(__func__, broadcast_send(channel, tensor, false, timeout_ns));
+    if (unlikely(!(channel->roles & ACCEL_SEND)))
+        return send_otherwise(channel, tensor, timeout_ns, false, __func__);
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
@@ -266,7 +275,7 @@ accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, in
     if (REPORT_IF_NULL(channel) || REPORT_IF_NULL(tensor))
         return error_status();
     if (channel_broadcasts(channel, ACCEL_SHM_SENDERS))
-        return report(__func__, broadcast_send(channel, tensor, true, timeout_ns));
+        return send_otherwise(channel, tensor, timeout_ns, true, __func__);
     accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
