@@ -173,7 +173,8 @@ START_TEST(ls_describes_channels_and_variables)
         publish_number("weights", i);
     }
     assert_prints(0,
-                  "[{\"name\": \"queue\", \"kind\": \"channel\", \"length\": 2, \"capacity\": 2, "
+                  "[{\"name\": \"queue\", \"kind\": \"channel\", \"broadcast\": false, \"length\": "
+                  "2, \"capacity\": 2, "
                   "\"dropped\": 3, \"senders\": 1, \"receivers\": 0}, "
                   "{\"name\": \"unassigned\", \"kind\": \"variable\", \"assigned\": false, "
                   "\"version\": 0, \"handles\": 1}, "
