@@ -232,6 +232,7 @@ void make_seeds(void)
         {BEGIN, 0, ACCEL_MSG_RESERVE, 0, {1, 0, ACCEL_SHM_POOL_HOST | ACCEL_SHM_POOL_MUST_LOCK}},
         {CALL, 0, ACCEL_MSG_OPEN, 0, {2, ACCEL_SHM_CHANNEL, BOTH_ROLES, 4, 2, 1, 'c'}},
         {BEGIN, 0, ACCEL_MSG_OPEN, 0, {2, ACCEL_SHM_CHANNEL, 1, 0, 0, 0, 'c'}},
+        {CALL, 0, ACCEL_MSG_OPEN, 0, {2, ACCEL_SHM_GROUP, 1 << 8 | 2, 3, 0, 0, 'g'}},
         {CALL, 0, ACCEL_MSG_CLOSE, 0, {1}},
         {CALL, 0, ACCEL_MSG_LEAVE, 0, {0}},
         {CALL, 2, ACCEL_MSG_JOIN, 0, {0, 0, 0, 0, 1}},
