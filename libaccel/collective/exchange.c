@@ -128,11 +128,18 @@ static struct stretch slice(const struct exchange *exchange, int host)
     return (struct stretch){(char *)exchange->whole->data + begin, min_u64(each, total - begin)};
 }
 
+/* The last slice may have any length, and the next place must still be aligned. */
+static uint64_t inbox_offset(const struct hosts *hosts, int host)
+{
+    return align_up(slice(hosts->exchange, hosts->own).bytes, LAYOUT_ALIGNMENT) * (uint64_t)host;
+}
+
 /* Where that host's version of this host's slice goes. */
 static struct stretch inbox_place(const struct hosts *hosts, int host)
 {
     const uint64_t bytes = slice(hosts->exchange, hosts->own).bytes;
-    return (struct stretch){(char *)hosts->exchange->inbox->data + bytes * (uint64_t)host, bytes};
+    return (struct stretch){(char *)hosts->exchange->inbox->data + inbox_offset(hosts, host),
+                            bytes};
 }
 
 /* The host of a broadcast's root, or -1. */
@@ -236,7 +243,7 @@ static accel_status deal_block(const accel_group *group)
     if (!(exchange->whole = tensor_alias(group->call.block)))
         return error_status();
     const struct stretch own = slice(exchange, hosts->own);
-    if (!(exchange->inbox = bytes_new(group_context(group), own.bytes * (uint64_t)hosts->count)))
+    if (!(exchange->inbox = bytes_new(group_context(group), inbox_offset(hosts, hosts->count))))
         return error_status();
     for (int turn = 1; turn < hosts->count; turn++) {
         int host = in_turn(hosts, turn);
