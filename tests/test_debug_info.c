@@ -48,7 +48,7 @@ static const char *outline(const accel_debug_info *info)
     for (size_t i = 0; i < accel_debug_info_holder_count(info); i++) {
         const accel_holder holder = holder_at(info, i);
         next += sprintf(next, "%s%.*s%c", i ? " " : "", holder.depth, ".....",
-                        " MCVDWXSR?"[holder.kind]);
+                        " MCVDWXSRG?"[holder.kind]);
     }
     return text;
 }
@@ -278,6 +278,28 @@ START_TEST(services_and_replicas_are_holders_too)
 }
 END_TEST
 
+START_TEST(so_are_subscribers_queues_and_groups)
+{
+    accel_tensor *tensor = floats(cpu, SHAPE(4));
+    accel_channel *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = channel_with("news", ACCEL_SEND | ACCEL_RECV, .flags = ACCEL_CHANNEL_BROADCAST);
+    assert_ok(accel_channel_send(ends[0], tensor, 0));
+    ck_assert_str_eq(outline(info_of(tensor)), "M C C");
+    ck_assert_str_eq(holder_at(info_of(tensor), 2).name, "news");
+    accel_channel_close(ends[0]);
+    ck_assert_str_eq(outline(info_of(tensor)), "M C");
+    accel_channel_close(ends[1]);
+
+    accel_group *group = accel_group_open(context, "ranks", 0, 2);
+    ck_assert(!accel_group_all_gather(group, tensor, 0));
+    accel_scope_clear_error(ACCEL_TIMED_OUT);
+    ck_assert_str_eq(outline(info_of(tensor)), "M G");
+    ck_assert(strstr(accel_debug_info_text(info_of(tensor)), "group \"ranks\"\n"));
+    accel_group_close(group);
+}
+END_TEST
+
 /* Each level has two lists that both hold the two below, so there are 2^32 ways up. */
 START_TEST(a_variant_that_is_reached_in_many_ways_is_followed_once)
 {
@@ -373,6 +395,7 @@ Suite *test_suite(void)
         tcase_add_loop_test(tests, the_pages_are_as_the_kernel_and_the_daemon_say, 0, 2);
         tcase_add_test(tests, holders_are_followed_up_through_views_and_variants);
         tcase_add_test(tests, services_and_replicas_are_holders_too);
+        tcase_add_test(tests, so_are_subscribers_queues_and_groups);
         tcase_add_test(tests, a_variant_that_is_reached_in_many_ways_is_followed_once);
         tcase_add_test(tests, it_can_be_taken_while_the_holders_change);
     }

@@ -1,21 +1,17 @@
-/* A census holds no reference, so any record may be freed and reused under it. It checks each index
- * before following it, and reads the heap with pread(), since touching a page that has just been
- * given back would bring it into being again. */
+/* A census holds no reference, and so peeks at everything. */
 #include "daemon/accelctl/census.h"
 
 #include <accel/channel.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "shm/block.h"
 #include "shm/origin.h"
+#include "shm/peek.h"
 #include "shm/segment.h"
 #include "shm/value.h"
 
 #define IS_CURRENT UINT64_MAX
-
-enum { CHUNK_BYTES = 16 << 10 };
 
 struct census {
     struct sample *sample;
@@ -28,12 +24,6 @@ struct census {
     uint32_t reached_count;
     uint64_t *origins; /* by record: 0, IS_CURRENT, or the old version that it is part of */
 };
-
-static uint32_t entries_in(const struct census *census, enum accel_shm_table table,
-                           size_t entry_bytes, uint32_t limit)
-{
-    return (uint32_t)min_u64(atomic_load(&census->region.accessible[table]) / entry_bytes, limit);
-}
 
 static bool is_live(const struct census *census, uint32_t index)
 {
@@ -55,21 +45,10 @@ static void reach(struct census *census, uint32_t index)
     census->reached[census->reached_count++] = index;
 }
 
-/* Reaches what a range of the heap names, in cells or else in slots. */
-static void reach_from_heap(struct census *census, uint64_t offset, uint64_t bytes, bool has_slots)
+static void reach_peeked(void *census, uint32_t index, uint64_t position)
 {
-    union {
-        uint32_t cells[CHUNK_BYTES / sizeof(uint32_t)];
-        uint64_t slots[CHUNK_BYTES / sizeof(uint64_t)];
-    } chunk;
-    for (uint64_t done = 0; done < bytes; done += sizeof chunk) {
-        ssize_t got = pread(census->memory, &chunk, min_u64(bytes - done, sizeof chunk),
-                            (off_t)(accel_shm_offset(ACCEL_SHM_HEAP) + offset + done));
-        if (got <= 0)
-            return;
-        for (size_t i = 0; i < (size_t)got / (has_slots ? sizeof(uint64_t) : sizeof(uint32_t)); i++)
-            reach(census, has_slots ? slot_record(chunk.slots[i]) : chunk.cells[i]);
-    }
+    (void)position;
+    reach(census, index);
 }
 
 /* Adds the items, keys and bases of what has been reached, from the `first` record on. */
@@ -81,9 +60,9 @@ static void walk_descend(struct census *census, uint32_t first)
         uint64_t bytes = slab_field(slab, block_bytes);
         reach(census, cell_load(&record_at(&census->region, index)->link));
         if (slab_field(slab, bucket) & ACCEL_SHM_BUCKET_CELLS)
-            reach_from_heap(census,
-                            slab_field(slab, offset) + index % ACCEL_SHM_SLAB_RECORDS * bytes,
-                            min_u64(bytes, ACCEL_SHM_MAX_RECORDS * sizeof(uint32_t)), false);
+            peek_cells(
+                census->memory, slab_field(slab, offset) + index % ACCEL_SHM_SLAB_RECORDS * bytes,
+                min_u64(bytes / sizeof(uint32_t), ACCEL_SHM_MAX_RECORDS), reach_peeked, census);
     }
 }
 
@@ -107,13 +86,13 @@ static struct usage walk_finish(struct census *census)
 
 static void reach_from_ring(struct census *census, const struct accel_shm_name *name)
 {
-    reach_from_heap(census, name->ring_offset,
-                    min_u64(name->capacity, ACCEL_SHM_MAX_RECORDS) * sizeof(uint64_t), true);
+    peek_name(census->memory, name, ACCEL_SHM_CHANNEL, reach_peeked, census);
 }
 
 static void reach_from_subscriptions(struct census *census, const struct accel_shm_name *name)
 {
-    uint32_t names = entries_in(census, ACCEL_SHM_NAMES, sizeof *name, ACCEL_SHM_MAX_NAMES);
+    uint32_t names =
+        peek_entries(&census->region, ACCEL_SHM_NAMES, sizeof *name, ACCEL_SHM_MAX_NAMES);
     for (int left = ACCEL_CHANNEL_MAX_SUBSCRIBERS; left > 0; left--) {
         uint32_t index = atomic_load(&name->next) - 1;
         if (index >= names)
@@ -222,8 +201,7 @@ struct page_lists {
 static void list_pages(const struct census *census, struct page_lists *lists)
 {
     _Atomic uint32_t *owners = region_table(&census->region, ACCEL_SHM_PAGE_OWNERS);
-    uint32_t pages = entries_in(census, ACCEL_SHM_PAGE_OWNERS, sizeof *owners, ACCEL_SHM_MAX_PAGES);
-    pages = entries_in(census, ACCEL_SHM_PAGES, sizeof(union accel_shm_page), pages);
+    uint32_t pages = peek_page_count(&census->region);
     for (uint32_t page = 0; page < pages; page++) {
         uint32_t owner = atomic_load(&owners[page]);
         if (!(owner & ACCEL_SHM_OWNER_CELLS))
@@ -295,8 +273,8 @@ static accel_status count_devices(struct census *census)
         struct usage usage;
         uint64_t reserved;
     } places[PLACES] = {0};
-    uint32_t segments = entries_in(census, ACCEL_SHM_SEGMENTS, sizeof(struct accel_shm_segment),
-                                   ACCEL_SHM_MAX_SEGMENTS);
+    uint32_t segments = peek_entries(&census->region, ACCEL_SHM_SEGMENTS,
+                                     sizeof(struct accel_shm_segment), ACCEL_SHM_MAX_SEGMENTS);
     for (uint32_t id = 0; id < segments; id++) {
         const struct accel_shm_segment *segment = region_segment(&census->region, id);
         uint64_t bytes = atomic_load(&segment->bytes); /* pairs with the daemon's last store */
@@ -322,12 +300,8 @@ static accel_status count_devices(struct census *census)
 
 static accel_status count_all(struct census *census)
 {
-    /* A domain that is growing may have extended one of these tables, and not yet the next. */
-    uint32_t records =
-        ACCEL_SHM_SLAB_RECORDS *
-        entries_in(census, ACCEL_SHM_SLABS, sizeof(struct accel_shm_slab), ACCEL_SHM_MAX_SLABS);
-    records = entries_in(census, ACCEL_SHM_RECORDS, sizeof(struct accel_shm_record), records);
-    census->records = entries_in(census, ACCEL_SHM_ORIGINS, sizeof(uint64_t), records);
+    census->records = peek_entries(&census->region, ACCEL_SHM_ORIGINS, sizeof(uint64_t),
+                                   peek_record_count(&census->region));
     census->visited = calloc(census->records + 1, sizeof *census->visited);
     census->reached = calloc(census->records + 1, sizeof *census->reached);
     census->origins = calloc(census->records + 1, sizeof *census->origins);

@@ -1,22 +1,18 @@
 /* The search goes upward a level at a time: each pass finds the variants and views that name what
  * the last one found. Then one pass finds everybody else who names any of those.
  *
- * It holds only the tensor, so any other record may be freed and reused under it. It therefore
- * checks each index, and reads the heap with pread(), since touching a page that has just been
- * given back would bring it into being again. */
+ * It holds only the tensor, and so peeks at all else. */
 #include "tensor/holders.h"
 
 #include <accel/variant.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "shm/member.h"
+#include "shm/peek.h"
 #include "tensor/storage.h"
 #include "tensor/weak.h"
-#include "uapi/calls.h"
 
 enum {
-    CHUNK_BYTES = 16 << 10,
     MOST_LEVELS = ACCEL_VARIANT_MAX_DEPTH + 2, /* with a view, and the storage itself */
     LISTED = 0x80                              /* in a record's level, once its holders are */
 };
@@ -34,6 +30,7 @@ struct search {
     const accel_tensor *tensor;
     accel_context *context;
     struct region *region;
+    int memory;
     uint32_t records;
     uint8_t *levels; /* by record: 1 for the storage, 2 for what holds that, and so on; else 0 */
     uint8_t level;   /* that is sought, or 0 for any */
@@ -42,23 +39,6 @@ struct search {
     struct reference *found;
     size_t count, room;
 };
-
-static uint32_t entries_in(const struct search *search, enum accel_shm_table table,
-                           size_t entry_bytes)
-{
-    return (uint32_t)(min_u64(atomic_load(&search->region->header->extent[table]),
-                              atomic_load(&search->region->accessible[table])) /
-                      entry_bytes);
-}
-
-/* What cannot be read is zero. */
-static void read_heap(const struct search *search, void *to, size_t bytes, uint64_t offset)
-{
-    ssize_t got = pread(search->context->link.self.memory, to, bytes,
-                        (off_t)(accel_shm_offset(ACCEL_SHM_HEAP) + offset));
-    size_t done = got > 0 ? (size_t)got : 0;
-    memset((char *)to + done, 0, bytes - done);
-}
 
 static uint64_t block_offset(const struct search *search, uint32_t index)
 {
@@ -98,22 +78,29 @@ static void see_parent(struct search *search, uint32_t record, accel_holder_kind
     }
 }
 
+/* The blocks of one slab of variants, whose cells lie end to end. */
+struct variants {
+    struct search *search;
+    uint32_t first;
+    uint64_t cells_each;
+};
+
+static void see_item(void *state, uint32_t record, uint64_t position)
+{
+    const struct variants *slab = state;
+    see_parent(slab->search, record, ACCEL_HOLDER_VARIANT,
+               slab->first + (uint32_t)(position / slab->cells_each),
+               (uint32_t)(position % slab->cells_each));
+}
+
 /* A free block's cells are all empty. */
 static void search_variants(struct search *search, uint32_t first, uint32_t blocks)
 {
-    const uint64_t start = block_offset(search, first);
     const uint64_t each =
         min_u64(slab_field(record_slab(search->region, first), block_bytes) / sizeof(uint32_t),
                 ACCEL_SHM_MAX_RECORDS);
-    uint32_t cells[CHUNK_BYTES / sizeof(uint32_t)];
-    for (uint64_t done = 0; done < blocks * each; done += ARRAY_LENGTH(cells)) {
-        size_t count = min_u64(blocks * each - done, ARRAY_LENGTH(cells));
-        read_heap(search, cells, count * sizeof *cells, start + done * sizeof *cells);
-        for (size_t i = 0; i < count; i++)
-            if (cells[i] != 0)
-                see_parent(search, cells[i], ACCEL_HOLDER_VARIANT,
-                           first + (uint32_t)((done + i) / each), (uint32_t)((done + i) % each));
-    }
+    peek_cells(search->memory, block_offset(search, first), blocks * each, see_item,
+               &(struct variants){search, first, each});
 }
 
 /* Of all links, only a view's can name elements. */
@@ -135,8 +122,7 @@ static void search_parents(struct search *search)
 static void search_members(struct search *search)
 {
     _Atomic uint32_t *owners = region_table(search->region, ACCEL_SHM_PAGE_OWNERS);
-    uint64_t pages = min_u64(entries_in(search, ACCEL_SHM_PAGE_OWNERS, sizeof *owners),
-                             entries_in(search, ACCEL_SHM_PAGES, sizeof(union accel_shm_page)));
+    uint32_t pages = peek_page_count(search->region);
     for (uint32_t page = 0; page < pages; page++) {
         uint32_t owner = atomic_load(&owners[page]);
         for (size_t i = 0; owner & ACCEL_SHM_OWNER_CELLS && i < ACCEL_SHM_PAGE_CELLS; i++)
@@ -145,44 +131,44 @@ static void search_members(struct search *search)
     }
 }
 
-/* `count` slots in the heap, each the first word of `step`, which is a power of two. */
-static void search_slots(struct search *search, uint64_t offset, uint64_t count, size_t step,
-                         accel_holder_kind kind, uint32_t name)
+struct named {
+    struct search *search;
+    accel_holder_kind kind;
+    uint32_t index;
+};
+
+static void see_in_name(void *state, uint32_t record, uint64_t position)
 {
-    uint64_t words[CHUNK_BYTES / sizeof(uint64_t)];
-    const uint64_t total = min_u64(count, ACCEL_SHM_MAX_RECORDS) * step;
-    for (uint64_t done = 0; done < total; done += ARRAY_LENGTH(words)) {
-        size_t length = min_u64(total - done, ARRAY_LENGTH(words));
-        read_heap(search, words, length * sizeof *words, offset + done * sizeof *words);
-        for (size_t i = 0; i < length; i += step)
-            see(search, slot_record(words[i]), kind, name, 0);
-    }
+    (void)position;
+    const struct named *name = state;
+    see(name->search, record, name->kind, name->index, 0);
+}
+
+static accel_holder_kind holder_kind_of(const struct accel_shm_name *name, uint32_t kind)
+{
+    if (kind == ACCEL_SHM_VARIABLE)
+        return name->replica_pool ? ACCEL_HOLDER_REPLICA : ACCEL_HOLDER_VARIABLE;
+    if (kind == ACCEL_SHM_GROUP)
+        return ACCEL_HOLDER_GROUP;
+    return kind == ACCEL_SHM_SERVICE ? ACCEL_HOLDER_SERVICE : ACCEL_HOLDER_CHANNEL;
 }
 
 static void search_names(struct search *search)
 {
-    uint32_t names = entries_in(search, ACCEL_SHM_NAMES, sizeof(struct accel_shm_name));
+    uint32_t names = peek_entries(search->region, ACCEL_SHM_NAMES, sizeof(struct accel_shm_name),
+                                  ACCEL_SHM_MAX_NAMES);
     for (uint32_t index = 0; index < names; index++) {
         const struct accel_shm_name *name = region_name(search->region, index);
         uint32_t kind = atomic_load(&name->kind);
-        if (kind == ACCEL_SHM_VARIABLE)
-            see(search, slot_record(atomic_load(&name->value.word)),
-                name->replica_pool ? ACCEL_HOLDER_REPLICA : ACCEL_HOLDER_VARIABLE, index, 0);
-        else if (kind == ACCEL_SHM_CHANNEL || kind == ACCEL_SHM_SUBSCRIPTION)
-            search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_CHANNEL, index);
-        else if (kind == ACCEL_SHM_GROUP)
-            search_slots(search, name->ring_offset, name->capacity, 1, ACCEL_HOLDER_GROUP, index);
-        else if (kind == ACCEL_SHM_SERVICE)
-            search_slots(search, name->ring_offset + accel_shm_calls_offset(name->capacity),
-                         name->capacity, sizeof(struct accel_shm_call) / sizeof(accel_shm_slot),
-                         ACCEL_HOLDER_SERVICE, index);
+        peek_name(search->memory, name, kind, see_in_name,
+                  &(struct named){search, holder_kind_of(name, kind), index});
     }
 }
 
 static void search_exports(struct search *search)
 {
     const accel_shm_cell *cells = region_table(search->region, ACCEL_SHM_EXPORTS);
-    uint32_t count = entries_in(search, ACCEL_SHM_EXPORTS, sizeof *cells);
+    uint32_t count = peek_entries(search->region, ACCEL_SHM_EXPORTS, sizeof *cells, UINT32_MAX);
     for (uint32_t i = 0; i < count; i++)
         see(search, cell_load(&cells[i]), ACCEL_HOLDER_EXPORT, 0, 0);
 }
@@ -241,8 +227,8 @@ static char *read_key(const struct search *search, uint32_t dict, uint32_t posit
         return strdup("");
     struct accel_shm_key key;
     char text[ACCEL_SHM_NAME_BYTES];
-    read_heap(search, &key, sizeof key, block_offset(search, keys) + position * sizeof key);
-    read_heap(search, text, sizeof text, block_offset(search, keys) + key.text_offset);
+    peek_heap(search->memory, &key, sizeof key, block_offset(search, keys) + position * sizeof key);
+    peek_heap(search->memory, text, sizeof text, block_offset(search, keys) + key.text_offset);
     return strndup(text, sizeof text - 1);
 }
 
@@ -352,15 +338,14 @@ static void list_holders(struct search *search, struct holders *holders, uint32_
 accel_status holders_find(struct holders *holders, const accel_tensor *tensor)
 {
     accel_context *context = tensor_context(tensor);
-    struct search search = {.tensor = tensor, .context = context, .region = &context->region};
+    struct search search = {.tensor = tensor,
+                            .context = context,
+                            .region = &context->region,
+                            .memory = context->link.self.memory};
     *holders = (struct holders){0};
     if (region_extend(search.region) != ACCEL_OK)
         return error_status();
-    uint32_t slabs = entries_in(&search, ACCEL_SHM_RECORDS,
-                                ACCEL_SHM_SLAB_RECORDS * sizeof(struct accel_shm_record));
-    search.records = ACCEL_SHM_SLAB_RECORDS *
-                     (uint32_t)min_u64(slabs, entries_in(&search, ACCEL_SHM_SLABS,
-                                                         sizeof(struct accel_shm_slab)));
+    search.records = peek_record_count(search.region);
     search.levels = calloc(max_u64(search.records, tensor->hold->record + 1), 1);
     if (search.levels)
         search_all(&search);
