@@ -192,10 +192,18 @@ static COLD accel_status send_in_span(const char *op, sending_fn *send, accel_ch
     return span_end(&span, status);
 }
 
-static NOINLINE accel_status send_shared(accel_channel *channel, accel_tensor *tensor,
+static NOINLINE accel_status send_slowly(accel_channel *channel, accel_tensor *tensor,
                                          int64_t timeout_ns, uint64_t *cursor)
 {
     return pack_and_push(channel, tensor, NULL, timeout_ns, cursor);
+}
+
+static ALWAYS_INLINE accel_status send_shared(accel_channel *channel, accel_tensor *tensor,
+                                              int64_t timeout_ns)
+{
+    return likely(tensor_is_packed(tensor, channel->endpoint.context))
+               ? push(channel, (struct parcel){.hold = tensor->hold}, timeout_ns)
+               : pack_and_push(channel, tensor, NULL, timeout_ns, NULL);
 }
 
 /* For any handle but an ordinary sender's. As a tail call, it costs that one no register. The two
@@ -217,8 +225,8 @@ accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, in
     if (unlikely(status != ACCEL_OK))
         return report(__func__, status);
     return report(__func__, hooks_are_set()
-                                ? send_in_span("send", send_shared, channel, tensor, timeout_ns)
-                                : pack_and_push(channel, tensor, NULL, timeout_ns, NULL));
+                                ? send_in_span("send", send_slowly, channel, tensor, timeout_ns)
+                                : send_shared(channel, tensor, timeout_ns));
 }
 
 /* An unfinished write does not matter, since the record tells of it. A read needs the cell. */

@@ -69,7 +69,7 @@ bool backward_is_recorded(const struct op_backward *op, const accel_tensor *g);
 
 static inline accel_tensor *run_binary(enum op_id id, accel_tensor *a, accel_tensor *b)
 {
-    return op_run(id, (accel_tensor *[]){a, b}, NULL);
+    return op_run_list(id, 2, (accel_tensor *[]){a, b}, NULL);
 }
 
 /* A scalar with the device and dtype of `like`. */

@@ -45,7 +45,7 @@ static struct hold *pack_storage(const accel_tensor *tensor, accel_context *cont
     return tensor->whole ? hold_record(context, tensor->hold->record) : pack_view(tensor, context);
 }
 
-struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
+static NOINLINE struct hold *pack_slowly(const accel_tensor *tensor, accel_context *context)
 {
     if (tensor_check_reachable(tensor, context) != ACCEL_OK)
         return NULL;
@@ -57,6 +57,15 @@ struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
                             : NULL;
     accel_tensor_release(snapshot);
     return hold;
+}
+
+struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context)
+{
+    if (unlikely(!tensor_is_packed(tensor, context) || context->orphaned_because ||
+                 !region_is_synced(&context->region)))
+        return pack_slowly(tensor, context);
+    hold_retain(tensor->hold);
+    return tensor->hold;
 }
 
 /* The device that padded a record's elements, if this context has it. */
