@@ -110,6 +110,35 @@ START_TEST(a_write_ends_it_and_copies_only_for_a_real_holder)
 }
 END_TEST
 
+START_TEST(calls_that_only_read_leave_it)
+{
+    accel_tensor *tensor = number(cpu, 1);
+    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_variable *variable = accel_variable_open(context, NULL);
+    assert_ok(accel_variable_assign_copy(variable, tensor));
+    assert_ok(accel_tensor_move(tensor, cpu));
+    ck_assert_int_eq(number_behind(weak), 1);
+    accel_variable_close(variable);
+    accel_weak_tensor_release(weak);
+    accel_tensor_release(tensor);
+}
+END_TEST
+
+START_TEST(what_a_borrower_may_write_has_no_value_to_refer_to)
+{
+    accel_tensor *tensor = number(cpu, 1);
+    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_ACCESS_WRITE);
+    accel_weak_tensor *during = accel_tensor_weaken(tensor);
+    ck_assert(during && has_ended(during));
+    ((accel_dl_versioned *)managed)->deleter(managed);
+    accel_weak_tensor *after = accel_tensor_weaken(tensor);
+    ck_assert(number_behind(after) == 1 && has_ended(during));
+    accel_weak_tensor_release(during);
+    accel_weak_tensor_release(after);
+    accel_tensor_release(tensor);
+}
+END_TEST
+
 START_TEST(giving_ends_it_unless_that_fails)
 {
     accel_channel *channel = channel_with("c", ACCEL_SEND | ACCEL_RECV, .capacity = 1);
@@ -238,6 +267,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, it_keeps_nothing_and_never_finds_the_blocks_next_tensor);
     tcase_add_test(tests, it_follows_one_handle_of_any_kind);
     tcase_add_loop_test(tests, a_write_ends_it_and_copies_only_for_a_real_holder, 0, 3);
+    tcase_add_test(tests, calls_that_only_read_leave_it);
+    tcase_add_test(tests, what_a_borrower_may_write_has_no_value_to_refer_to);
     tcase_add_test(tests, giving_ends_it_unless_that_fails);
     tcase_add_test(tests, so_does_giving_to_a_service);
     tcase_add_test(tests, it_crosses_a_fork_and_outlives_its_context);

@@ -7,6 +7,7 @@
 #include "tensor/copy.h"
 #include "tensor/pack.h"
 #include "tensor/padded.h"
+#include "tensor/weak.h"
 
 static accel_status check_leaf(const struct parameter *parameter, size_t index)
 {
@@ -93,6 +94,8 @@ static accel_status prepare(struct parameter *parameter, int moments, accel_tens
                             enum reuse reuse)
 {
     struct leaves *leaves = &parameter->leaves;
+    if (unlikely(weak_exists(value)))
+        weak_end(value);
     if (leaves_collect(leaves, value, parameter->gradient, "its gradient") != ACCEL_OK ||
         match_states(parameter) != ACCEL_OK)
         return error_status();

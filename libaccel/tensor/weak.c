@@ -3,6 +3,7 @@
 #include <accel/weak.h>
 #include <stdlib.h>
 
+#include "domain/hold.h"
 #include "tensor/handle.h"
 
 #define ENDED (UINT32_C(1) << 31)
@@ -73,13 +74,17 @@ void weak_resume(accel_tensor *tensor)
     error_restore(&last);
 }
 
-/* Threads may race to attach one. */
+/* Threads may race to attach one. What a borrower may be writing has no one value to refer to. */
 static accel_weak_tensor *attach(accel_tensor *tensor)
 {
     accel_weak_tensor *weak = malloc(sizeof *weak);
     if (!weak) {
         (void)fail_no_memory();
         return NULL;
+    }
+    if (hold_has_writers(tensor->hold)) {
+        *weak = (accel_weak_tensor){.state = ENDED};
+        return weak;
     }
     *weak = (accel_weak_tensor){.state = 1, .owners = 1, .twin = tensor_alias(tensor)};
     if (!weak->twin) {

@@ -6,6 +6,7 @@
 
 #include "tensor/pack.h"
 #include "tensor/variant.h"
+#include "tensor/weak.h"
 
 static bool is_variant(const accel_tensor *tensor)
 {
@@ -115,8 +116,9 @@ accel_status leaves_collect(struct leaves *leaves, accel_tensor *value, accel_te
         (partner && context_check(tensor_context(partner)) != ACCEL_OK))
         return error_status();
     leaves->is_dense = !is_variant(value);
-    return visit(leaves, (struct leaf){value, partner, .is_exclusive = tensor_is_exclusive(value)},
-                 role);
+    /* Asking would end its weak references, and the caller may only be reading. */
+    bool is_exclusive = !weak_exists(value) && tensor_is_exclusive(value);
+    return visit(leaves, (struct leaf){value, partner, .is_exclusive = is_exclusive}, role);
 }
 
 accel_status leaves_check_like(const struct leaves *leaves, size_t index, const accel_tensor *other,

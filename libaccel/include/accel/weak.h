@@ -1,9 +1,11 @@
 /* Weak reference: a way back to a tensor's value that keeps nothing alive, for caches and tools.
  *
- * It refers to one handle. It ends, for good, when that handle is released, given or readied for a
- * write, even if other handles still hold the storage. So it yields the value that it was made
- * from, or nothing, and it never stops that handle from being the only holder. A call that was
- * about to write may end it, and yet fail. */
+ * It refers to one handle. It ends, for good, when that handle is released, given, moved or readied
+ * for a write, even if other handles still hold the storage. So it yields the value that it was
+ * made from, or nothing, and it never stops that handle from being the only holder. A call that was
+ * about to write may end it, and yet fail. One that is made while the tensor is lent for writing
+ * has ended from the start. Aliased storage is the exception, whose values any holder may change.
+ */
 #ifndef ACCEL_WEAK_H
 #define ACCEL_WEAK_H
 
@@ -19,8 +21,8 @@ typedef struct accel_weak_tensor accel_weak_tensor;
 accel_weak_tensor *accel_tensor_weaken(accel_tensor *tensor);
 
 /* A sharing copy of the tensor. Any thread may call it, even while another releases, gives or
- * writes that handle. NOT_FOUND if the reference has ended, and while a call is giving the
- * handle. */
+ * writes that handle. NOT_FOUND if the reference has ended, and perhaps while a call is giving
+ * the handle. */
 accel_tensor *accel_weak_tensor_lock(accel_weak_tensor *weak);
 
 /* Whether locking would have succeeded just now. An ended reference is no error here. */
