@@ -95,6 +95,29 @@ START_TEST(a_site_is_the_same_each_time_and_at_any_depth)
 }
 END_TEST
 
+static void count_live(void *live, const accel_event *event)
+{
+    *(long *)live += (event->kind == ACCEL_EVENT_CREATED) - (event->kind == ACCEL_EVENT_ENDED);
+}
+
+START_TEST(a_collectives_handles_are_told_of_once)
+{
+    long live = 0;
+    accel_hook *hook = accel_hook_add(count_live, &live);
+    accel_group *group = accel_group_open(context, "g", 0, 1);
+    accel_tensor *x = number(cpu, 1);
+    accel_tensor *results[] = {accel_group_all_gather(group, x, ACCEL_FOREVER),
+                               accel_group_broadcast(group, x, 0, ACCEL_FOREVER)};
+    accel_group_close(group);
+    ck_assert(results[0] && results[1]);
+    ck_assert_int_eq(live, 3);
+    accel_hook_remove(hook);
+    accel_tensor_release(results[0]);
+    accel_tensor_release(results[1]);
+    accel_tensor_release(x);
+}
+END_TEST
+
 START_TEST(a_message_has_one_number_at_both_ends)
 {
     accel_channel_options options = {.size = sizeof options, .capacity = 1};
@@ -214,6 +237,7 @@ Suite *test_suite(void)
     tcase_add_test(all, each_handle_is_told_of_when_it_is_made_and_when_it_ends);
     tcase_add_test(all, an_op_is_timed_and_its_failure_is_told);
     tcase_add_test(all, a_site_is_the_same_each_time_and_at_any_depth);
+    tcase_add_test(all, a_collectives_handles_are_told_of_once);
     tcase_add_test(all, a_message_has_one_number_at_both_ends);
     tcase_add_test(all, a_binding_gives_its_own_lines_and_copies);
     tcase_add_test(all, hooks_come_and_go_while_threads_work_and_fork);

@@ -197,17 +197,61 @@ static void upload_a_transpose(void)
     accel_to_device(transposed(cpu), test_device());
 }
 
+static void softmax_on_a_padded_device(void)
+{
+    const accel_device *device = accel_device_pitched(test_device(), 64);
+    accel_softmax(accel_tensor_zeros(device, ACCEL_FLOAT32, SHAPE(8, 4)), 1);
+}
+
+/* The table and the updates are each widened. */
+static void scatter_half_precision(void)
+{
+    accel_tensor *x = accel_tensor_zeros(cpu, ACCEL_FLOAT16, SHAPE(32));
+    accel_scatter_add(x, accel_tensor_zeros(cpu, ACCEL_INT64, SHAPE(32)), x, 0);
+}
+
+static void compute_elsewhere(void)
+{
+    accel_tensor *x = floats(32);
+    accel_device_scope *scope = accel_device_scope_begin("CPU:0", NULL);
+    accel_neg(x);
+    assert_ok(accel_device_scope_end(scope));
+}
+
+static accel_status ignore(void *state, const accel_host_call *call, accel_tensor **outputs)
+{
+    (void)state, (void)call, (void)outputs;
+    return ACCEL_OK;
+}
+
+static void call_a_host_function(void)
+{
+    accel_tensor *x = floats(32);
+    accel_to_host(x);
+    accel_host_function *function = accel_host_function_new("f", ignore, NULL, NULL);
+    accel_host_function_call(function, 1, &x, 0, NULL);
+    accel_host_function_free(function);
+}
+
+/* Each copy has 128 bytes. */
 static const struct {
     void (*cause)(void);
     const char *reason, *op;
-} copies[] = {{reshape_a_transpose, "strides", "reshape"},
-              {write_a_broadcast, "strides", "copy"},
-              {share_while_lent, "writable view", "copy"},
-              {lend_while_shared, "copy-on-write", "copy"},
-              {scatter_into_a_named_variable, "variable update", "variable_write"},
-              {save_aliased_storage, "aliased", "copy"},
-              {step_with_a_strided_gradient, "strides", "optimizer_step"},
-              {upload_a_transpose, "staging", "to_device"}};
+    int count;
+} copies[] = {{reshape_a_transpose, "strides", "reshape", 1},
+              {write_a_broadcast, "strides", "copy", 1},
+              {share_while_lent, "writable view", "copy", 1},
+              {lend_while_shared, "copy-on-write", "copy", 1},
+              {scatter_into_a_named_variable, "variable update", "variable_write", 1},
+              {save_aliased_storage, "aliased", "copy", 1},
+              {step_with_a_strided_gradient, "strides", "optimizer_step", 1},
+              {softmax_on_a_padded_device, "padding", "softmax", 1},
+              {scatter_half_precision, "dtype", "scatter_add", 2},
+              {upload_a_transpose, "staging", "to_device", 1},
+              {compute_elsewhere, "device", "neg", 1},
+              {call_a_host_function, "device", NULL, 1}};
+
+enum { LAST_THAT_NEED_A_GPU = 3 };
 
 START_TEST(each_hidden_copy_has_its_reason)
 {
@@ -215,8 +259,9 @@ START_TEST(each_hidden_copy_has_its_reason)
     copies[_i].cause();
     assert_ok(accel_scope_end(scope));
     ck_assert_int_eq(look()->live_bytes, 0);
-    ck_assert_int_eq(row_of(copies[_i].op, copies[_i].reason)->copies, 1);
-    ck_assert_int_eq(row_of(copies[_i].op, copies[_i].reason)->copied_bytes, 128);
+    const accel_snapshot_row *row = row_of(copies[_i].op, copies[_i].reason);
+    ck_assert_int_eq(row->copies, copies[_i].count);
+    ck_assert_int_eq(row->copied_bytes, 128 * row->copies);
 }
 END_TEST
 
@@ -608,7 +653,8 @@ Suite *test_suite(void)
     tcase_add_test(both, a_leak_is_named_with_its_line);
     tcase_add_test(both, a_hidden_copy_is_named_with_its_line);
     tcase_add_loop_test(both, each_hidden_copy_has_its_reason, 0,
-                        (int)(sizeof copies / sizeof *copies) - !on_gpu);
+                        (int)(sizeof copies / sizeof *copies) -
+                            (on_gpu ? 0 : LAST_THAT_NEED_A_GPU));
     tcase_add_test(both, padding_is_what_a_block_has_besides_elements);
     tcase_add_test(both, a_received_variant_counts_with_its_items);
     if (on_gpu)

@@ -187,6 +187,28 @@ START_TEST(a_message_from_before_the_profile_has_no_arrow)
 }
 END_TEST
 
+START_TEST(a_broadcast_has_an_arrow_to_each_subscriber)
+{
+    accel_profile *profile = start("out", 0);
+    accel_channel_options options = {.size = sizeof options, .flags = ACCEL_CHANNEL_BROADCAST};
+    accel_channel *ends[2];
+    for (int i = 0; i < 2; i++) {
+        ends[i] = accel_channel_open(context, "b", ACCEL_SEND | ACCEL_RECV, &options);
+        assert_ok(accel_channel_send(ends[0], number(cpu, i), 0));
+    }
+    ck_assert_int_eq(number_in(accel_channel_recv(ends[1], 0)), 1);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(number_in(accel_channel_recv(ends[0], 0)), i);
+    for (int i = 0; i < 2; i++)
+        accel_channel_close(ends[i]);
+    stop_and_merge(profile);
+    struct arrow arrows[3];
+    ck_assert_uint_eq(find_arrows("send b", "recv b", arrows, 3), 3);
+    ck_assert_ptr_eq(arrows[0].from, arrows[2].from);
+    ck_assert_int_lt(nanoseconds(arrows[1].from, "ts"), nanoseconds(arrows[0].from, "ts"));
+}
+END_TEST
+
 static void serve_once(void *unused)
 {
     (void)unused;
@@ -353,6 +375,7 @@ Suite *test_suite(void)
     TCase *all = test_case_in_folder(suite, "timeline");
     tcase_add_test(all, each_receive_has_an_arrow_from_its_sender_though_that_was_killed);
     tcase_add_test(all, a_message_from_before_the_profile_has_no_arrow);
+    tcase_add_test(all, a_broadcast_has_an_arrow_to_each_subscriber);
     tcase_add_test(all, a_call_has_an_arrow_each_way);
     tcase_add_test(all, a_collective_has_an_arrow_from_the_rank_that_came_last);
     tcase_add_test(all, only_the_latest_events_are_kept);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "shm/value.h"
-#include "tensor/hook.h"
 #include "tensor/variant.h"
 
 accel_status slot_put(const accel_group *group, accel_shm_slot *slot, const accel_tensor *value)
@@ -34,7 +33,7 @@ accel_tensor *slot_get(const accel_group *group, const accel_shm_slot *slot)
     if (handle_reserve() != ACCEL_OK)
         return NULL;
     struct hold *hold = hold_record(group_context(group), slot_record(atomic_load(slot)));
-    return hold ? tensor_announce(tensor_unpack(group_context(group), hold), "group") : NULL;
+    return hold ? tensor_unpack(group_context(group), hold) : NULL;
 }
 
 accel_tensor *slots_list_offers(const accel_group *group)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "domain/padded_device.h"
+#include "tensor/hook.h"
 
 accel_tensor *op_move(accel_tensor *x, const accel_device *device)
 {
@@ -35,6 +36,8 @@ accel_tensor *op_evaluate_on(const struct op_call *call, const accel_device *dev
         inputs[ready] = must_move(call, ready, device) ? op_move(x, device) : x;
         if (!inputs[ready])
             break;
+        if (inputs[ready] != x)
+            hook_note_copy(inputs[ready], "device");
     }
     accel_tensor *out = NULL;
     if (ready == call->input_count)

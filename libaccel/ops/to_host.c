@@ -10,12 +10,13 @@
 #include "tensor/hook.h"
 #include "tensor/placed.h"
 
-static accel_tensor *bring(accel_tensor *x);
+static accel_tensor *bring(accel_tensor *x, bool was_asked);
 
-static accel_tensor *bring_item(accel_tensor *variant, size_t index, bool *has_moved)
+static accel_tensor *bring_item(accel_tensor *variant, size_t index, bool was_asked,
+                                bool *has_moved)
 {
     accel_tensor *item = recorded_item(variant, index);
-    accel_tensor *brought = item ? bring(item) : NULL;
+    accel_tensor *brought = item ? bring(item, was_asked) : NULL;
     if (brought != item) {
         *has_moved = true;
         accel_tensor_release(item);
@@ -23,7 +24,7 @@ static accel_tensor *bring_item(accel_tensor *variant, size_t index, bool *has_m
     return brought;
 }
 
-static accel_tensor *bring_items(accel_tensor *variant)
+static accel_tensor *bring_items(accel_tensor *variant, bool was_asked)
 {
     size_t count = variant_count(variant), ready = 0;
     accel_tensor **items = calloc(count + 1, sizeof(accel_tensor *));
@@ -32,7 +33,7 @@ static accel_tensor *bring_items(accel_tensor *variant)
         return NULL;
     }
     bool has_moved = false;
-    while (ready < count && (items[ready] = bring_item(variant, ready, &has_moved)))
+    while (ready < count && (items[ready] = bring_item(variant, ready, was_asked, &has_moved)))
         ready++;
     accel_tensor *result = NULL;
     if (ready == count)
@@ -43,21 +44,29 @@ static accel_tensor *bring_items(accel_tensor *variant)
 }
 
 /* No tape can record another task's copy, and the gradient's way back needs CUDA here anyway. */
-static accel_tensor *bring(accel_tensor *x)
+static accel_tensor *bring(accel_tensor *x, bool was_asked)
 {
     if (x->dtype == ACCEL_VARIANT)
-        return bring_items(x);
+        return bring_items(x, was_asked);
     if (!device_is_gpu(x->device))
         return x;
     const accel_device *host = device_here(tensor_context(x));
-    return tape_is_recorded(x) ? op_move(x, host) : placed_copy(x, host);
+    accel_tensor *copy = tape_is_recorded(x) ? op_move(x, host) : placed_copy(x, host);
+    if (!was_asked)
+        hook_note_copy(copy, "device");
+    return copy;
+}
+
+static accel_tensor *check_and_bring(accel_tensor *x, bool was_asked)
+{
+    if (context_check(tensor_context(x)) != ACCEL_OK || variant_check_total(x) != ACCEL_OK)
+        return NULL;
+    return bring(x, was_asked);
 }
 
 accel_tensor *bring_to_host(accel_tensor *x)
 {
-    if (context_check(tensor_context(x)) != ACCEL_OK || variant_check_total(x) != ACCEL_OK)
-        return NULL;
-    return bring(x);
+    return check_and_bring(x, false);
 }
 
 accel_tensor *accel_to_host(accel_tensor *x)
@@ -66,7 +75,7 @@ accel_tensor *accel_to_host(accel_tensor *x)
         return NULL;
     struct span span;
     span_begin(&span, __func__, NULL);
-    accel_tensor *brought = bring_to_host(x);
+    accel_tensor *brought = check_and_bring(x, true);
     return tensor_return(__func__,
                          span_end_with(&span, brought == x ? recorded_share(x) : brought));
 }

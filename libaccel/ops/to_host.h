@@ -4,7 +4,8 @@
 
 #include "tensor/tensor.h"
 
-/* As accel_to_host(), except that what is on the host already is returned itself. */
+/* As accel_to_host(), except that what is on the host already is returned itself, and that a copy
+ * counts as a hidden one. */
 accel_tensor *bring_to_host(accel_tensor *x);
 
 #endif

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -67,6 +68,20 @@ def test_hidden_copies_are_named_with_their_lines(ctx):
         ("writable view", sent, 32),
         ("foreign array", foreign, 32),
         ("foreign array", operand, 32),
+    }
+
+
+def test_masks_pickles_and_old_consumers_cause_copies(ctx):
+    x = ctx.zeros(8)
+    kept, mask = x.share(), x > 0
+    with accel.profile() as profile:
+        _, masked = x[mask], here()
+        _, pickled = pickle.dumps(x), here()
+        _, lent = kept.__dlpack__(), here()
+    assert copies(profile) == {
+        ("indices", masked, 8),
+        ("pickle", pickled, 32),
+        ("old DLPack", lent, 32),
     }
 
 
