@@ -1,6 +1,7 @@
 #include "domain/address_space.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/device_name.h"
 #include "base/error.h"
@@ -19,6 +20,24 @@ static const struct launcher {
     {"SLURM_PROCID", NULL},
 };
 
+/* The process that loaded the library, and where its environment had each rank. */
+static pid_t first_process;
+static const char *first_ranks[ARRAY_LENGTH(launchers)];
+
+__attribute__((constructor)) static void note_first_process(void)
+{
+    first_process = getpid();
+    for (size_t i = 0; i < ARRAY_LENGTH(launchers); i++)
+        first_ranks[i] = getenv(launchers[i].rank);
+}
+
+/* A fork's child leaves that rank to its parent, which may not have opened the domain yet. One that
+ * the program has set since, even to the same number, is at another address. */
+static bool is_parents(size_t launcher, const char *text)
+{
+    return text == first_ranks[launcher] && getpid() != first_process;
+}
+
 /* Scripts set RANK=-1 to say that they run alone, so what is not a number is no error. */
 static int32_t launcher_rank(void)
 {
@@ -26,7 +45,7 @@ static int32_t launcher_rank(void)
         const char *text = getenv(launchers[i].rank);
         int32_t rank = text ? device_number(text) : FIELD_UNSET;
         if (rank != FIELD_UNSET && (!launchers[i].witness || getenv(launchers[i].witness)))
-            return rank;
+            return is_parents(i, text) ? FIELD_UNSET : rank;
     }
     return FIELD_UNSET;
 }

@@ -87,6 +87,8 @@ const accel_device *device_find_local(accel_context *context, const char *name)
         return find_padded(context, name, strchr(name, '+'));
     if (has_form(name, "GPU:"))
         return device_of_ordinal(context, strtoul(name + 4, NULL, 10));
+    if (strncmp(name, "GPU-", strlen("GPU-")) == 0)
+        return device_of_uuid(context, name);
     if (has_form(name, "CPU:"))
         return refuse_node(context, name);
     error_set(ACCEL_INVALID_ARGUMENT, "the device name %s is not of the form CPU:N or GPU:N",

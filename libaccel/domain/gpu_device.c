@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "domain/device_scope.h"
 #include "domain/padded_device.h"
 
 /* The daemon stored it before any pool could have its number. */
@@ -10,22 +11,29 @@ static const struct accel_shm_uuid *uuid_of(const accel_device *device)
     return &device->context->region.header->gpus[device->pool & ACCEL_SHM_POOL_NODE_MASK];
 }
 
-/* A name never changes once it is set, and the lock shows it to every thread that has passed here.
- */
-static void set_names(const accel_device *device, const struct gpu *gpu)
+/* These two texts never change once they are set, and the lock shows them to every thread that has
+ * passed here. The first needs no driver. */
+static const char *device_uuid(const accel_device *device)
 {
     accel_device *own = (accel_device *)device;
     pthread_mutex_lock(&device->context->lock);
-    if (!own->name[0]) {
-        if (device->context->orphaned_because)
-            snprintf(own->uuid, sizeof own->uuid, "GPU-unknown");
-        else
-            snprintf(own->uuid, sizeof own->uuid, "%.40s", uuid_text(uuid_of(device)).text);
-        if (gpu)
-            snprintf(own->name, sizeof own->name, "GPU:%d", gpu->ordinal);
-        else
-            snprintf(own->name, sizeof own->name, "%s", own->uuid);
-    }
+    if (!own->uuid[0])
+        snprintf(own->uuid, sizeof own->uuid, "%.40s",
+                 device->context->orphaned_because ? "GPU-unknown"
+                                                   : uuid_text(uuid_of(device)).text);
+    pthread_mutex_unlock(&device->context->lock);
+    return device->uuid;
+}
+
+static void set_names(const accel_device *device, const struct gpu *gpu)
+{
+    accel_device *own = (accel_device *)device;
+    device_uuid(device);
+    pthread_mutex_lock(&device->context->lock);
+    if (!own->name[0] && gpu)
+        snprintf(own->name, sizeof own->name, "GPU:%d", gpu->ordinal);
+    else if (!own->name[0])
+        memcpy(own->name, own->uuid, sizeof own->name);
     pthread_mutex_unlock(&device->context->lock);
 }
 
@@ -49,6 +57,9 @@ static accel_status identify(const accel_device *device, struct gpu **gpu)
 
 const char *device_name(const accel_device *device)
 {
+    /* There, this process's number for it could mean another GPU. */
+    if (device_is_driven_remotely(device) && !device->is_padded)
+        return device_uuid(device);
     if (device_is_gpu(device) && !atomic_load_explicit(&device->gpu, memory_order_acquire)) {
         struct error_trap last;
         struct gpu *gpu;
@@ -103,6 +114,28 @@ const accel_device *device_of_ordinal(accel_context *context, unsigned long ordi
     return NULL;
 }
 
+const accel_device *device_of_uuid(accel_context *context, const char *text)
+{
+    if (context_check(context) != ACCEL_OK)
+        return NULL;
+    /* Pairs with the daemon's store, which follows the GPU's entry. */
+    uint32_t known = atomic_load(&context->region.header->gpu_count);
+    for (uint32_t i = 0; i < known && i < ACCEL_SHM_MAX_GPUS; i++) {
+        const accel_device *device = device_of_bucket(context, ACCEL_SHM_POOL_GPU | i);
+        if (strcmp(device_uuid(device), text) == 0)
+            return device;
+    }
+    struct gpu *gpus;
+    size_t count = 0;
+    bool is_listed = gpu_list(&gpus, &count) == ACCEL_OK;
+    for (size_t i = 0; is_listed && i < count; i++)
+        if (strcmp(uuid_text(&gpus[i].uuid).text, text) == 0)
+            return device_of_ordinal(context, i);
+    error_set(ACCEL_NOT_FOUND, "neither the domain nor this process has the device %s",
+              quoted(text).text);
+    return NULL;
+}
+
 size_t accel_gpu_count(void)
 {
     struct gpu *gpus;
@@ -119,8 +152,9 @@ const char *accel_device_uuid(const accel_device *device)
 {
     if (REPORT_IF_NULL(device))
         return NULL;
-    device_name(device);
-    return device->uuid;
+    bool is_set =
+        !device_is_gpu(device) || atomic_load_explicit(&device->gpu, memory_order_acquire);
+    return is_set ? device->uuid : device_uuid(device);
 }
 
 const accel_device *device_nearest(const accel_device *device)

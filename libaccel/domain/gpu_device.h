@@ -18,4 +18,7 @@ static inline struct gpu *device_gpu(const accel_device *device)
 /* The device for the GPU with that ordinal, which is opened. NULL on failure. */
 const accel_device *device_of_ordinal(accel_context *context, unsigned long ordinal);
 
+/* The device for a UUID's text. If the domain has used that GPU, no driver is loaded. */
+const accel_device *device_of_uuid(accel_context *context, const char *text);
+
 #endif

@@ -159,6 +159,16 @@ accel_tensor *accel_hook_note_copy(accel_tensor *copy, const char *reason)
     return copy;
 }
 
+accel_status accel_hook_run(const char *op, const char *detail,
+                            accel_status (*function)(void *state), void *state)
+{
+    if (REPORT_IF_NULL(op) || REPORT_IF_NULL(function))
+        return error_status();
+    struct span span;
+    span_begin_callback(&span, op, detail);
+    return span_end(&span, function(state));
+}
+
 accel_tensor *tensor_copy_unasked(const accel_tensor *tensor, const accel_device *device,
                                   const char *reason)
 {

@@ -43,15 +43,27 @@ def _until_closed(server: Server) -> Iterator[None]:
             raise
 
 
+def _abort(batch: list[Request], cause: BaseException) -> None:
+    """Fails those that are unanswered now, since a traceback can keep them for ever."""
+    for request in batch:
+        with contextlib.suppress(RuntimeError, ValueError):  # it is answered, or the server closed
+            request.fail(cause)
+
+
 def recv_batch(
     server: Server, most: int, linger: float = 0.0, timeout: float | None = None
 ) -> list[Request]:
     batch = server._take(most, min(linger, _LONGEST_LINGER), timeout)
     if linger > _LONGEST_LINGER:
         deadline = time.monotonic() + linger - _LONGEST_LINGER
-        with contextlib.suppress(TimeoutError):
+        try:
             while len(batch) < most:
                 batch += server._take(most - len(batch), 0, deadline - time.monotonic())
+        except TimeoutError:
+            pass
+        except BaseException as cause:
+            _abort(batch, cause)
+            raise
     return batch
 
 
@@ -63,6 +75,9 @@ def serve(server: Server, function: Callable[[Any], object]) -> None:
                     request._run(function)
                 except Exception as error:
                     request.fail(error)
+                except BaseException as cause:
+                    _abort([request], cause)
+                    raise
 
 
 def _answer(request: Request, result: object) -> None:
@@ -94,7 +109,13 @@ def serve_batches(
 ) -> None:
     with _until_closed(server):
         while True:
-            _answer_batch(recv_batch(server, most, linger), function)
+            batch = recv_batch(server, most, linger)
+            try:
+                _answer_batch(batch, function)
+            except BaseException as cause:
+                _abort(batch, cause)
+                raise
+            batch.clear()  # or its arguments would be held until the next comes
 
 
 async def arecv(server: Server, timeout: float | None = None) -> Request:
@@ -115,8 +136,8 @@ async def arecv_batch(
             batch += await _take(server, most - len(batch), deadline - time.monotonic())
     except TimeoutError:
         pass
-    except BaseException:
-        batch.clear()  # which fails them now, however long the traceback lives
+    except BaseException as cause:
+        _abort(batch, cause)
         raise
     return batch
 

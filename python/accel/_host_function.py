@@ -42,7 +42,8 @@ def host_function(
         hosted = _each_tensor(_core._to_host if gradient else _untracked_on_host, values)
         inputs = tuple(value for value in hosted if isinstance(value, Tensor))
         with device(None):
-            returned = function(*_each_tensor(Tensor.share, hosted), **kwargs)
+            lent = _each_tensor(Tensor.share, hosted)
+            returned = _core._run_timed("host_function", name, function, lent, kwargs)
             if returned is None:
                 return None
             is_single = not isinstance(returned, tuple)
@@ -94,7 +95,8 @@ class _Call:
         seeds = _each_tensor(_core._to_host, gradients)
         outputs = _each_tensor(identity, self.outputs)
         first = (seeds[0], outputs[0]) if self.is_single else (seeds, outputs)
-        returned = self.gradient(*first, *_each_tensor(identity, self.args), **self.kwargs)
+        args = (*first, *_each_tensor(identity, self.args))
+        returned = _core._run_timed("host_gradient", self.name, self.gradient, args, self.kwargs)
         inputs = [arg for arg in self.args if isinstance(arg, Tensor)]
         results = _as_tuple(returned)
         if len(results) != len(inputs):

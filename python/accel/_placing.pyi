@@ -1,6 +1,7 @@
 """The types of the part of accel._core that places ops. Only type checkers see this module."""
 
-from typing import Literal, final
+from collections.abc import Callable
+from typing import Any, Literal, final
 
 from typing_extensions import Self
 
@@ -14,6 +15,7 @@ __all__ = [
     "_merge_device_names",
     "_parse_device_name",
     "_rewrite_device_name",
+    "_run_timed",
     "_save_for_backward",
     "_split_device_name",
     "_tensor_beside",
@@ -47,3 +49,11 @@ def _split_device_name(name: str, /) -> tuple[str, str]: ...
 def _to_host(tensor: Tensor, /) -> Tensor: ...
 def _tensor_beside(neighbour: Tensor, value: object, dtype: _DType, /) -> Tensor: ...
 def _save_for_backward(tensor: Tensor, /) -> Tensor: ...
+def _run_timed(
+    op: str,
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    /,
+) -> Any: ...

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
+#include "python/src/tensor.h"
 
 static PyObject *dtype_names[ACCEL_VARIANT + 1];
 
@@ -184,13 +186,13 @@ const char *parse_text(PyObject *object, const char *what)
 
 const accel_device *parse_device(accel_context *context, PyObject *object)
 {
-    const accel_device *device = NULL;
-    if (is_given(object)) {
-        const char *name = parse_text(object, "device");
-        device = name ? accel_device_find(context, name) : NULL;
-    } else {
-        device = accel_device_current(context);
-    }
+    const char *name = is_given(object) ? parse_text(object, "device") : NULL;
+    if (!name && is_given(object))
+        return NULL;
+    PyThreadState *thread = release_gil_if(scope_names_task() || (name && name[0] == '/'));
+    const accel_device *device =
+        name ? accel_device_find(context, name) : accel_device_current(context);
+    restore_gil(thread);
     if (!device)
         raise_last_error();
     return device;

@@ -57,7 +57,8 @@ int parse_count(PyObject *object, const char *what, uint64_t most, uint64_t *cou
 /* An integer or a sequence of them. Negative ones pass. */
 int parse_shape(PyObject *object, int *ndim, int64_t shape[ACCEL_MAX_RANK]);
 
-/* "CPU:1" and so on, or the thread's current device for NULL or None. NULL on failure. */
+/* "CPU:1" and so on, or the thread's current device for NULL or None. NULL on failure. It may
+ * wait for another task without the GIL, so the caller keeps the context from closing. */
 const accel_device *parse_device(accel_context *context, PyObject *object);
 
 /* A str without NUL, as UTF-8 that the object owns. NULL on failure. */

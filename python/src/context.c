@@ -179,10 +179,19 @@ static PyObject *context_tensor(PyObject *self, PyObject *const *args, Py_ssize_
     return tensor_wrap(tensor);
 }
 
+const accel_device *context_device(PyObject *self, PyObject *name)
+{
+    accel_context *context = resource_enter(self);
+    if (!context)
+        return NULL;
+    const accel_device *device = parse_device(context, name);
+    resource_leave(self);
+    return device && resource_handle(self) ? device : NULL;
+}
+
 static PyObject *context_bind(PyObject *self, PyObject *name)
 {
-    accel_context *context = resource_handle(self);
-    const accel_device *device = context ? parse_device(context, name) : NULL;
+    const accel_device *device = context_device(self, name);
     return device ? none_or_raise(accel_device_bind_thread(device)) : NULL;
 }
 

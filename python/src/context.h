@@ -2,6 +2,8 @@
 #ifndef ACCEL_PYTHON_CONTEXT_H
 #define ACCEL_PYTHON_CONTEXT_H
 
+#include <accel/device.h>
+
 #include "python/src/resource.h"
 
 extern PyTypeObject ContextType;
@@ -10,5 +12,8 @@ extern PyTypeObject ContextType;
 accel_context *context_unwrap(PyObject *object);
 
 int context_add_to_module(PyObject *module);
+
+/* parse_device() for a Context, which is still open if it succeeds. */
+const accel_device *context_device(PyObject *context, PyObject *name);
 
 #endif

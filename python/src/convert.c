@@ -98,8 +98,9 @@ static accel_tensor *cast(accel_tensor *tensor, accel_dtype dtype)
         return tensor;
     /* A GPU may be another task's to drive, and then the scope could name another of its devices.
      */
-    accel_tensor *result = is_on_gpu(tensor) && scope_names_task() ? accel_cast(tensor, dtype)
-                                                                   : cast_here(tensor, dtype);
+    PyThreadState *thread = release_gil_if(waits_for_task(accel_tensor_device(tensor)));
+    accel_tensor *result = thread ? accel_cast(tensor, dtype) : cast_here(tensor, dtype);
+    restore_gil(thread);
     result = move_to_device(result, accel_tensor_device(tensor));
     accel_tensor_release(tensor);
     return result;
@@ -225,7 +226,9 @@ static accel_tensor *from_number(const accel_device *device, PyObject *number, a
     Py_complex element; /* the largest */
     if (store_number(number, dtype, &element) < 0)
         return NULL;
+    PyThreadState *thread = release_gil_if(waits_for_task(device));
     accel_tensor *tensor = accel_tensor_from_data(device, dtype, 0, NULL, &element);
+    restore_gil(thread);
     if (!tensor)
         raise_last_error();
     return tensor;

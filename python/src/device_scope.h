@@ -29,6 +29,12 @@ static inline bool scope_may_block(void)
            (scope_names_task() || strstr(accel_device_scope_name(), "/device:GPU"));
 }
 
+/* Whether making a tensor on that device may wait for another task. */
+static inline bool waits_for_task(const accel_device *device)
+{
+    return scope_names_task() && accel_device_is_gpu(device);
+}
+
 /* Ops for the module's own sums on host tensors, whose results it reads. No scope moves them. */
 accel_tensor *cast_here(accel_tensor *x, accel_dtype dtype);
 accel_tensor *compute_here(accel_tensor *(*op)(accel_tensor *, accel_tensor *), accel_tensor *a,

@@ -5,7 +5,9 @@
 #include "python/src/arguments.h"
 #include "python/src/compute.h"
 #include "python/src/context.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
+#include "python/src/gpu.h"
 #include "python/src/operands.h"
 
 static bool is_npy(PyObject *path)
@@ -24,12 +26,24 @@ static PyObject *raise_file_error(bool saving)
     return raise_last_error();
 }
 
+/* The library reads with this process's own driver, so another task's GPU is reached by the host.
+ */
+static const accel_device *device_to_read_on(const accel_device *device)
+{
+    return waits_for_task(device) ? host_for(device) : device;
+}
+
+static PyObject *wrap_loaded(accel_tensor *tensor, const accel_device *device)
+{
+    return tensor_wrap(waits_for_task(device) ? move_to_device(tensor, device) : tensor);
+}
+
 /* Unlike value_unpack(), it gives no name a special meaning. */
-static PyObject *dict_of_tensors(accel_tensor *variant)
+static PyObject *dict_of_tensors(accel_tensor *variant, const accel_device *device)
 {
     PyObject *dict = PyDict_New();
     for (size_t i = 0; dict && i < accel_variant_count(variant); i++) {
-        PyObject *item = tensor_wrap(accel_variant_at(variant, i));
+        PyObject *item = wrap_loaded(accel_variant_at(variant, i), device);
         if (!item || PyDict_SetItemString(dict, accel_variant_key(variant, i), item) < 0)
             Py_CLEAR(dict);
         Py_XDECREF(item);
@@ -42,12 +56,13 @@ static PyObject *load_on(const accel_device *device, PyObject *path)
 {
     accel_tensor *(*read)(const accel_device *, const char *) =
         is_npy(path) ? accel_npy_load : accel_safetensors_load;
+    const accel_device *first = device_to_read_on(device);
     PyThreadState *thread = PyEval_SaveThread();
-    accel_tensor *loaded = read(device, PyBytes_AS_STRING(path));
+    accel_tensor *loaded = read(first, PyBytes_AS_STRING(path));
     PyEval_RestoreThread(thread);
     if (!loaded)
         return raise_file_error(false);
-    return is_npy(path) ? tensor_wrap(loaded) : dict_of_tensors(loaded);
+    return is_npy(path) ? wrap_loaded(loaded, device) : dict_of_tensors(loaded, device);
 }
 
 static PyObject *load(PyObject *module, PyObject *args, PyObject *keywords)

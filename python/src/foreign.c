@@ -1,6 +1,7 @@
 #include "python/src/foreign.h"
 
 #include "python/src/arguments.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/exchange.h"
 #include "python/src/gpu.h"
@@ -32,7 +33,8 @@ static accel_tensor *copy_buffer(const accel_device *device, Py_buffer *buffer, 
     int64_t strides[PyBUF_MAX_NDIM];
     bool is_dense = PyBuffer_IsContiguous(buffer, 'C');
     if (is_dense || strides_in_items(buffer, strides)) {
-        PyThreadState *thread = release_gil_if(buffer->len >= LARGE_BYTES);
+        PyThreadState *thread =
+            release_gil_if(buffer->len >= LARGE_BYTES || waits_for_task(device));
         accel_tensor *tensor = accel_tensor_from_strided(device, dtype, buffer->ndim, buffer->shape,
                                                          is_dense ? NULL : strides, buffer->buf);
         restore_gil(thread);

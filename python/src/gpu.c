@@ -22,10 +22,14 @@ const accel_device *host_for(const accel_device *device)
 
 int gpu_ordinal(const accel_device *device)
 {
-    if (accel_device_nearest(device)) /* which fails, with the cause, for a GPU out of reach */
-        return (int)strtol(accel_device_name(device) + strlen("GPU:"), NULL, 10);
-    raise_last_error();
-    return -1;
+    if (!accel_device_nearest(device)) { /* which fails, with the cause, for a GPU out of reach */
+        raise_last_error();
+        return -1;
+    }
+    accel_device_scope *suspended = accel_device_scope_suspend();
+    const char *name = accel_device_name(device);
+    accel_device_scope_resume(suspended);
+    return (int)strtol(name + strlen("GPU:"), NULL, 10);
 }
 
 /* Spares the common arrays a call into Python. */
@@ -49,8 +53,13 @@ const accel_device *device_for(accel_context *context, PyObject *array)
     accel_tensor *handle = is_tensor(array) ? ((TensorObject *)array)->handle : NULL;
     if (!(handle && is_on_gpu(handle)) && is_surely_on_host(array))
         return accel_device_host(context);
+    if (handle && is_on_gpu(handle) && accel_device_context(accel_tensor_device(handle)) == context)
+        return accel_device_base(accel_tensor_device(handle));
     PyObject *name = call_python("accel._foreign", "gpu_of", "(O)", array);
+    /* That is this process's number, and no scope moves a host's array. */
+    accel_device_scope *suspended = accel_device_scope_suspend();
     const accel_device *device = name ? parse_device(context, name) : NULL;
+    accel_device_scope_resume(suspended);
     Py_XDECREF(name);
     return device;
 }

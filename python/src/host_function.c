@@ -1,5 +1,6 @@
 /* What accel.host_function() is built on. It calls the function itself, which can so take any
  * arguments and return any number of outputs, and whose exceptions need no carrying. */
+#include <accel/hook.h>
 #include <accel/host_function.h>
 #include <accel/tape.h>
 
@@ -49,7 +50,31 @@ static PyObject *save(PyObject *module, PyObject *tensor)
     return handle ? tensor_wrap(accel_tape_save(handle)) : NULL;
 }
 
+struct invocation {
+    PyObject *function, *args, *keywords, *result;
+};
+
+static accel_status invoke(void *state)
+{
+    struct invocation *call = state;
+    call->result = PyObject_Call(call->function, call->args, call->keywords);
+    return call->result ? ACCEL_OK : ACCEL_INTERNAL;
+}
+
+static PyObject *run_timed(PyObject *module, PyObject *args)
+{
+    const char *op, *name;
+    struct invocation call;
+    if (!PyArg_ParseTuple(args, "ssOO!O!", &op, &name, &call.function, &PyTuple_Type, &call.args,
+                          &PyDict_Type, &call.keywords))
+        return NULL;
+    return accel_hook_run(op, name, invoke, &call) == ACCEL_OK ? call.result : NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"_run_timed", run_timed, METH_VARARGS,
+     "_run_timed(op, name, function, args, kwargs, /)\n--\n\n"
+     "Call the function, as an op that profiles show."},
     {"_to_host", to_host, METH_O,
      "_to_host(tensor, /)\n--\n\nThe same values on the host, in any scope. Tapes record it."},
     {"_tensor_beside", tensor_beside, METH_VARARGS,

@@ -93,8 +93,12 @@ static accel_tensor *copy_operand(const accel_device *device, PyObject *object, 
 static PyObject *convert_foreign(PyObject *object, const accel_device *device, accel_dtype dtype)
 {
     double value;
-    if (is_plain_scalar(object, dtype, &value))
-        return tensor_wrap(accel_scalar(device, dtype, value));
+    if (is_plain_scalar(object, dtype, &value)) {
+        PyThreadState *thread = release_gil_if(waits_for_task(device));
+        accel_tensor *scalar = accel_scalar(device, dtype, value);
+        restore_gil(thread);
+        return tensor_wrap(scalar);
+    }
     bool may_lose = (dtype == ACCEL_BOOL || is_integer_dtype(dtype)) &&
                     !(dtype == ACCEL_UINT64 && PyLong_Check(object));
     if (!may_lose)

@@ -51,8 +51,7 @@ static PyObject *context_padded(PyObject *self, PyObject *const *args, Py_ssize_
     if (!PyCallable_Check(values[0]))
         return PyErr_Format(PyExc_TypeError, "function must be callable, not %s",
                             Py_TYPE(values[0])->tp_name);
-    accel_context *context = resource_handle(self);
-    const accel_device *base = context ? parse_device(context, values[1]) : NULL;
+    const accel_device *base = context_device(self, values[1]);
     const accel_device *device =
         base ? accel_device_padded(base, pad, values[0], release_from_any_thread) : NULL;
     if (device)
@@ -69,8 +68,7 @@ static PyObject *context_pitched(PyObject *self, PyObject *const *args, Py_ssize
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
         parse_count(values[0], "pitch", SIZE_MAX, &pitch) < 0)
         return NULL;
-    accel_context *context = resource_handle(self);
-    const accel_device *base = context ? parse_device(context, values[1]) : NULL;
+    const accel_device *base = context_device(self, values[1]);
     return name_of(base ? accel_device_pitched(base, pitch) : NULL);
 }
 

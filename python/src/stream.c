@@ -148,8 +148,7 @@ static PyObject *open_stream(PyObject *self, PyObject *const *args, Py_ssize_t n
         parse_handle(values[1], &handle) < 0 ||
         parse_choice(values[2], "waiting", waitings, &waiting) < 0)
         return NULL;
-    accel_context *context = resource_handle(self);
-    const accel_device *device = context ? parse_device(context, values[0]) : NULL;
+    const accel_device *device = context_device(self, values[0]);
     accel_stream *stream = device ? accel_stream_open(device, handle) : NULL;
     if (stream && is_given(values[2]))
         accel_stream_set_waiting(stream, (accel_waiting)waiting);

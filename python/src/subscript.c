@@ -2,6 +2,7 @@
 #include <accel/ops.h>
 
 #include "python/src/compute.h"
+#include "python/src/device_scope.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
 #include "python/src/selection.h"
@@ -103,7 +104,8 @@ static PyObject *get_item(PyObject *self, PyObject *subscript)
     PyObject *result = NULL;
     if (selection_parse(&selection, handle, subscript) == 0 &&
         (!selection.has_picks || gpu_wait_to_use(handle) == 0)) {
-        PyThreadState *released = work_begin(work_of_selection(&selection));
+        PyThreadState *released =
+            work_begin(scope_names_task() ? LARGE_WORK : work_of_selection(&selection));
         accel_tensor *selected = apply(&selection, handle);
         restore_gil(released);
         result = tensor_wrap(selected);

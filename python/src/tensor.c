@@ -111,8 +111,10 @@ static PyObject *copy_to(PyObject *self, PyObject *name)
     if (!handle)
         return NULL;
     const accel_device *device = accel_tensor_device(handle);
+    tensor_pin(self);
     if (is_given(name))
         device = parse_device(accel_device_context(device), name);
+    tensor_unpin(self);
     return device ? tensor_wrap(tensor_copy_to(self, device)) : NULL;
 }
 

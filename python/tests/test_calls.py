@@ -209,3 +209,37 @@ def test_a_client_that_is_dropped_leaves_the_service(ctx, accelctl, eventually):
             assert asyncio.run(client.acall(1, PATIENCE)) == 1
         del client
         eventually(lambda: "clients: 1," in accelctl("ls", "test").stdout)
+
+
+def interrupt(value):
+    raise KeyboardInterrupt
+
+
+def linger_until_ctrl_c(server):
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    server.recv_batch(2, PATIENCE)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [lambda s: s.serve(interrupt), lambda s: s.serve_batches(interrupt, 2), linger_until_ctrl_c],
+)
+def test_ctrl_c_fails_the_calls_in_hand_while_its_traceback_lives(ctx, loop):
+    with ctx.server("f") as server, ctx.client("f") as client:
+        number = client.submit()
+        with pytest.raises(KeyboardInterrupt) as kept:
+            loop(server)
+        with pytest.raises(RuntimeError, match=r"KeyboardInterrupt|dropped"):
+            client.wait(number, 0)
+        assert kept.tb
+
+
+def test_an_idle_server_holds_no_argument(ctx, eventually):
+    def refuse(value):
+        raise ValueError
+
+    for batching in ((), (2,)):
+        with serving(ctx, refuse, *batching) as client:
+            with pytest.raises(ValueError, match="failed"):
+                client.call(ctx.zeros(1), PATIENCE)
+            eventually(lambda: ctx.stats()["tensors"] == 0)

@@ -89,6 +89,26 @@ def test_a_ranks_children_join_under_names_of_their_own(monkeypatch, method):
         child.join()
 
 
+FORK_FIRST = """
+import accel, os
+def in_child(rank=None):
+    if os.fork() == 0:
+        os.environ.update({"SLURM_PROCID": rank} if rank else {})
+        print(accel.open().address_space, flush=True)
+        os._exit(0)
+    os.wait()
+in_child()
+in_child("3")
+print(accel.open().address_space)
+"""
+
+
+def test_a_forks_child_leaves_the_rank_to_its_parent_unless_it_sets_it(monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "3")
+    names = subprocess.check_output([sys.executable, "-c", FORK_FIRST], text=True).split()
+    assert names == ["/job:localhost/replica:0/task:0", *["/job:worker/replica:0/task:3"] * 2]
+
+
 def test_an_address_space_can_be_chosen_once(ctx):
     with accel.open("test", address_space="/job:ps/task:1") as chosen:
         assert chosen.address_space == "/job:ps/replica:0/task:1"

@@ -109,3 +109,17 @@ def test_a_call_is_forgotten_with_its_output(ctx):
         assert watcher()
         del y
         assert not watcher()
+
+
+def test_a_profile_shows_the_function_and_its_gradient(ctx):
+    x = ctx.tensor([1.0])
+    with accel.profile() as profile:
+        with accel.Tape() as tape:
+            tape.watch(x)
+            y = sin(sin(x))
+        tape.gradient(y, [x])
+    rows = [row for row in profile.snapshot().rows if row.op.startswith("host_") and row.calls]
+    assert {(row.op, row.calls, row.file) for row in rows} == {
+        ("host_function", 2, __file__),
+        ("host_gradient", 2, __file__),
+    }

@@ -12,9 +12,10 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_device accel_device;
 
-/* The device with a local name, "CPU:N" or "GPU:N", or a full one as in <accel/device_name.h>. The
- * thread's device scope fills in what the name leaves unset. Another task's GPU, which that task is
- * asked for, is the device that holds the same memory here, and finding it loads no driver.
+/* The device with a local name ("CPU:N", "GPU:N" or a GPU's UUID), or a full one as in
+ * <accel/device_name.h>. The thread's device scope fills in what the name leaves unset. Another
+ * task's GPU, which that task is asked for, is the device that holds the same memory here, and
+ * finding it loads no driver.
  *
  * Errors: INVALID_ARGUMENT for a name of neither form; NOT_FOUND if the host has no such node, or
  * the process sees fewer GPUs; UNAVAILABLE, with the cause, if it can use no GPU or not that one;
@@ -38,14 +39,15 @@ const accel_device *accel_device_at(accel_context *context, size_t index);
 /* How many GPUs this process sees. With none, the last error says why, and no scope fails. */
 size_t accel_gpu_count(void);
 
-/* "CPU:0", "GPU:1" and so on, or the UUID of a GPU that this process cannot see. Owned by the
- * device. */
+/* "CPU:0", "GPU:1" and so on, or the UUID of a GPU that this process cannot see. So too, with no
+ * driver loaded, in a device scope that names another task. Owned by the device. */
 const char *accel_device_name(const accel_device *device);
 
 /* False for a node, and on failure. Loads no driver. */
 bool accel_device_is_gpu(const accel_device *device);
 
-/* A GPU's name in every process, as "GPU-" and its UUID; "" for a node. Owned by the device. */
+/* A GPU's name in every process, as "GPU-" and its UUID; "" for a node. Owned by the device.
+ * Loads no driver. */
 const char *accel_device_uuid(const accel_device *device);
 
 /* The node that is nearest to a GPU, which is the best for what is copied to it; or a node itself.

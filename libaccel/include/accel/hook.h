@@ -71,6 +71,11 @@ void accel_hook_set_locator(accel_locate_fn *locate);
  * Returns its argument, NULL included, and cannot fail. */
 accel_tensor *accel_hook_note_copy(accel_tensor *copy, const char *reason);
 
+/* Runs a function of the program's, and tells the hooks that it RAN, under that op and detail.
+ * Returns its status. */
+accel_status accel_hook_run(const char *op, const char *detail,
+                            accel_status (*function)(void *state), void *state);
+
 ACCEL_END_DECLS
 
 #endif
