@@ -1,6 +1,4 @@
 /* accel.Client. */
-#include <time.h>
-
 #include "python/src/arguments.h"
 #include "python/src/awaited.h"
 #include "python/src/errors.h"
@@ -55,13 +53,6 @@ static accel_status try_submit(void *client, void *argument, int64_t timeout_ns)
     struct call *call = argument;
     call->completion.id = accel_client_submit(client, call->argument, 0, call->flags, timeout_ns);
     return call->completion.id ? ACCEL_OK : accel_last_status();
-}
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static int submit_handle(PyObject *self, accel_tensor *handle, struct route *route)

@@ -83,7 +83,7 @@ void resource_leave(PyObject *object)
         free_handle(self);
 }
 
-static int64_t now_ns(void)
+int64_t now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -63,4 +63,7 @@ PyObject *resource_close(PyObject *object, PyObject *unused);
 
 int resource_add_to_module(PyObject *module);
 
+/* The clock that waits go by. */
+int64_t now_ns(void);
+
 #endif

@@ -83,7 +83,7 @@ static accel_dl_versioned *export_from_host(PyObject *self, accel_access access)
     if (!handle || !is_on_gpu(handle))
         return handle ? export_begin(self, access, NULL) : NULL;
     PyErr_Format(PyExc_BufferError,
-                 "the tensor is on %s, which the host cannot read; use to(ctx.device) first",
+                 "the tensor is on %s, which the host cannot read; use to(ctx.host) first",
                  accel_device_name(accel_tensor_device(handle)));
     return NULL;
 }

@@ -60,7 +60,7 @@ def test_every_way_to_make_one(ctx):
 
 def test_the_host_cannot_view_it(ctx):
     tensor = ctx.zeros(2, device=GPU)
-    with pytest.raises(BufferError, match=r"on GPU:0.*to\(ctx.device\)"):
+    with pytest.raises(BufferError, match=r"on GPU:0.*to\(ctx.host\)"):
         memoryview(tensor)
     numpy = pytest.importorskip("numpy")
     for view in accel.Tensor.numpy, numpy.asarray:
