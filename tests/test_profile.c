@@ -303,6 +303,17 @@ START_TEST(a_received_variant_counts_with_its_items)
 }
 END_TEST
 
+START_TEST(a_weak_reference_takes_none_of_the_blame)
+{
+    accel_tensor *x = floats(1024);
+    accel_weak_tensor *weak = accel_tensor_weaken(x);
+    ck_assert_int_eq(look()->retained_bytes, 4096);
+    ck_assert_int_eq(look()->live_tensors, 1);
+    accel_tensor_release(x);
+    accel_weak_tensor_release(weak);
+}
+END_TEST
+
 START_TEST(a_view_that_keeps_a_block_alive_is_blamed_for_it)
 {
     accel_tensor *x = floats(1024), *corner = accel_slice(x, 0, 0, 1, 1);
@@ -664,6 +675,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(host, start, finish);
     tcase_add_loop_test(host, live_and_peak_memory_follow_a_model, 0, 3);
     tcase_add_test(host, a_view_that_keeps_a_block_alive_is_blamed_for_it);
+    tcase_add_test(host, a_weak_reference_takes_none_of_the_blame);
     tcase_add_test(host, time_goes_to_the_innermost_call);
     tcase_add_test(host, a_long_run_takes_bounded_memory);
     tcase_add_test(host, names_stay_text_in_both_reports);

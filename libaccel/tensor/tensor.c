@@ -151,7 +151,7 @@ static void assign_layout(accel_tensor *to, const accel_tensor *from)
     memcpy(to->inline_dims, from->inline_dims, sizeof to->inline_dims);
 }
 
-static ALWAYS_INLINE accel_tensor *alias(const accel_tensor *tensor)
+static ALWAYS_INLINE accel_tensor *alias_quietly(const accel_tensor *tensor)
 {
     if (unlikely(context_check(tensor_context(tensor)) != ACCEL_OK || handle_reserve() != ACCEL_OK))
         return NULL;
@@ -160,7 +160,17 @@ static ALWAYS_INLINE accel_tensor *alias(const accel_tensor *tensor)
     if (unlikely(tensor->ndim > TENSOR_INLINE_RANK))
         memcpy(copy->shape, tensor->shape, sizeof(int64_t[2][ACCEL_MAX_RANK]));
     hold_retain(copy->hold);
-    return tensor_announce(copy, "share");
+    return copy;
+}
+
+static ALWAYS_INLINE accel_tensor *alias(const accel_tensor *tensor)
+{
+    return tensor_announce(alias_quietly(tensor), "share");
+}
+
+accel_tensor *tensor_alias_quietly(const accel_tensor *tensor)
+{
+    return alias_quietly(tensor);
 }
 
 accel_tensor *tensor_alias(const accel_tensor *tensor)

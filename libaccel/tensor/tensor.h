@@ -64,6 +64,9 @@ accel_tensor *tensor_new_quietly(const accel_device *device, accel_dtype dtype, 
 /* As tensor_share(), but on the same storage even while that is lent for writing. */
 accel_tensor *tensor_alias(const accel_tensor *tensor);
 
+/* The same for a handle that keeps nothing alive by itself, of which the hooks are never told. */
+accel_tensor *tensor_alias_quietly(const accel_tensor *tensor);
+
 /* Whether a write through this handle is visible to nobody else, its writable loans apart, and
  * touches each element once. If only its weak references stand in the way, they end. */
 bool tensor_is_exclusive(const accel_tensor *tensor);

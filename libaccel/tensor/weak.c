@@ -66,7 +66,7 @@ void weak_resume(accel_tensor *tensor)
     accel_weak_tensor *weak = atomic_load(&tensor->weak);
     struct error_trap last;
     error_save(&last);
-    weak->twin = tensor_alias(tensor);
+    weak->twin = tensor_alias_quietly(tensor);
     if (weak->twin)
         atomic_store(&weak->state, 1);
     else
@@ -86,7 +86,7 @@ static accel_weak_tensor *attach(accel_tensor *tensor)
         *weak = (accel_weak_tensor){.state = ENDED};
         return weak;
     }
-    *weak = (accel_weak_tensor){.state = 1, .owners = 1, .twin = tensor_alias(tensor)};
+    *weak = (accel_weak_tensor){.state = 1, .owners = 1, .twin = tensor_alias_quietly(tensor)};
     if (!weak->twin) {
         free(weak);
         return NULL;
