@@ -179,8 +179,7 @@ class _Dispatcher:
     """
 
     def __init__(self, client: Client) -> None:
-        opener, arguments = client.__reduce__()
-        self.client: Client = opener(*arguments)
+        self.client = client._open_twin()
         self.futures: dict[int, asyncio.Future[Any]] = {}
         self._collector: asyncio.Task[None] | None = None
         # The tasks that have yet to submit. Only the first watches for room, so that each new place

@@ -192,6 +192,12 @@ static PyObject *client_watch(PyObject *self, PyObject *sending)
     return descriptor(self, sending == Py_True ? ACCEL_SEND : ACCEL_RECV);
 }
 
+static PyObject *client_open_twin(PyObject *object, PyObject *unused)
+{
+    ServiceObject *self = (ServiceObject *)object;
+    return service_open(&client_kind, object, self->resource.owner, self->name, &self->options);
+}
+
 static PyObject *client_acall(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     ((ServiceObject *)self)->is_awaited = true;
@@ -226,6 +232,7 @@ static PyMethodDef methods[] = {
     {"close", service_close, METH_NOARGS,
      "close($self, /)\n--\n\n"
      "Cancel the unfinished calls. Waits in other threads and tasks end with ValueError."},
+    {"_open_twin", client_open_twin, METH_NOARGS, NULL},
     {"_watch", client_watch, METH_O, NULL},
     {"__reduce__", service_reduce, METH_NOARGS, NULL},
     {0},

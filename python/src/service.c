@@ -4,6 +4,25 @@
 #include "python/src/awaited.h"
 #include "python/src/values.h"
 
+PyObject *service_open(const struct service_kind *kind, PyObject *keeper, PyObject *context,
+                       PyObject *name, const accel_service_options *options)
+{
+    const char *text = parse_text(name, "name");
+    if (!text || !resource_enter(keeper))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    void *handle = kind->open(((Resource *)keeper)->context, text, options);
+    PyEval_RestoreThread(thread);
+    ServiceObject *self =
+        (ServiceObject *)resource_new(kind->type, &kind->resource, handle, context);
+    resource_leave(keeper);
+    if (self) {
+        self->name = Py_NewRef(name);
+        self->options = *options;
+    }
+    return (PyObject *)self;
+}
+
 PyObject *service_new(const struct service_kind *kind, PyObject *context, PyObject *const *values,
                       uint64_t flags)
 {
@@ -15,21 +34,7 @@ PyObject *service_new(const struct service_kind *kind, PyObject *context, PyObje
     options.capacity = (uint32_t)capacity;
     if (is_given(values[2]) && options.spin_ns == 0)
         options.flags |= ACCEL_SERVICE_NO_SPIN;
-    const char *name = parse_text(values[0], "name");
-    accel_context *member = name ? resource_enter(context) : NULL;
-    if (!member)
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    void *handle = kind->open(member, name, &options);
-    PyEval_RestoreThread(thread);
-    ServiceObject *self =
-        (ServiceObject *)resource_new(kind->type, &kind->resource, handle, context);
-    resource_leave(context);
-    if (self) {
-        self->name = Py_NewRef(values[0]);
-        self->options = options;
-    }
-    return (PyObject *)self;
+    return service_open(kind, context, context, values[0], &options);
 }
 
 void service_dealloc(PyObject *self)

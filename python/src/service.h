@@ -28,6 +28,10 @@ struct service_kind {
     void *(*open)(accel_context *context, const char *name, const accel_service_options *options);
 };
 
+/* `keeper` is an open resource of that Context, which may itself be closed. */
+PyObject *service_open(const struct service_kind *kind, PyObject *keeper, PyObject *context,
+                       PyObject *name, const accel_service_options *options);
+
 /* `values` are the name, the capacity and the spin, as they were given. */
 PyObject *service_new(const struct service_kind *kind, PyObject *context, PyObject *const *values,
                       uint64_t flags);

@@ -243,3 +243,10 @@ def test_an_idle_server_holds_no_argument(ctx, eventually):
             with pytest.raises(ValueError, match="failed"):
                 client.call(ctx.zeros(1), PATIENCE)
             eventually(lambda: ctx.stats()["tensors"] == 0)
+
+
+def test_a_client_outlives_its_context_for_asyncio_too(ctx):
+    with accel.open("test") as brief:
+        client = brief.client("f")
+    with client, serving(ctx, lambda x: x + 1):
+        assert client.call(1, PATIENCE) == asyncio.run(client.acall(1, PATIENCE)) == 2
