@@ -67,8 +67,10 @@ struct sample {
     (rows_grow(&(rows).at, (rows).count, sizeof *(rows).at) ? &(rows).at[(rows).count++] : NULL)
 bool rows_grow(void *array, size_t count, size_t row_bytes);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a name are declared */
 #define FOR_EACH_ROW(type, row, rows)                                                              \
     for (type *row = (rows).at; (row) && (row) < (rows).at + (rows).count; (row)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes time linear in the number of tensors, and in what each member holds. It needs
  * sample_free() afterwards, whatever the result. */
