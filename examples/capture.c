@@ -12,8 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
-enum { BUFFERS = 4, MILLISECOND = 1000000 };
+enum { BUFFERS = 4 };
 
 struct camera {
     int fd;
@@ -61,6 +62,10 @@ static void start(struct camera *camera, const accel_device *device)
         .count = BUFFERS, .type = V4L2_BUF_TYPE_VIDEO_CAPTURE, .memory = V4L2_MEMORY_DMABUF};
     CONTROL(camera, VIDIOC_G_FMT, &format);
     CONTROL(camera, VIDIOC_REQBUFS, &request);
+    if (request.count < BUFFERS) {
+        fprintf(stderr, "capture: the camera takes only %u buffers\n", request.count);
+        exit(1);
+    }
     const int64_t bytes = format.fmt.pix.sizeimage;
     for (unsigned i = 0; i < BUFFERS; i++) {
         accel_tensor *tensor = accel_tensor_new(device, ACCEL_UINT8, 1, &bytes);
@@ -77,17 +82,19 @@ static void start(struct camera *camera, const accel_device *device)
  * the camera drops frames meanwhile. */
 static void queue_released(struct camera *camera)
 {
-    do {
+    for (;;) {
         for (unsigned i = 0; i < BUFFERS; i++) {
             if (camera->is_queued[i])
                 continue;
-            accel_status status =
-                accel_dmabuf_begin_write(camera->buffers[i], camera->queued ? 0 : MILLISECOND);
+            accel_status status = accel_dmabuf_begin_write(camera->buffers[i], 0);
             check(status == ACCEL_OK || status == ACCEL_TIMED_OUT);
             if (status == ACCEL_OK)
                 queue(camera, i);
         }
-    } while (camera->queued == 0);
+        if (camera->queued > 0)
+            return;
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+    }
 }
 
 static accel_tensor *next_frame(struct camera *camera)

@@ -16,7 +16,7 @@
 #include "tensor/loan.h"
 
 #define SHORTEST_PAUSE (16 * MICROSECOND)
-#define LONGEST_PAUSE MILLISECOND
+#define LONGEST_PAUSE (8 * MILLISECOND)
 
 struct accel_dmabuf {
     accel_context *context;
@@ -217,12 +217,16 @@ static bool is_unread(const accel_dmabuf *dmabuf)
     return hold_has_one_handle(tensor->hold) && !has_other_holder(dmabuf);
 }
 
+/* It polls, because a release that could wake it would cost every other release a look. Each pause
+ * is a small part of the wait so far, so a short wait ends promptly and a long one costs little. */
 static accel_status await_readers(const accel_dmabuf *dmabuf, int64_t timeout_ns)
 {
-    int64_t deadline = clock_after(clock_now(), timeout_ns);
-    for (int64_t pause = SHORTEST_PAUSE; !is_unread(dmabuf);
-         pause = shorter(2 * pause, LONGEST_PAUSE)) {
-        int64_t left = deadline - clock_now();
+    int64_t start = clock_now();
+    int64_t deadline = clock_after(start, timeout_ns);
+    while (!is_unread(dmabuf)) {
+        int64_t now = clock_now();
+        int64_t left = deadline - now;
+        int64_t pause = shorter(SHORTEST_PAUSE + (now - start) / 8, LONGEST_PAUSE);
         if (link_check_running(&dmabuf->context->link) != ACCEL_OK)
             return error_status();
         if (left <= 0)

@@ -260,6 +260,64 @@ START_TEST(the_next_turn_waits_for_every_holder)
 }
 END_TEST
 
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+    require(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return usage.ru_nvcsw;
+}
+
+START_TEST(a_long_wait_for_the_turn_seldom_wakes)
+{
+    accel_tensor *tensor = patterned(1, WORDS);
+    accel_dmabuf *dmabuf = export_of(tensor, ACCEL_DMABUF_WRITABLE);
+    accel_tensor_release(accel_dmabuf_end_write(dmabuf));
+    long before = sleeps_so_far();
+    ck_assert_int_eq(accel_dmabuf_begin_write(dmabuf, SECONDS), ACCEL_TIMED_OUT);
+    ck_assert_int_lt(sleeps_so_far() - before, 250);
+    accel_dmabuf_close(dmabuf);
+    accel_tensor_release(tensor);
+}
+END_TEST
+
+START_TEST(subscribers_and_variables_hold_a_frame_but_weak_references_do_not)
+{
+    accel_channel *frames = channel_with("frames", ACCEL_SEND, .flags = ACCEL_CHANNEL_BROADCAST);
+    accel_channel *viewer = channel_with("frames", ACCEL_RECV, .flags = ACCEL_CHANNEL_BROADCAST);
+    accel_variable *latest = accel_variable_open(context, "latest");
+    accel_tensor *tensor = patterned(1, WORDS);
+    accel_weak_tensor *before = accel_tensor_weaken(tensor);
+    accel_dmabuf *dmabuf = export_of(tensor, ACCEL_DMABUF_WRITABLE);
+    ck_assert(!accel_weak_tensor_is_alive(before));
+    uint64_t *imported = import(dmabuf, READ_WRITE);
+    assert_ok(accel_channel_give(frames, tensor, PATIENCE));
+    imported[0] = 99;
+    accel_tensor *early = accel_channel_recv(viewer, PATIENCE);
+    ck_assert(has_pattern(early));
+    accel_tensor_release(early);
+
+    accel_tensor *frame = accel_dmabuf_end_write(dmabuf);
+    accel_weak_tensor *after = accel_tensor_weaken(frame);
+    assert_ok(accel_channel_give(frames, frame, PATIENCE));
+    assert_fails(accel_dmabuf_begin_write(dmabuf, 0), ACCEL_TIMED_OUT, "a queue");
+    frame = accel_channel_recv(viewer, PATIENCE);
+    assert_ok(accel_variable_assign(latest, frame));
+    accel_tensor_release(frame);
+    assert_fails(accel_dmabuf_begin_write(dmabuf, 0), ACCEL_TIMED_OUT, "a variable");
+    assert_ok(accel_variable_clear(latest));
+    assert_ok(accel_dmabuf_begin_write(dmabuf, PATIENCE));
+    ck_assert(!accel_weak_tensor_is_alive(after));
+
+    munmap(imported, BYTES);
+    accel_dmabuf_close(dmabuf);
+    accel_weak_tensor_release(before);
+    accel_weak_tensor_release(after);
+    accel_variable_close(latest);
+    accel_channel_close(frames);
+    accel_channel_close(viewer);
+}
+END_TEST
+
 static void linger(void *unused)
 {
     (void)unused;
@@ -337,6 +395,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_padded_tensor_keeps_its_pitch_and_shows_no_stale_padding);
     tcase_add_test(tests, nobody_else_sees_the_devices_turn);
     tcase_add_test(tests, the_next_turn_waits_for_every_holder);
+    tcase_add_test(tests, a_long_wait_for_the_turn_seldom_wakes);
+    tcase_add_test(tests, subscribers_and_variables_hold_a_frame_but_weak_references_do_not);
     tcase_add_test(tests, a_fork_in_the_devices_turn_leaves_values_safe);
     tcase_add_test(tests, more_releases_than_the_ring_holds_wait_for_the_next_daemon);
     tcase_add_test(tests, an_export_that_cannot_be_received_leaves_nothing);

@@ -53,7 +53,7 @@ accel_tensor *accel_dmabuf_end_write(accel_dmabuf *dmabuf);
 
 /* Begins the device's next turn, once nothing but this export holds the storage: no queue, variable
  * or handle in any process, the exported one included. Releasing a tensor wakes nobody, so a wait
- * looks again every millisecond or sooner.
+ * polls: it may end late by an eighth of its length, and by 8 ms at most.
  *
  * Errors: TIMED_OUT; FAILED_PRECONDITION for a read-only export, in the device's turn, or after
  * accel_dmabuf_wait_released(). */
