@@ -121,7 +121,8 @@ END_TEST
 static uint64_t verified_locked_bytes(void)
 {
     accel_domain_stats stats = stats_of(context);
-    require(stats.bytes_locked == process_figure((pid_t)stats.daemon_pid, "status", "VmLck:"));
+    require(stats.bytes_locked - stats.bytes_pinned ==
+            process_figure((pid_t)stats.daemon_pid, "status", "VmLck:"));
     return stats.bytes_locked;
 }
 

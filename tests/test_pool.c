@@ -266,7 +266,8 @@ START_TEST(storage_flags_say_what_the_kernel_says)
     ck_assert_uint_eq(stats.bytes_locked, flags & ACCEL_STORAGE_LOCKED ? 2 * MIB : 0);
     ck_assert_uint_eq(stats.bytes_huge, flags & ACCEL_STORAGE_HUGE_PAGES ? 2 * MIB : 0);
     ck_assert_uint_eq(process_figure((pid_t)stats.daemon_pid, "status", "VmLck:"),
-                      stats.bytes_locked);
+                      stats.bytes_locked - stats.bytes_pinned);
+    ck_assert_uint_eq(stats.bytes_pinned, flags & ACCEL_STORAGE_PINNED ? 2 * MIB : 0);
     ck_assert_uint_ge(process_figure((pid_t)stats.daemon_pid, "smaps_rollup", "ShmemPmdMapped:"),
                       stats.bytes_huge);
     if (_i != ACCEL_PINNING_TRY)

@@ -46,8 +46,9 @@ START_TEST(a_survivor_brings_back_what_it_never_touched)
     ck_assert(after.members == 1 && after.channels == 1 && after.variables == 1);
     ck_assert(after.tensors == before.tensors && after.bytes_used == before.bytes_used);
     ck_assert_uint_eq(after.bytes_locked, before.bytes_locked);
+    ck_assert_uint_eq(after.bytes_pinned, before.bytes_pinned);
     ck_assert_uint_eq(process_figure((pid_t)after.daemon_pid, "status", "VmLck:"),
-                      before.bytes_locked);
+                      before.bytes_locked - before.bytes_pinned);
 
     accel_channel *channel = channel_named("c", ACCEL_RECV);
     ck_assert_uint_eq(accel_channel_capacity(channel), 5);
