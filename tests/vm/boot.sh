@@ -7,7 +7,7 @@
 # TEST_GUEST is the kernel's series there, and `modprobe` finds its modules.
 # -m loads the driver from $BUILD/module/SERIES.
 #
-# Exits with the command's status, or with 1 if the kernel warned of anything.
+# Exits with the command's status, unless the kernel warned of anything; see tests/vm/judge.sh.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -29,9 +29,11 @@ build=$(realpath -m "${BUILD:-build}")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# Where hwloc has plugins, it loads them all in every process, which is slow here.
 write_command() {
     printf 'export %q\n' PATH=/usr/sbin:/usr/bin:/sbin:/bin "BUILD=$build" "TEST_GUEST=$series" \
-        "MODPROBE_OPTIONS=-d \"$kernel\"" TEST_DEVICE="${TEST_DEVICE:-cpu}" TEST_JOBS=1
+        "MODPROBE_OPTIONS=-d \"$kernel\"" TEST_DEVICE="${TEST_DEVICE:-cpu}" TEST_JOBS=1 \
+        HWLOC_PLUGINS_PATH=/nowhere
     for name in "${!CK_@}"; do printf 'export %q\n' "$name=${!name}"; done
     printf 'cd %q &&' "$PWD"
     printf ' %q' "${wrapper[@]}" "$@"
@@ -53,11 +55,16 @@ make_initramfs() {
 }
 
 boot() {
+    local options=(console=ttyS0 quiet panic=-1 page_poison=1 kfence.sample_interval=100)
+    # Slab debugging, but for the caches that every fork and exec churns, and the driver never uses.
+    options+=('slub_debug=FZP;-,maple_node,vm_area_struct,vma_lock,anon_vma*,names_cache')
     # A busy host may stall an emulated CPU for longer than the kernel's watchdogs allow by default.
-    local options=(console=ttyS0 quiet panic=-1 slub_debug=FZP page_poison=1 kfence.sample_interval=100
-        mitigations=off no_timer_check tsc=reliable watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120)
+    options+=(no_timer_check tsc=reliable watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120)
+    # QEMU runs "fast" string instructions a byte at a time, and translates code anew if it moves.
+    local cpu=max,la57=off,erms=off,fsrm=off
+    options+=(mitigations=off norandmaps)
     mkdir "$work/results"
-    timeout --foreground "$limit" qemu-system-x86_64 -accel tcg -cpu max,la57=off -smp 2,sockets=2 \
+    timeout --foreground "$limit" qemu-system-x86_64 -accel tcg -cpu "$cpu" -smp 2,sockets=2 \
         -m 1792M -nic none -nodefaults -display none -serial stdio -no-reboot \
         -object memory-backend-ram,id=m0,size=768M -numa node,nodeid=0,cpus=0,memdev=m0 \
         -object memory-backend-ram,id=m1,size=768M -numa node,nodeid=1,cpus=1,memdev=m1 \
@@ -70,29 +77,10 @@ boot() {
         2> >(grep -v 'nic .* has no peer' >&2)
 }
 
-# Levels 0 to 4 are warnings and worse. A test that makes another driver log a refusal first writes
-# "a test expects: WORDS" to /dev/kmsg, which excuses one line.
-unexpected_warnings() {
-    awk 'sub(/.*a test expects: /, "") { expected = $0; next }
-        /^<[0-4]>/ { if (expected != "" && index($0, expected)) expected = ""; else print }'
-}
-
-# Loading a module that is unsigned and out of tree is no fault.
-kernel_is_content() {
-    local unsigned_out_of_tree=12288 warnings
-    warnings=$(unexpected_warnings <"$work/results/kernel.log" |
-        grep -av -e 'loading out-of-tree module taints kernel' -e 'hrtimer: interrupt took') || true
-    [[ -z $warnings ]] && ((($(<"$work/results/tainted") & ~unsigned_out_of_tree) == 0)) && return
-    echo "FAILED: Linux $series complained, or is tainted ($(<"$work/results/tainted")):"
-    echo "$warnings"
-    return 1
-}
-
 make_initramfs "$@"
 boot || true
 if [[ ! -s $work/results/tainted ]]; then
     echo "FAILED: Linux $series crashed, or did not finish in $limit s"
     exit 1
 fi
-kernel_is_content
-exit "$(<"$work/results/status")"
+tests/vm/judge.sh "$series" "$work/results"

@@ -3,7 +3,15 @@
 
 VM_KERNELS ?= 6.1 6.12
 VM_PROGRAMS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/vm/test_*.c))
-VM_SUITES ?= $(VM_PROGRAMS) $(addprefix $(BUILD)/tests/test_,context tensor handoff pool takeover)
+# A test takes half a second under emulation. So the ordinary suites that run both ways are those to
+# which pins make a difference, and each kernel takes one more with the driver.
+VM_SUITES ?= $(BUILD)/tests/test_pool $(BUILD)/tests/test_takeover
+VM_EXTRA_6.1 := $(BUILD)/tests/test_context
+VM_EXTRA_6.12 := $(BUILD)/tests/test_handoff
+# Without the driver, the other guest suites would only skip.
+VM_WITHOUT_DRIVER = $(BUILD)/vm/test_numa $(BUILD)/vm/test_pinning $(VM_SUITES)
+VM_BOOT = BUILD='$(BUILD)' tests/vm/boot.sh -k $* tests/vm/run-suites.sh '$(VM_WITHOUT_DRIVER)' \
+	'$(VM_PROGRAMS) $(VM_SUITES) $(VM_EXTRA_$*)'
 
 .PHONY: test-vm vm-programs
 
@@ -11,10 +19,11 @@ test-vm:
 	@scripts/install-packages.sh build test vm
 	@$(MAKE) --no-print-directory --output-sync $(VM_KERNELS:%=test-vm-%)
 
+# For the status 75, see tests/vm/judge.sh.
 test-vm-%: vm-programs vm-module-%
-	@BUILD='$(BUILD)' tests/vm/boot.sh -k $* tests/vm/run-suites.sh $(VM_SUITES)
+	@$(VM_BOOT) || { test $$? = 75 && echo 'Booting Linux $* once more, for a clean run.' && $(VM_BOOT); }
 
-vm-programs: all examples $(VM_SUITES)
+vm-programs: all examples $(VM_PROGRAMS) $(VM_SUITES) $(VM_EXTRA_6.1) $(VM_EXTRA_6.12)
 
 vm-module-%:
 	@$(MAKE) --no-print-directory module KDIR="$$(scripts/fetch-kernel.sh $*)" \

@@ -30,13 +30,13 @@ static void load_vivid(void)
                      0);
 }
 
-/* At high rates under emulation, vivid can fall behind its own deadline, and log that. */
+/* A slow rate makes a race in vivid rarer; see tests/vm/judge.sh. */
 static int open_camera(int number)
 {
     int camera = open(number ? "/dev/video1" : "/dev/video0", O_RDWR | O_CLOEXEC);
     struct v4l2_format format = {.type = V4L2_BUF_TYPE_VIDEO_CAPTURE,
                                  .fmt.pix = {WIDTH, HEIGHT, V4L2_PIX_FMT_YUYV}};
-    struct v4l2_streamparm rate = {.type = format.type, .parm.capture.timeperframe = {1, 10}};
+    struct v4l2_streamparm rate = {.type = format.type, .parm.capture.timeperframe = {1, 5}};
     struct v4l2_requestbuffers request = {BUFFERS, format.type, V4L2_MEMORY_DMABUF,
                                           .reserved = {0}};
     require(ioctl(camera, VIDIOC_S_FMT, &format) == 0 && format.fmt.pix.sizeimage == FRAME);

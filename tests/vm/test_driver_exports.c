@@ -348,7 +348,7 @@ START_TEST(a_camera_cannot_have_a_read_only_export)
     lay_guards(HUGE_PAGES);
     struct video camera = camera_open(_i);
     int fd = export_pages(memory, FIRST, FRAME_PAGES, 0, ACCELMEM_EXPORT_READ_ONLY);
-    if (_i == BY_DMA) /* for tests/vm/boot.sh */
+    if (_i == BY_DMA) /* for tests/vm/judge.sh */
         ck_assert(write_text("/dev/kmsg", "<6>a test expects: Error getting dmabuf scatterlist\n"));
     ck_assert_int_lt(video_queue(camera, fd), 0);
     ck_assert(close(camera.fd) == 0 && close(fd) == 0);

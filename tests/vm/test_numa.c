@@ -1,6 +1,5 @@
 /* Placement on the guest's real nodes, as the kernel reports it. CPU 0 is on node 0 and CPU 1 on
- * node
- * 1. Node 2 is small, has no CPU, and is nearer to 0 than to 1. */
+ * node 1. Node 2 is small, has no CPU, and is nearer to 0 than to 1. */
 #include <numaif.h>
 #include <signal.h>
 #include <stdio.h>
@@ -471,7 +470,6 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    setenv("HWLOC_PLUGINS_PATH", "/nowhere", 1); /* loading them is slow here */
     Suite *suite = suite_create("numa");
     TCase *placement = test_case_bare(suite, "placement");
     tcase_add_loop_test(placement, every_page_is_on_the_node_that_was_asked_for, 0, 2);
