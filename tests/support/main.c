@@ -68,7 +68,8 @@ TCase *test_case(Suite *suite, const char *name)
 
 void skip_test(const char *reason)
 {
-    printf("skipped: %s: %s\n", tcase_name(), reason);
+    const char *test = tcase_name(); /* which a fixture runs too early to have */
+    printf("skipped: %s: %s\n", test ? test : "a test", reason);
     fflush(stdout);
     ++*skipped;
     _exit(0);
