@@ -200,6 +200,10 @@ START_TEST(every_way_of_making_a_tensor_pads_it)
     accel_tensor *moved = accel_tensor_copy(turned, test_device());
     assert_ok(accel_tensor_move(moved, device));
     ck_assert(lies_as(moved, SHAPE(4, 8)) && have_same_values(moved, turned));
+    assert_ok(accel_tensor_move(moved, test_device()));
+    ck_assert_ptr_eq(accel_tensor_device(moved), test_device());
+    ck_assert(accel_tensor_is_contiguous(moved));
+    ck_assert(have_same_values(moved, turned));
 }
 END_TEST
 

@@ -1,6 +1,7 @@
 /* Ops in a device scope that names another task. */
 #include <accel/call.h>
 #include <accel/hook.h>
+#include <accel/numa.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -486,6 +487,10 @@ START_TEST(a_process_that_never_calls_the_driver_drives_anothers_gpu)
     ck_assert(flat_at(accel_to_device(y, cpu), 3) == 64);
     ck_assert(flat_at(accel_tensor_copy(y, cpu), 2) == 50);
     assert_ok(accel_host_function_call(function, 1, &y, 0, NULL));
+    assert_ok(accel_tensor_move(on_the_host, gpu));
+    ck_assert_ptr_eq(accel_tensor_device(on_the_host), gpu);
+    assert_ok(accel_tensor_move(on_the_host, cpu));
+    ck_assert(accel_tensor_device(on_the_host) == cpu && flat_at(on_the_host, 1) == 10);
     end(scope);
 
     accel_host_function_free(function);

@@ -7,7 +7,9 @@
 #include "base/clock.h"
 #include "kernels/dispatch.h"
 #include "tensor/gpu.h"
+#include "tensor/hook.h"
 #include "tensor/padded.h"
+#include "tensor/placed.h"
 #include "tensor/placement.h"
 #include "tensor/variant.h"
 
@@ -50,6 +52,14 @@ static accel_status list_old_copies(struct relocation *relocation)
     return ACCEL_OK;
 }
 
+static bool can_stay(const struct relocation *relocation, const accel_tensor *tensor)
+{
+    const accel_device *device = relocation->device;
+    bool changes_layout = relocation->is_move && tensor->device != device &&
+                          (device->is_padded || tensor->device->is_padded);
+    return !changes_layout && tensor_is_placed(tensor, device);
+}
+
 accel_status relocation_plan(struct relocation *relocation)
 {
     struct leaves *items = &relocation->items;
@@ -59,8 +69,7 @@ accel_status relocation_plan(struct relocation *relocation)
         return error_status();
     for (size_t i = 0; i < items->count; i++) {
         struct leaf *leaf = &items->at[i];
-        if (tensor_is_placed(leaf->value, relocation->device) &&
-            (!relocation->device->is_padded || leaf->value->device == relocation->device))
+        if (can_stay(relocation, leaf->value))
             continue;
         struct leaf **origin = tsearch(leaf, &relocation->origins, compare_leaves);
         if (!origin)
@@ -75,8 +84,12 @@ accel_status relocation_plan(struct relocation *relocation)
 }
 
 /* On the host, a large one is copied by the threads of the node that it goes to. */
-static accel_tensor *copy_to(const accel_device *device, const accel_tensor *tensor)
+static accel_tensor *copy_over(const struct relocation *relocation, const accel_tensor *tensor)
 {
+    const accel_device *device = relocation->device;
+    if (relocation->is_move &&
+        (device_is_driven_remotely(device) || device_is_driven_remotely(tensor->device)))
+        return placed_copy(tensor, device);
     accel_tensor *copy = padded_new(device, tensor->dtype, tensor->ndim, tensor->shape);
     return release_unless(copy && copy_from_anywhere(copy, tensor) == ACCEL_OK, copy);
 }
@@ -97,7 +110,7 @@ static accel_status replace(struct relocation *relocation, struct leaf *leaf)
     accel_context *context = relocation->device->context;
     struct leaf **origin = tfind(leaf, &relocation->origins, compare_leaves);
     if (origin && *origin == leaf)
-        leaf->replacement = copy_to(relocation->device, leaf->value);
+        leaf->replacement = copy_over(relocation, leaf->value);
     else if (origin)
         leaf->replacement =
             tensor_share((*origin)->partner ? (*origin)->partner : (*origin)->replacement);
@@ -160,7 +173,7 @@ static accel_status check_can_leave(const struct relocation *relocation)
 
 static accel_status move(accel_tensor *tensor, const accel_device *device)
 {
-    struct relocation relocation = {.device = device, .value = tensor};
+    struct relocation relocation = {.device = device, .value = tensor, .is_move = true};
     accel_tensor *moved = NULL;
     accel_status status = relocation_plan(&relocation);
     if (status == ACCEL_OK && !changes_nothing(&relocation)) {
@@ -177,5 +190,7 @@ accel_status accel_tensor_move(accel_tensor *tensor, const accel_device *device)
 {
     if (REPORT_IF_NULL(tensor) || REPORT_IF_NULL(device))
         return error_status();
-    return report(__func__, move(tensor, device));
+    struct span span;
+    span_begin(&span, __func__, NULL);
+    return report(__func__, span_end(&span, move(tensor, device)));
 }

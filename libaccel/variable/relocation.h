@@ -6,11 +6,12 @@
 
 #include "variable/leaves.h"
 
-/* The caller sets the first four, which must outlast it, and zeroes the rest. */
+/* The caller sets the first five, which must outlast it, and zeroes the rest. */
 struct relocation {
     const accel_device *device;
     accel_tensor *value;
     accel_tensor *old_value, *old_result; /* of an earlier one to that device, or NULL */
+    bool is_move; /* and so has the device's own layout, and follows the device scope */
     struct leaves items;
     struct leaves old_items; /* with the old result's as partners */
     void *origins;           /* a tsearch tree of the leaves whose copies can serve others */

@@ -30,9 +30,9 @@ const accel_device *accel_device_nearest_to_pci(accel_context *context, const ch
  * Other holders keep the old storage. For a variant it moves the items, at every level; those that
  * are the same tensor stay so.
  *
- * What is there already, and placed and pinned as the device's context requires, stays as it is.
- * The rest is copied, row-major, which is a mutation: the handle gets a new identity, and pointers
- * into it end. No tape records it; accel_to_device() is the op.
+ * What is on that very device, and placed and pinned as its context requires, stays as it is. The
+ * rest is copied as by accel_tensor_copy(), which is a mutation: the handle gets a new identity,
+ * and pointers into it end. No tape records it; accel_to_device() is the op.
  *
  * Errors: FAILED_PRECONDITION if it would take the handle away from those who write its storage,
  * which is aliased or has a writable view; otherwise as accel_tensor_new(). */
