@@ -1,4 +1,5 @@
 /* accelctl top and metrics. */
+#include <accel/numa.h>
 #include <fcntl.h>
 #include <jansson.h>
 #include <poll.h>
@@ -9,11 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/confine.h"
 #include "tests/support/members.h"
 
 const bool suite_runs_on_gpu = true;
-
-enum { MIB = 1 << 20 };
 
 /* Quotes, a backslash, a C1 control, a bad byte, a direction override, and a wide character. */
 #define AWKWARD "a\"b\\c\xc2\x9b\xff\xe2\x80\xae\xe6\x97\xa5"
@@ -232,6 +232,97 @@ START_TEST(items_count_as_old_only_if_they_have_changed)
 }
 END_TEST
 
+/* The first version is still whole in a channel (0), or is the last to go (1). */
+START_TEST(an_item_counts_as_the_last_version_that_had_it)
+{
+    accel_variable *variable = accel_variable_open(context, "model");
+    accel_channel *parked = channel_named("parked", ACCEL_SEND | ACCEL_RECV);
+    accel_tensor *item = mebibytes(1);
+    accel_tensor *first = accel_variant_list(context, 1, &item);
+    assert_ok(accel_channel_send(parked, first, 0));
+    assign_and_release(variable, first);
+    for (int version = 2; version <= 5; version++)
+        assign_and_release(variable, accel_variant_list(context, 1, &item));
+    assign_and_release(variable, accel_variant_list(context, 0, NULL));
+    if (_i)
+        assert_prints(0, "", "rm", TEST_DOMAIN, "parked");
+
+    ck_assert_int_eq(integer_in(row_of_process("old_versions", getpid()), "oldest_version"), 5);
+    accel_tensor_release(item);
+    assert_prints(0, "", "rm", TEST_DOMAIN, "parked");
+    accel_channel_close(parked);
+    close_and_remove(variable, "model");
+}
+END_TEST
+
+START_TEST(a_write_through_a_replicas_handle_leaves_an_old_version_too)
+{
+    accel_variable *replica = accel_variable_open_replica(cpu, "weights");
+    accel_tensor *first = mebibytes(1);
+    assert_ok(accel_variable_assign(replica, first));
+    assign_and_release(replica, mebibytes(1));
+    ck_assert_int_eq(integer_in(row_of_process("old_versions", getpid()), "oldest_version"), 1);
+    accel_tensor_release(first);
+    close_and_remove(replica, "weights");
+}
+END_TEST
+
+static void assert_old(json_int_t version, json_int_t mebibytes)
+{
+    json_t *old = row_of_process("old_versions", getpid());
+    ck_assert_int_eq(integer_in(old, "oldest_version"), version);
+    ck_assert_int_eq((integer_in(old, "bytes") + integer_in(old, "gpu_bytes")) / MIB, mebibytes);
+}
+
+static void assert_replica(json_int_t version, json_int_t current, json_int_t mebibytes)
+{
+    json_t *row = row_with(sampled("replicas"), "variable", json_string("weights"));
+    ck_assert_int_eq(integer_in(row, "version"), version);
+    ck_assert_int_eq(integer_in(row, "current_version"), current);
+    ck_assert_int_eq(integer_in(row, on_gpu ? "gpu_bytes" : "bytes") > 0, mebibytes > 0);
+    ck_assert_int_eq((integer_in(row, "bytes") + integer_in(row, "gpu_bytes")) / MIB, mebibytes);
+}
+
+START_TEST(an_idle_replica_and_an_old_copy_from_one_are_shown)
+{
+    /* The value is elsewhere than the replica, even on a host with one node. */
+    accel_context *spread = open_with(.placement = ACCEL_PLACEMENT_INTERLEAVED);
+    accel_variable *replica = accel_variable_open_replica(test_device(), "weights");
+    assert_replica(0, 0, 0);
+    accel_tensor *copies[3];
+    for (int i = 0; i < 3; i++) {
+        assign_and_release(replica,
+                           accel_tensor_new(accel_device_host(spread), ACCEL_UINT8, SHAPE(MIB)));
+        if (i == 1) {
+            assert_replica(1, 2, 2);
+            assert_old(1, 2);
+        }
+        copies[i] = accel_variable_read(replica, NULL);
+        finish_streams();
+        if (i == 0) {
+            ck_assert_uint_eq(json_array_size(sampled("old_versions")), 0);
+            accel_tensor_release(copies[0]);
+        }
+    }
+    assert_replica(3, 3, 1);
+    assert_old(2, 1);
+    assert_prints(0, on_gpu ? " GPU-" : " CPU:", "top", TEST_DOMAIN, "--interval=0.01");
+    ck_assert_ptr_nonnull(strstr(program_output, "\nREPLICAS OF "));
+    assert_prints(
+        0, "\naccel_replica_version{domain=\"test\",variable=\"weights\",device=", "metrics");
+    accel_tensor_release(copies[1]);
+
+    accel_variable *variable = accel_variable_open(context, "weights");
+    accel_variable_close(replica);
+    ck_assert_uint_eq(json_array_size(sampled("old_versions")), 0);
+    assign_and_release(variable, mebibytes(1));
+    assert_old(3, 1);
+    accel_tensor_release(copies[2]);
+    close_and_remove(variable, "weights");
+    accel_context_close(spread);
+}
+END_TEST
+
 START_TEST(a_later_variable_is_not_blamed_for_an_earlier_one)
 {
     accel_variable *variable = accel_variable_open(context, "first");
@@ -348,6 +439,9 @@ START_TEST(top_fits_its_terminal_and_gives_it_back)
     ck_assert_int_eq(openpty(&ours, &its, NULL, NULL, &(struct winsize){20, 80, 0, 0}), 0);
     pid_t top = child_start(become_top, &its);
     await_on_screen(ours, " more");
+    ck_assert_int_eq(ioctl(ours, TIOCSWINSZ, &(struct winsize){3, 40, 0, 0}), 0);
+    await_on_screen(ours, "members, variables");
+    await_on_screen(ours, "MEMBERS\033[m"); /* the last column that fits whole */
     ck_assert_int_eq(ioctl(ours, TIOCSWINSZ, &(struct winsize){60, 80, 0, 0}), 0);
     await_on_screen(ours, "\033[Kv^ ");
     ck_assert_int_eq(kill((pid_t)stats_of(context).daemon_pid, SIGKILL), 0);
@@ -369,12 +463,16 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("monitor");
     tcase_add_test(test_case_gpu(suite, "GPU"), a_gpu_goes_by_its_uuid);
+    tcase_add_test(test_case(suite, "replicas"),
+                   an_idle_replica_and_an_old_copy_from_one_are_shown);
     TCase *tests = test_case_host(suite, "monitor");
     tcase_add_test(tests, memory_is_counted_by_device_and_by_member);
     tcase_add_test(tests, a_channel_counts_its_traffic_over_many_laps);
     tcase_add_test(tests, rates_are_seen_under_load_and_are_zero_without);
     tcase_add_test(tests, an_old_version_is_shown_until_it_is_released);
     tcase_add_loop_test(tests, items_count_as_old_only_if_they_have_changed, 0, 2);
+    tcase_add_loop_test(tests, an_item_counts_as_the_last_version_that_had_it, 0, 2);
+    tcase_add_test(tests, a_write_through_a_replicas_handle_leaves_an_old_version_too);
     tcase_add_test(tests, a_later_variable_is_not_blamed_for_an_earlier_one);
     tcase_add_test(tests, names_stay_text_in_every_form);
     tcase_add_test(tests, promtool_accepts_the_metrics_of_all_domains);

@@ -1,6 +1,7 @@
 /* Replicas of variables. hwloc is told of three nodes, so that there is somewhere to copy to on any
  * host; tests/vm/test_numa.c checks where the pages really are. */
 #include <accel/debug.h>
+#include <accel/hook.h>
 #include <accel/numa.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -227,6 +228,27 @@ START_TEST(a_tape_sends_a_replicas_gradient_to_its_handle)
     ck_assert_float_eq(*(const float *)elements_of(gradient), 6);
     accel_tape_free(tape);
     assert_ok(accel_scope_end(scope));
+    remove_and_close(replica);
+}
+END_TEST
+
+static void count_refreshes(void *count, const accel_event *event)
+{
+    *(int *)count += event->kind == ACCEL_EVENT_CREATED && event->is_allocation &&
+                     strcmp(event->op, "replica_refresh") == 0 &&
+                     accel_tensor_device(event->tensor) == away();
+}
+
+START_TEST(a_profile_knows_a_replicas_copy)
+{
+    accel_variable *replica = replica_on(away());
+    assign_pattern(replica, 1);
+    int copies = 0;
+    accel_hook *hook = accel_hook_add(count_refreshes, &copies);
+    for (int i = 0; i < 2; i++)
+        accel_tensor_release(accel_variable_read(replica, NULL));
+    accel_hook_remove(hook);
+    ck_assert_int_eq(copies, 1);
     remove_and_close(replica);
 }
 END_TEST
@@ -535,6 +557,7 @@ Suite *test_suite(void)
 
     TCase *host = test_case_host(suite, "host");
     tcase_add_test(host, a_replica_has_no_name_and_goes_with_the_value);
+    tcase_add_test(host, a_profile_knows_a_replicas_copy);
     tcase_add_test(host, bad_arguments_are_refused);
     tcase_add_test(host, a_reader_that_stalls_while_copying_is_waited_for_and_then_replaced);
     tcase_add_test(host, a_forked_child_has_the_replica_too);

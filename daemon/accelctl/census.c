@@ -18,6 +18,7 @@ struct census {
     int memory;
     struct region region;
     uint32_t records;
+    uint32_t names;
     uint32_t walk;     /* counts the walks */
     uint32_t *visited; /* by record: the latest walk that reached it */
     uint32_t *reached; /* the records of the present walk */
@@ -91,11 +92,9 @@ static void reach_from_ring(struct census *census, const struct accel_shm_name *
 
 static void reach_from_subscriptions(struct census *census, const struct accel_shm_name *name)
 {
-    uint32_t names =
-        peek_entries(&census->region, ACCEL_SHM_NAMES, sizeof *name, ACCEL_SHM_MAX_NAMES);
     for (int left = ACCEL_CHANNEL_MAX_SUBSCRIBERS; left > 0; left--) {
         uint32_t index = atomic_load(&name->next) - 1;
-        if (index >= names)
+        if (index >= census->names)
             return;
         name = region_name(&census->region, index);
         reach_from_ring(census, name);
@@ -132,21 +131,55 @@ static void count_name(struct census *census, struct name_row *row)
         census->origins[census->reached[i]] = IS_CURRENT;
 }
 
-/* An old variant that is still whole has not yet passed its origin on to its items. */
-static void find_origins(struct census *census)
+/* The variable that has that origin's label, or NULL. */
+static const struct name_row *variable_with(const struct census *census, uint64_t origin)
 {
-    walk_begin(census);
+    const struct name_row *row = sample_find_name(census->sample, origin_name(origin));
+    bool is_same = row && row->entry.kind == ACCEL_SHM_VARIABLE &&
+                   origin_label(row->entry.index, row->text) == slot_record(origin);
+    return is_same ? row : NULL;
+}
+
+struct note {
+    uint64_t origin;
+    uint32_t record;
+};
+
+static int compare_latest_first(const void *left, const void *right)
+{
+    const struct note *a = left, *b = right;
+    return (a->origin < b->origin) - (a->origin > b->origin);
+}
+
+static void spread_origin(struct census *census, const struct note *note)
+{
+    uint32_t first = census->reached_count;
+    reach(census, note->record);
+    walk_descend(census, first);
+    for (uint32_t i = first; i < census->reached_count; i++)
+        if (census->origins[census->reached[i]] == 0)
+            census->origins[census->reached[i]] = note->origin;
+}
+
+/* A variant that is still whole has not yet passed its origin on to its items. One that is in
+ * several versions belongs to the last of them. */
+static accel_status find_origins(struct census *census)
+{
+    struct note *notes = calloc(census->records + 1, sizeof *notes);
+    size_t count = 0;
+    if (!notes)
+        return fail_no_memory();
     for (uint32_t index = 0; index < census->records; index++) {
         uint64_t origin = is_live(census, index) ? origin_of(&census->region, index) : 0;
-        if (origin == 0 || census->origins[index] == IS_CURRENT)
-            continue;
-        uint32_t first = census->reached_count;
-        reach(census, index);
-        walk_descend(census, first);
-        for (uint32_t i = first; i < census->reached_count; i++)
-            if (census->origins[census->reached[i]] == 0)
-                census->origins[census->reached[i]] = origin;
+        if (origin != 0 && census->origins[index] != IS_CURRENT && variable_with(census, origin))
+            notes[count++] = (struct note){origin, index};
     }
+    qsort(notes, count, sizeof *notes, compare_latest_first);
+    walk_begin(census);
+    for (size_t i = 0; i < count; i++)
+        spread_origin(census, &notes[i]);
+    free(notes);
+    return ACCEL_OK;
 }
 
 /* The variable that the record is an old version of, or NULL. */
@@ -155,10 +188,17 @@ static const struct name_row *variable_of(const struct census *census, uint32_t 
     uint64_t origin = census->origins[index];
     if (origin == 0 || origin == IS_CURRENT)
         return NULL;
-    const struct name_row *row = sample_find_name(census->sample, origin_name(origin));
-    bool is_same = row && row->entry.kind == ACCEL_SHM_VARIABLE &&
-                   origin_label(row->entry.index, row->text) == slot_record(origin);
-    return is_same && value_version(origin) < row->entry.version ? row : NULL;
+    const struct name_row *row = variable_with(census, origin);
+    return value_version(origin) < row->entry.version ? row : NULL;
+}
+
+/* NULL if that name is none. */
+static const struct accel_shm_name *replica_at(const struct census *census, uint32_t index)
+{
+    if (index >= census->names)
+        return NULL;
+    const struct accel_shm_name *name = region_name(&census->region, index);
+    return atomic_load(&name->kind) == ACCEL_SHM_VARIABLE && name->replica_pool ? name : NULL;
 }
 
 /* For the member of the last row, whose holdings the present walk has reached. `latest` has, for
@@ -192,13 +232,15 @@ static accel_status count_old(struct census *census, size_t *latest)
     return ACCEL_OK;
 }
 
-/* Each member's pages of cells, as a list of page numbers plus one. */
-struct page_lists {
-    uint32_t first[ACCEL_SHM_MAX_MEMBERS];
-    uint32_t next[ACCEL_SHM_MAX_PAGES];
+/* Each member's pages of cells, and its endpoints on replicas, as lists of numbers plus one. */
+struct holdings {
+    uint32_t first_page[ACCEL_SHM_MAX_MEMBERS];
+    uint32_t next_page[ACCEL_SHM_MAX_PAGES];
+    uint32_t first_endpoint[ACCEL_SHM_MAX_MEMBERS];
+    uint32_t next_endpoint[ACCEL_SHM_MAX_ENDPOINTS];
 };
 
-static void list_pages(const struct census *census, struct page_lists *lists)
+static void list_pages(const struct census *census, struct holdings *lists)
 {
     _Atomic uint32_t *owners = region_table(&census->region, ACCEL_SHM_PAGE_OWNERS);
     uint32_t pages = peek_page_count(&census->region);
@@ -206,13 +248,40 @@ static void list_pages(const struct census *census, struct page_lists *lists)
         uint32_t owner = atomic_load(&owners[page]);
         if (!(owner & ACCEL_SHM_OWNER_CELLS))
             continue;
-        lists->next[page] = lists->first[owner % ACCEL_SHM_MAX_MEMBERS];
-        lists->first[owner % ACCEL_SHM_MAX_MEMBERS] = page + 1;
+        lists->next_page[page] = lists->first_page[owner % ACCEL_SHM_MAX_MEMBERS];
+        lists->first_page[owner % ACCEL_SHM_MAX_MEMBERS] = page + 1;
     }
 }
 
+static void list_endpoints(const struct census *census, struct holdings *lists)
+{
+    const struct accel_shm_endpoint *all = region_table(&census->region, ACCEL_SHM_ENDPOINTS);
+    uint32_t count =
+        peek_entries(&census->region, ACCEL_SHM_ENDPOINTS, sizeof *all, ACCEL_SHM_MAX_ENDPOINTS);
+    for (uint32_t id = 0; id < count; id++) {
+        uint32_t member = atomic_load(&all[id].member) % ACCEL_SHM_MAX_MEMBERS;
+        if (member == 0 || !replica_at(census, all[id].name))
+            continue;
+        lists->next_endpoint[id] = lists->first_endpoint[member];
+        lists->first_endpoint[member] = id + 1;
+    }
+}
+
+/* A replica lasts while it is open, so whoever has it open keeps its version alive. */
+static void walk_replicas_of(struct census *census, uint32_t member, const struct holdings *lists)
+{
+    const struct accel_shm_endpoint *all = region_table(&census->region, ACCEL_SHM_ENDPOINTS);
+    uint32_t first = census->reached_count;
+    for (uint32_t id = lists->first_endpoint[member]; id != 0; id = lists->next_endpoint[id - 1]) {
+        const struct accel_shm_name *replica = replica_at(census, all[id - 1].name);
+        if (replica)
+            reach(census, slot_record(atomic_load(&replica->value.word)));
+    }
+    walk_descend(census, first);
+}
+
 static accel_status count_member(struct census *census, uint32_t member,
-                                 const struct page_lists *lists, size_t *latest)
+                                 const struct holdings *lists, size_t *latest)
 {
     struct member_identity identity;
     if (!member_read(&census->region, member, &identity))
@@ -223,20 +292,23 @@ static accel_status count_member(struct census *census, uint32_t member,
     row->pid = identity.pid;
     row->address_space = address_space_text(&identity.space);
     walk_begin(census);
-    for (uint32_t page = lists->first[member]; page != 0; page = lists->next[page - 1])
+    for (uint32_t page = lists->first_page[member]; page != 0; page = lists->next_page[page - 1])
         for (size_t i = 0; i < ACCEL_SHM_PAGE_CELLS; i++)
             reach(census, cell_load(&region_page(&census->region, page - 1)->cells[i]));
     row->held = walk_finish(census);
+    walk_replicas_of(census, member, lists);
     return count_old(census, latest);
 }
 
 static accel_status count_members(struct census *census)
 {
-    struct page_lists *lists = calloc(1, sizeof *lists);
+    struct holdings *lists = calloc(1, sizeof *lists);
     size_t *latest = calloc(census->sample->names.count + 1, sizeof *latest);
     accel_status status = lists && latest ? ACCEL_OK : fail_no_memory();
-    if (status == ACCEL_OK)
+    if (status == ACCEL_OK) {
         list_pages(census, lists);
+        list_endpoints(census, lists);
+    }
     uint32_t limit = member_limit(&census->region);
     for (uint32_t member = 1; status == ACCEL_OK && member < limit; member++)
         status = count_member(census, member, lists, latest);
@@ -298,10 +370,38 @@ static accel_status count_devices(struct census *census)
     return ACCEL_OK;
 }
 
+static accel_status count_replica(struct census *census, uint32_t index)
+{
+    const struct accel_shm_name *name = replica_at(census, index);
+    const struct name_row *variable =
+        name ? sample_find_name(census->sample, name->original) : NULL;
+    if (!variable || variable->entry.kind != ACCEL_SHM_VARIABLE)
+        return ACCEL_OK;
+    struct replica_row *row = rows_add(census->sample->replicas);
+    if (!row)
+        return error_status();
+    uint64_t slot = atomic_load(&name->value.word);
+    *row = (struct replica_row){.device = place_name(census, place_of(name->replica_pool)),
+                                .index = index,
+                                .version = slot_record(slot) ? value_version(slot) : 0};
+    /* The variable was looked at first. */
+    row->current_version = max_u64(row->version, variable->entry.version);
+    memcpy(row->variable, variable->text, sizeof row->variable);
+    walk_begin(census);
+    reach(census, slot_record(slot));
+    walk_descend(census, 0);
+    for (uint32_t i = 0; i < census->reached_count; i++)
+        if (census->origins[census->reached[i]] != IS_CURRENT)
+            add_usage(census, &row->held, census->reached[i]);
+    return ACCEL_OK;
+}
+
 static accel_status count_all(struct census *census)
 {
     census->records = peek_entries(&census->region, ACCEL_SHM_ORIGINS, sizeof(uint64_t),
                                    peek_record_count(&census->region));
+    census->names = peek_entries(&census->region, ACCEL_SHM_NAMES, sizeof(struct accel_shm_name),
+                                 ACCEL_SHM_MAX_NAMES);
     census->visited = calloc(census->records + 1, sizeof *census->visited);
     census->reached = calloc(census->records + 1, sizeof *census->reached);
     census->origins = calloc(census->records + 1, sizeof *census->origins);
@@ -309,8 +409,12 @@ static accel_status count_all(struct census *census)
         return fail_no_memory();
     FOR_EACH_ROW (struct name_row, row, census->sample->names)
         count_name(census, row);
-    find_origins(census);
-    return count_members(census) == ACCEL_OK ? count_devices(census) : error_status();
+    for (uint32_t index = 0; index < census->names; index++)
+        if (count_replica(census, index) != ACCEL_OK)
+            return error_status();
+    if (find_origins(census) != ACCEL_OK || count_members(census) != ACCEL_OK)
+        return error_status();
+    return count_devices(census);
 }
 
 accel_status census_take(struct sample *sample, int memory)

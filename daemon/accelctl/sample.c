@@ -61,6 +61,7 @@ void sample_free(struct sample *sample)
     free(sample->devices.at);
     free(sample->members.at);
     free(sample->names.at);
+    free(sample->replicas.at);
     free(sample->old.at);
     *sample = (struct sample){0};
 }

@@ -36,7 +36,17 @@ struct name_row {
     struct name_text address_space;
 };
 
-/* What a member holds of a variable's earlier values, and no variable has now. */
+struct replica_row {
+    char variable[ACCEL_SHM_NAME_BYTES];
+    struct short_text device;
+    uint32_t index;   /* among the names */
+    uint64_t version; /* 0 while it is empty */
+    uint64_t current_version;
+    struct usage held; /* apart from what a variable has now */
+};
+
+/* What a member holds of a variable's earlier values, itself or by having a replica open, and no
+ * variable has now. */
 struct old_row {
     char variable[ACCEL_SHM_NAME_BYTES];
     uint32_t pid;
@@ -59,6 +69,7 @@ struct sample {
     ROWS(struct device_row) devices;
     ROWS(struct member_row) members;
     ROWS(struct name_row) names; /* in the order of their indices */
+    ROWS(struct replica_row) replicas;
     ROWS(struct old_row) old;
 };
 
@@ -72,7 +83,7 @@ bool rows_grow(void *array, size_t count, size_t row_bytes);
     for (type *row = (rows).at; (row) && (row) < (rows).at + (rows).count; (row)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Takes time linear in the number of tensors, and in what each member holds. It needs
+/* Takes time about linear in the number of tensors, and in what each member holds. It needs
  * sample_free() afterwards, whatever the result. */
 accel_status sample_take(struct sample *sample, const struct invocation *invocation,
                          const char *domain);

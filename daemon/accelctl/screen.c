@@ -5,8 +5,11 @@
 
 #include "daemon/accelctl/tables.h"
 
+/* The text that is not a row's name is a device's, and the start of a GPU's UUID will do. */
+enum { NUMBER_WIDTH = 10, TEXT_WIDTH = 12, NARROWEST_NAME = 8 };
+
 /* Every table but the domain's has a blank line above its headings. */
-enum { NUMBER_WIDTH = 10, NARROWEST_NAME = 8, LINES_ABOVE_ROWS = 2 };
+enum { LINES_ABOVE_ROWS = 2 };
 
 struct ranked_row {
     const void *row;
@@ -44,6 +47,8 @@ static struct short_text cell_text(const struct column *column, const void *row)
     struct short_text cell;
     if (!row)
         snprintf(cell.text, sizeof cell.text, "%s", column->heading);
+    else if (column_is_text(column))
+        snprintf(cell.text, sizeof cell.text, "%.*s", TEXT_WIDTH, column_text(column, row));
     else if (column->type == COLUMN_BYTES)
         cell = column_number(column, row) ? bytes_text(column_number(column, row))
                                           : (struct short_text){"-"};
@@ -60,19 +65,27 @@ static void end_line(const struct screen *screen)
     fputs(screen->is_terminal ? "\033[m\n\033[K" : "\n", stdout);
 }
 
-/* With no row, the headings. The name gets whatever width the numbers leave. */
+/* With the space before it. */
+static int width_of(const struct column *column)
+{
+    return column->heading ? 1 + (column_is_text(column) ? TEXT_WIDTH : NUMBER_WIDTH) : 0;
+}
+
+/* With no row, the headings. The name gets whatever width the numbers leave. A number that does not
+ * fit is left out, since a part of it would read as another. */
 static void draw_row(const struct screen *screen, const struct table *table, const void *row)
 {
     int name_width = screen->columns;
-    for (const struct column *column = table->columns + 1; column->key; column++)
-        name_width -= column->heading ? NUMBER_WIDTH + 1 : 0;
+    const struct column *end = table->columns + 1;
+    for (; end->key && name_width - width_of(end) >= NARROWEST_NAME; end++)
+        name_width -= width_of(end);
     if (!row && screen->is_terminal)
         fputs("\033[7m", stdout);
     escape_for_column(stdout, row ? column_text(table->columns, row) : table->columns->heading,
                       name_width < NARROWEST_NAME ? NARROWEST_NAME : name_width);
-    for (const struct column *column = table->columns + 1; column->key; column++)
+    for (const struct column *column = table->columns + 1; column < end; column++)
         if (column->heading)
-            printf(" %*s", NUMBER_WIDTH, cell_text(column, row).text);
+            printf(" %*s", width_of(column) - 1, cell_text(column, row).text);
     end_line(screen);
 }
 
@@ -94,8 +107,9 @@ static accel_status draw_table(const struct screen *screen, const struct table *
     return ACCEL_OK;
 }
 
-/* Deals the lines out to the tables in turn, so that a long one crowds out no other. */
-static void share_lines(const struct sample *sample, size_t lines, size_t given[TABLE_COUNT])
+/* Deals the lines out to the tables in turn, so that a long one crowds out no other. Gives the
+ * number of tables that have rows, and get no line. */
+static size_t share_lines(const struct sample *sample, size_t lines, size_t given[TABLE_COUNT])
 {
     size_t wanted[TABLE_COUNT];
     for (size_t i = 0; i < TABLE_COUNT; i++) {
@@ -114,12 +128,28 @@ static void share_lines(const struct sample *sample, size_t lines, size_t given[
             has_dealt = true;
         }
     }
+    size_t left_out = 0;
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        left_out += wanted[i] > 0 && given[i] == 0;
+    return left_out;
+}
+
+static void name_left_out(const struct sample *sample, const size_t given[TABLE_COUNT])
+{
+    const char *before = "... and no room for ";
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        struct table table = sample_table(sample, i);
+        if (given[i] == 0 && table_next(&table, NULL)) {
+            printf("%s%s", before, table.key);
+            before = ", ";
+        }
+    }
 }
 
 accel_status screen_draw(const struct screen *screen, const struct sample *sample)
 {
     size_t given[TABLE_COUNT];
-    share_lines(sample, screen->lines, given);
+    size_t left_out = share_lines(sample, screen->lines, given);
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         struct table table = sample_table(sample, i);
         if (given[i] == 0)
@@ -129,5 +159,7 @@ accel_status screen_draw(const struct screen *screen, const struct sample *sampl
         if (draw_table(screen, &table, given[i]) != ACCEL_OK)
             return error_status();
     }
+    if (left_out > 0) /* on the last line, which has no newline, and so is not among the `lines` */
+        name_left_out(sample, given);
     return ACCEL_OK;
 }

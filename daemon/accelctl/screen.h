@@ -10,6 +10,7 @@ struct screen {
     bool is_terminal; /* so it may use its control sequences */
 };
 
+/* If whole tables do not fit, it names them on one more line, with no newline. */
 accel_status screen_draw(const struct screen *screen, const struct sample *sample);
 
 #endif

@@ -115,6 +115,19 @@ static const struct column variable_columns[] = {
      "variable_gpu_bytes", "GPU memory in the variable's value."},
     {0}};
 
+static const struct column replica_columns[] = {
+    {"variable", COLUMN_TEXT, FIELD(replica_row, variable), "REPLICAS OF", NULL, NULL},
+    {"device", COLUMN_TEXT, FIELD(replica_row, device.text), "DEVICE", NULL, NULL},
+    {"replica", COLUMN_ID, FIELD(replica_row, index), NULL, NULL, NULL},
+    {"version", COLUMN_COUNT, FIELD(replica_row, version), "VERSION",
+     "replica_version", "The version that the replica holds, or 0 for none."},
+    {"current_version", COLUMN_COUNT, FIELD(replica_row, current_version), "CURRENT", NULL, NULL},
+    {"bytes", COLUMN_BYTES, FIELD(replica_row, held.host_bytes), "HOST",
+     "replica_host_bytes", "Host memory that the replica holds, and no variable has now."},
+    {"gpu_bytes", COLUMN_BYTES, FIELD(replica_row, held.gpu_bytes), "GPU",
+     "replica_gpu_bytes", "GPU memory that the replica holds, and no variable has now."},
+    {0}};
+
 static const struct column old_columns[] = {
     {"variable", COLUMN_TEXT, FIELD(old_row, variable), "OLD VERSIONS OF", NULL, NULL},
     {"member", COLUMN_TEXT, FIELD(old_row, address_space.text), NULL, NULL, NULL},
@@ -141,6 +154,7 @@ struct table sample_table(const struct sample *sample, size_t number)
         {"subscribers", subscriber_columns, ALL(sample->names), ACCEL_SHM_SUBSCRIPTION},
         {"services", service_columns, ALL(sample->names), ACCEL_SHM_SERVICE},
         {"variables", variable_columns, ALL(sample->names), ACCEL_SHM_VARIABLE},
+        {"replicas", replica_columns, ALL(sample->replicas), 0},
         {"old_versions", old_columns, ALL(sample->old), 0},
     };
     return tables[number];

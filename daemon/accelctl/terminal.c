@@ -65,7 +65,7 @@ void terminal_leave(struct terminal *terminal)
 struct screen terminal_begin_frame(void)
 {
     struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0)
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0)
         size = (struct winsize){.ws_row = 24, .ws_col = 80};
     fputs("\033[H\033[K", stdout);
     /* A newline on the last line would scroll the first away. */

@@ -1,8 +1,9 @@
 /* Which variable a record was once the value of, so that a monitor can say who keeps old versions.
  *
  * A writer that replaces a value which others hold notes its origin, and a variant that is torn
- * down passes its own on to its items. The note counts only while the record's state has
- * ACCEL_SHM_SUPERSEDED, so freeing the record ends it at no cost. Nothing but reports relies on it.
+ * down passes its own on to its items. A replica has one from the start. The note counts only while
+ * the record's state has ACCEL_SHM_SUPERSEDED, so freeing the record ends it at no cost. Nothing
+ * but reports relies on it.
  */
 #ifndef ACCEL_SHM_ORIGIN_H
 #define ACCEL_SHM_ORIGIN_H
@@ -17,6 +18,17 @@ static inline uint32_t origin_label(uint32_t name, const char *text)
     while (*text)
         hash = hash * 31 + (unsigned char)*text++;
     return name + hash % (ACCEL_SHM_SLOT_STEP / ACCEL_SHM_MAX_NAMES - 1) * ACCEL_SHM_MAX_NAMES;
+}
+
+static inline uint64_t origin_at(uint64_t version, uint32_t label)
+{
+    return version * ACCEL_SHM_SLOT_STEP + label;
+}
+
+/* Whether the first is a later version of the same variable. */
+static inline bool origin_is_later(uint64_t origin, uint64_t other)
+{
+    return origin > other && (origin - other) % ACCEL_SHM_SLOT_STEP == 0;
 }
 
 static inline uint32_t origin_name(uint64_t origin)

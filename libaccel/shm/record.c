@@ -18,12 +18,14 @@ void cells_release(struct actor *actor, unsigned level, accel_shm_cell *cells, s
     }
 }
 
+/* An item that was in several versions belongs to the last of them, whichever goes first. */
 static COLD void pass_origin_on(const struct region *region, uint64_t origin,
                                 const accel_shm_cell *cells, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         uint32_t index = cell_load(&cells[i]);
-        if (index != 0 && record_exists(region, index) && origin_outlasts_cell(region, index))
+        if (index != 0 && record_exists(region, index) && origin_outlasts_cell(region, index) &&
+            !origin_is_later(origin_of(region, index), origin))
             origin_note(region, index, origin);
     }
 }

@@ -11,7 +11,6 @@
 struct named_variable {
     accel_variable base;
     struct endpoint endpoint;
-    uint32_t origin_label;
     char name[];
 };
 
@@ -71,11 +70,12 @@ static void note_origin(const struct variable_write *write)
 {
     const struct region *region = &write->variable->context->region;
     const struct hold *hold = write->current->hold;
-    uint32_t label = ((const struct named_variable *)write->variable)->origin_label;
     if (origin_outlasts_cell(region, hold->record))
-        origin_note(region, hold->record, value_version(write->seen) * ACCEL_SHM_SLOT_STEP + label);
+        origin_note(region, hold->record,
+                    origin_at(value_version(write->seen), write->variable->origin_label));
 }
 
+/* The handle may be a replica's, which shares the steps of a write, and is no named_variable. */
 static bool commit_named(struct variable_write *write)
 {
     accel_variable *variable = write->variable;
@@ -122,7 +122,7 @@ accel_variable *named_variable_open(accel_context *context, const char *name)
     variable->base.slot = &variable->endpoint.name->value.word;
     variable->base.bell = &variable->endpoint.name->bell[ACCEL_SHM_RECEIVERS];
     variable->base.name = memcpy(variable->name, name, name_bytes);
-    variable->origin_label = origin_label(variable->endpoint.index, name);
+    variable->base.origin_label = origin_label(variable->endpoint.index, name);
     variable->base.label = quoted(name);
     return &variable->base;
 }

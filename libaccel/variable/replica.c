@@ -10,7 +10,9 @@
 
 #include "base/clock.h"
 #include "domain/point.h"
+#include "shm/origin.h"
 #include "shm/value.h"
+#include "tensor/hook.h"
 #include "tensor/variant.h"
 #include "variable/relocation.h"
 #include "variable/write.h"
@@ -113,6 +115,9 @@ static accel_status publish(struct replica *self, struct variable_write *pair, u
     if (write_stage(pair, variant_new(context, PAIR_ITEMS, NULL, items), STORAGE_ALLOCATED) !=
         ACCEL_OK)
         return error_status();
+    /* Now, since it may be the daemon that lets go of it. */
+    origin_note(&context->region, pair->packed->record,
+                origin_at(version, self->base.origin_label));
     const uint64_t next = version * ACCEL_SHM_SLOT_STEP + pair->packed->record;
     atomic_store_explicit(&self->found_whole, next, memory_order_relaxed);
     for (uint64_t seen = pair->seen;;) {
@@ -192,7 +197,9 @@ static accel_status take_turn(struct replica *self, uint64_t least_version, acce
     bool is_stale = status == ACCEL_OK && !*copy;
     *must_wait = is_stale && !try_to_claim(self, &claim);
     if (is_stale && !*must_wait) {
-        status = refresh(self, &pair, &claim);
+        struct span span;
+        span_begin(&span, "replica_refresh", self->base.name);
+        status = span_end(&span, refresh(self, &pair, &claim));
         drop_claim(self, claim);
     }
     write_end(&pair);
@@ -246,6 +253,7 @@ static void stand_in_for_source(struct replica *self, const accel_device *device
                                   .bell = source->bell,
                                   .name = source->name,
                                   .replica_device = device,
+                                  .origin_label = source->origin_label,
                                   .label = source->label};
     self->pair = (accel_variable){.kind = source->kind,
                                   .context = source->context,
