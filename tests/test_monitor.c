@@ -439,9 +439,9 @@ START_TEST(top_fits_its_terminal_and_gives_it_back)
     ck_assert_int_eq(openpty(&ours, &its, NULL, NULL, &(struct winsize){20, 80, 0, 0}), 0);
     pid_t top = child_start(become_top, &its);
     await_on_screen(ours, " more");
-    ck_assert_int_eq(ioctl(ours, TIOCSWINSZ, &(struct winsize){3, 40, 0, 0}), 0);
-    await_on_screen(ours, "members, variables");
-    await_on_screen(ours, "MEMBERS\033[m"); /* the last column that fits whole */
+    ck_assert_int_eq(ioctl(ours, TIOCSWINSZ, &(struct winsize){3, 48, 0, 0}), 0);
+    await_on_screen(ours, "no room for ");
+    await_on_screen(ours, "TENSORS\033[m"); /* the last column that fits whole */
     ck_assert_int_eq(ioctl(ours, TIOCSWINSZ, &(struct winsize){60, 80, 0, 0}), 0);
     await_on_screen(ours, "\033[Kv^ ");
     ck_assert_int_eq(kill((pid_t)stats_of(context).daemon_pid, SIGKILL), 0);

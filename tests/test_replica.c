@@ -104,13 +104,14 @@ START_TEST(each_device_has_one_copy_of_the_latest_version)
     ck_assert_ptr_eq(accel_variable_replica_device(first), away());
     ck_assert_ptr_null(accel_variable_replica_device(source));
     ck_assert_str_eq(accel_variable_name(first), "weights");
+    ck_assert_ptr_eq(accel_variable_original(source), source);
     for (uint64_t round = 1, version = 0; round <= 3; round++) {
         assign_pattern(source, round);
         assert_ok(accel_variable_wait(first, version, 0));
         accel_tensor *reads[] = {accel_variable_read(first, &version),
                                  accel_variable_read(second, NULL),
                                  accel_variable_read(other, NULL), accel_variable_read(local, NULL),
-                                 accel_variable_read(source, NULL)};
+                                 accel_variable_read(accel_variable_original(first), NULL)};
         ck_assert_uint_eq(version, round);
         ck_assert_uint_eq(accel_tensor_storage_id(reads[0]), accel_tensor_storage_id(reads[1]));
         ck_assert_uint_eq(accel_tensor_storage_id(reads[3]), accel_tensor_storage_id(reads[4]));

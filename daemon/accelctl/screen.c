@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/accelctl/tables.h"
 
@@ -120,10 +121,12 @@ static size_t share_lines(const struct sample *sample, size_t lines, size_t give
     for (bool has_dealt = true; has_dealt;) {
         has_dealt = false;
         for (size_t i = 0; i < TABLE_COUNT; i++) {
-            size_t cost = given[i] > 0 ? 1 : LINES_ABOVE_ROWS + (i != TABLE_DOMAIN);
+            /* It starts with a row, and if there are more, the line that says so. */
+            size_t more = given[i] > 0 ? 1 : min_u64(wanted[i], 2);
+            size_t cost = more + (given[i] > 0 ? 0 : LINES_ABOVE_ROWS - (i == TABLE_DOMAIN));
             if (given[i] == wanted[i] || cost > lines)
                 continue;
-            given[i]++;
+            given[i] += more;
             lines -= cost;
             has_dealt = true;
         }
@@ -134,16 +137,20 @@ static size_t share_lines(const struct sample *sample, size_t lines, size_t give
     return left_out;
 }
 
-static void name_left_out(const struct sample *sample, const size_t given[TABLE_COUNT])
+static void name_left_out(const struct screen *screen, const struct sample *sample,
+                          const size_t given[TABLE_COUNT])
 {
-    const char *before = "... and no room for ";
+    char line[128] = "... and no room for";
+    const char *before = " ";
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         struct table table = sample_table(sample, i);
         if (given[i] == 0 && table_next(&table, NULL)) {
-            printf("%s%s", before, table.key);
+            size_t used = strlen(line);
+            snprintf(line + used, sizeof line - used, "%s%s", before, table.key);
             before = ", ";
         }
     }
+    escape_for_column(stdout, line, screen->columns - 1); /* what follows erases from the cursor */
 }
 
 accel_status screen_draw(const struct screen *screen, const struct sample *sample)
@@ -160,6 +167,6 @@ accel_status screen_draw(const struct screen *screen, const struct sample *sampl
             return error_status();
     }
     if (left_out > 0) /* on the last line, which has no newline, and so is not among the `lines` */
-        name_left_out(sample, given);
+        name_left_out(screen, sample, given);
     return ACCEL_OK;
 }

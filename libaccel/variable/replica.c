@@ -231,12 +231,17 @@ static accel_tensor *read_replica(accel_variable *variable, uint64_t *version)
     return replica_read(variable, version, ACCEL_FOREVER);
 }
 
+accel_variable *replica_original(accel_variable *variable)
+{
+    return ((struct replica *)variable)->source;
+}
+
 /* The replica goes first, since the daemon knows it by the variable's place in its table. */
 static void close_replica(accel_variable *variable)
 {
     struct replica *self = (struct replica *)variable;
     endpoint_close(&self->endpoint);
-    self->source->kind->close(self->source);
+    accel_variable_close(self->source);
     free(self);
 }
 

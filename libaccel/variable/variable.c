@@ -53,6 +53,13 @@ const accel_device *accel_variable_replica_device(const accel_variable *variable
     return REPORT_IF_NULL(variable) ? NULL : variable->replica_device;
 }
 
+accel_variable *accel_variable_original(accel_variable *variable)
+{
+    if (REPORT_IF_NULL(variable))
+        return NULL;
+    return variable->replica_device ? replica_original(variable) : variable;
+}
+
 void accel_variable_close(accel_variable *variable)
 {
     if (!variable)

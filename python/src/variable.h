@@ -16,8 +16,7 @@ static inline bool is_variable(PyObject *object)
 /* What its read() gives. */
 PyObject *variable_value(PyObject *self);
 
-/* As accel_variable_source(), with an exception set on failure. No tape sees it as a read, so it
- * also serves to look at the value's dtype and shape. */
+/* As accel_variable_source(), with an exception set on failure. No tape sees it as a read. */
 accel_tensor *variable_source(PyObject *self);
 
 /* The methods that write, and `+=` and `-=`. */

@@ -1,4 +1,6 @@
 /* Assigning variables and updating them. */
+#include <accel/numa.h>
+
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
 #include "python/src/gpu.h"
@@ -7,18 +9,21 @@
 #include "python/src/variable.h"
 #include "python/src/work.h"
 
-/* What a variable holds, found without keeping the value, which would prevent updates in place. */
+/* What a variable holds, found without keeping the value, which would prevent updates in place.
+ * Writes go to the variable itself, so they do not look at a replica. */
 struct holding {
     accel_dtype dtype;
     const accel_device *device;
     double work;
 };
 
-static int find_holding(PyObject *self, struct holding *holding)
+static int find_holding(accel_variable *variable, struct holding *holding)
 {
-    accel_tensor *value = variable_source(self);
-    if (!value)
+    accel_tensor *value = accel_variable_source(accel_variable_original(variable));
+    if (!value) {
+        raise_last_error();
         return -1;
+    }
     *holding = (struct holding){accel_tensor_dtype(value), accel_tensor_device(value),
                                 work_of_update(value)};
     accel_tensor_release(value);
@@ -36,7 +41,7 @@ static accel_tensor *pack(PyObject *self, PyObject *value)
     Resource *resource = (Resource *)self;
     struct holding holding = {.dtype = ACCEL_VARIANT};
     if (is_number(value) && accel_variable_is_assigned(resource->handle) &&
-        find_holding(self, &holding) < 0)
+        find_holding(resource->handle, &holding) < 0)
         return NULL;
     PyObject *plain = holding.dtype == ACCEL_VARIANT
                           ? operand_read(value)
@@ -153,7 +158,8 @@ static PyObject *update_number(PyObject *self, accel_variable *variable,
 {
     for (;;) {
         uint64_t version = 0;
-        PyObject *value = value_unpack(accel_variable_read(variable, &version));
+        PyObject *value =
+            value_unpack(accel_variable_read(accel_variable_original(variable), &version));
         if (value && !is_number(value))
             Py_SETREF(value, PyErr_Format(PyExc_ValueError,
                                           "%s: the variable holds a %s, not a number or a tensor",
@@ -176,7 +182,7 @@ static PyObject *update_entered(PyObject *self, accel_variable *variable,
                                 int axis)
 {
     struct holding holding;
-    if (find_holding(self, &holding) < 0)
+    if (find_holding(variable, &holding) < 0)
         return NULL;
     if (holding.dtype == ACCEL_VARIANT && update->on_numbers && is_number(values))
         return update_number(self, variable, update, values);

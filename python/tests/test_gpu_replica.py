@@ -19,6 +19,18 @@ def test_a_replica_has_tensors_on_the_gpu_and_python_values_as_they_were(ctx):
     replica.close()
 
 
+def test_numbers_written_through_a_replica_go_to_the_variables_own_device(ctx):
+    replica, plain = ctx.variable("weights", replica=GPU), ctx.variable("weights")
+    replica.assign(ctx.tensor(1.0))
+    replica += 2.0
+    assert (plain.read().device, plain.read().item()) == (ctx.device, 3.0)
+    replica.assign(5.0)
+    assert (plain.read().device, plain.read().item()) == (ctx.device, 5.0)
+    assert replica.read().device == GPU
+    replica.clear()
+    replica.close()
+
+
 @needs_simulator
 def test_ctrl_c_ends_the_wait_for_another_readers_copy(ctx, eventually):
     replica = ctx.variable("weights", replica=GPU)

@@ -56,6 +56,10 @@ accel_variable *accel_variable_open_replica(const accel_device *device, const ch
 /* The device of such a handle. NULL for any other, which is no error, and on failure. */
 const accel_device *accel_variable_replica_device(const accel_variable *variable);
 
+/* A borrowed handle that reads the variable itself, and copies nothing: for example, to find the
+ * device that an update's operand must be on. For any other handle, that handle. */
+accel_variable *accel_variable_original(accel_variable *variable);
+
 /* As accel_variable_read(), but TIMED_OUT once it has waited that long for another reader to bring
  * the replica up to date. Its own copying is not limited, and no interrupt ends it. */
 accel_tensor *accel_variable_read_timed(accel_variable *variable, uint64_t *version,
