@@ -339,6 +339,7 @@ START_TEST(a_later_variable_is_not_blamed_for_an_earlier_one)
 }
 END_TEST
 
+/* NOLINTBEGIN(misc-misleading-bidirectional): the override is what is tested, and is in escapes */
 START_TEST(names_stay_text_in_every_form)
 {
     accel_variable *variable = accel_variable_open(context, AWKWARD);
@@ -391,6 +392,8 @@ START_TEST(promtool_accepts_the_metrics_of_all_domains)
     accel_context_close(other);
 }
 END_TEST
+
+/* NOLINTEND(misc-misleading-bidirectional) */
 
 START_TEST(bad_arguments_are_named)
 {
