@@ -174,16 +174,16 @@ accel_group *accel_mpi_group_open(accel_context *context, MPI_Comm communicator)
     return group_open_over(__func__, context, communicator, true);
 }
 
-MPI_Comm communicator_of_handle(const int *handle)
+MPI_Comm communicator_of_fortran(const int *handle)
 {
     if (!mpi_is_running())
         return MPI_COMM_NULL;
     return handle ? MPI_Comm_f2c(*handle) : MPI_COMM_WORLD;
 }
 
-accel_group *accel_mpi_group_open_handle(accel_context *context, const int *handle)
+accel_group *accel_mpi_group_open_fortran(accel_context *context, const int *handle)
 {
-    return group_open_over(__func__, context, communicator_of_handle(handle), true);
+    return group_open_over(__func__, context, communicator_of_fortran(handle), true);
 }
 
 static atomic_bool has_started_mpi; /* seq_cst, though callers must not overlap anyway */

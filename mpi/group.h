@@ -10,6 +10,6 @@ accel_group *group_open_over(const char *function, accel_context *context, MPI_C
                              bool is_ready);
 
 /* MPI_COMM_NULL unless MPI is running. */
-MPI_Comm communicator_of_handle(const int *handle);
+MPI_Comm communicator_of_fortran(const int *handle);
 
 #endif

@@ -1,22 +1,63 @@
 /* Mirroring: the root broadcasts a version with its number, and each other host's leader assigns
- * it. A barrier follows, so that every rank finds it in the variable. */
+ * it. An all-gather follows, so that every rank finds it in the variable, or hears that it is not.
+ *
+ * Only a call on the group shows that a rank has gone. So a root that has no new version broadcasts
+ * an empty list now and then. */
 #include <stdlib.h>
 #include <time.h>
 
 #include "mpi/bridge.h"
 #include "mpi/group.h"
 
-enum { VERSION_ITEM, VALUE_ITEM, SOURCE_ITEM, ITEMS };
+#define LONGEST_SILENCE_NS INT64_C(200000000)
+
+enum { VERSION_ITEM, VALUE_ITEM, ITEMS };
 
 struct accel_mpi_mirror {
     accel_context *context;
     accel_group *group;
     accel_variable *variable;
     int root;
-    uint64_t domain_id;
-    uint64_t version;
+    bool assigns;
+    uint64_t version, arriving; /* the last that all hosts have, and the one that is settling */
+    int64_t last_broadcast;
     enum { IDLE, BROADCASTING, SETTLING } stage; /* which call is under way */
 };
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* These two leave their tensors to the caller's scope. */
+
+static accel_tensor *word(accel_context *context, uint64_t value)
+{
+    return accel_tensor_from_data(accel_device_host(context), ACCEL_UINT64, 0, NULL, &value);
+}
+
+static uint64_t word_in(const accel_tensor *tensor)
+{
+    uint64_t value = 0;
+    accel_tensor_to_data(tensor, &value, sizeof value);
+    return value;
+}
+
+/* It fails on every rank unless they all name the same root. */
+static accel_status find_source(accel_mpi_mirror *mirror)
+{
+    accel_scope *scope = accel_scope_begin();
+    if (!scope)
+        return accel_last_status();
+    const uint64_t own = accel_context_domain_id(mirror->context);
+    const uint64_t source = word_in(accel_group_broadcast(mirror->group, word(mirror->context, own),
+                                                          mirror->root, ACCEL_FOREVER));
+    mirror->assigns = source != own && accel_group_local_rank(mirror->group) == 0;
+    mirror->last_broadcast = now_ns();
+    return accel_scope_end(scope);
+}
 
 static accel_mpi_mirror *open_mirror(const char *function, accel_context *context,
                                      MPI_Comm communicator, const char *name, int root)
@@ -30,14 +71,12 @@ static accel_mpi_mirror *open_mirror(const char *function, accel_context *contex
     else
         variable = accel_variable_open(context, name);
     accel_group *group = group_open_over(function, context, communicator, variable);
-    if (mirror && group && root >= 0 && root < accel_group_size(group)) {
+    if (mirror && group) {
         accel_variable_set_trainable(variable, false);
-        *mirror = (accel_mpi_mirror){context, group, variable, root,
-                                     .domain_id = accel_context_domain_id(context)};
-        return mirror;
+        *mirror = (accel_mpi_mirror){context, group, variable, root, .stage = IDLE};
+        if (find_source(mirror) == ACCEL_OK)
+            return mirror;
     }
-    if (group)
-        accel_bridge_fail(ACCEL_INVALID_ARGUMENT, function, "the root is no rank");
     accel_group_close(group);
     accel_variable_close(variable);
     free(mirror);
@@ -50,10 +89,10 @@ accel_mpi_mirror *accel_mpi_mirror_open(accel_context *context, MPI_Comm communi
     return open_mirror(__func__, context, communicator, name, root);
 }
 
-accel_mpi_mirror *accel_mpi_mirror_open_handle(accel_context *context, const int *handle,
-                                               const char *name, int root)
+accel_mpi_mirror *accel_mpi_mirror_open_fortran(accel_context *context, const int *handle,
+                                                const char *name, int root)
 {
-    return open_mirror(__func__, context, communicator_of_handle(handle), name, root);
+    return open_mirror(__func__, context, communicator_of_fortran(handle), name, root);
 }
 
 void accel_mpi_mirror_close(accel_mpi_mirror *mirror)
@@ -63,13 +102,6 @@ void accel_mpi_mirror_close(accel_mpi_mirror *mirror)
     accel_group_close(mirror->group);
     accel_variable_close(mirror->variable);
     free(mirror);
-}
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 struct timer {
@@ -84,27 +116,22 @@ static int64_t time_left(struct timer timer)
     return left > 0 ? left : 0;
 }
 
-/* The rest runs in a scope, which has the tensors. */
+/* The next four run in a scope, which has the tensors. */
 
-static accel_tensor *word(const accel_mpi_mirror *mirror, uint64_t value)
+/* The root's next message. NULL, as when the variable has just been cleared, leaves the others
+ * waiting for the next try. */
+static accel_tensor *compose(const accel_mpi_mirror *mirror, int64_t timeout_ns)
 {
-    return accel_tensor_from_data(accel_device_at(mirror->context, 0), ACCEL_UINT64, 0, NULL,
-                                  &value);
-}
-
-static uint64_t word_at(const accel_tensor *message, size_t index)
-{
-    uint64_t value = 0;
-    accel_tensor_to_data(accel_variant_at(message, index), &value, sizeof value);
-    return value;
-}
-
-static accel_tensor *compose(const accel_mpi_mirror *mirror)
-{
+    const int64_t silence = time_left((struct timer){mirror->last_broadcast, LONGEST_SILENCE_NS});
+    const bool may_break_silence = timeout_ns == ACCEL_FOREVER || silence <= timeout_ns;
+    if (accel_variable_wait(mirror->variable, mirror->version,
+                            may_break_silence ? silence : timeout_ns) != ACCEL_OK)
+        return may_break_silence && accel_scope_clear_error(ACCEL_TIMED_OUT)
+                   ? accel_variant_list(mirror->context, 0, NULL)
+                   : NULL;
     uint64_t version = 0;
     accel_tensor *items[ITEMS] = {[VALUE_ITEM] = accel_variable_read(mirror->variable, &version)};
-    items[VERSION_ITEM] = word(mirror, version);
-    items[SOURCE_ITEM] = word(mirror, mirror->domain_id);
+    items[VERSION_ITEM] = word(mirror->context, version);
     return accel_variant_list(mirror->context, ITEMS, items);
 }
 
@@ -122,20 +149,16 @@ static accel_status adopt(accel_variable *variable, accel_tensor *value)
 static accel_status begin_broadcast(accel_mpi_mirror *mirror, struct timer timer,
                                     accel_tensor **message)
 {
-    if (accel_group_rank(mirror->group) == mirror->root) {
-        if (accel_variable_wait(mirror->variable, mirror->version, time_left(timer)) != ACCEL_OK)
-            return accel_last_status();
-        /* A failure, as when it has just been cleared, leaves the others waiting for the next try.
-         */
-        if (!(*message = compose(mirror)))
-            return accel_last_status();
-    }
+    if (accel_group_rank(mirror->group) == mirror->root &&
+        !(*message = compose(mirror, time_left(timer))))
+        return accel_last_status();
     mirror->stage = BROADCASTING;
     *message = accel_group_broadcast(mirror->group, *message, mirror->root, time_left(timer));
     return *message ? ACCEL_OK : accel_last_status();
 }
 
-static accel_status update(accel_mpi_mirror *mirror, struct timer timer)
+/* Deals with one message. On success the stage is SETTLING if that had a version. */
+static accel_status pass_message(accel_mpi_mirror *mirror, struct timer timer)
 {
     accel_tensor *message = NULL;
     accel_status status = mirror->stage == IDLE
@@ -143,12 +166,30 @@ static accel_status update(accel_mpi_mirror *mirror, struct timer timer)
                               : accel_group_wait(mirror->group, &message, time_left(timer));
     if (status != ACCEL_OK || mirror->stage == SETTLING)
         return status;
-    mirror->version = word_at(message, VERSION_ITEM);
-    if (accel_group_local_rank(mirror->group) == 0 &&
-        word_at(message, SOURCE_ITEM) != mirror->domain_id)
-        adopt(mirror->variable, accel_variant_at(message, VALUE_ITEM));
+    mirror->last_broadcast = now_ns();
+    if (accel_variant_count(message) == 0)
+        return ACCEL_OK;
+    accel_tensor *receipt = accel_variant_at(message, VERSION_ITEM);
+    mirror->arriving = word_in(receipt);
+    if (mirror->assigns &&
+        adopt(mirror->variable, accel_variant_at(message, VALUE_ITEM)) != ACCEL_OK)
+        receipt = NULL; /* which fails the call on every rank */
     mirror->stage = SETTLING;
-    return accel_group_barrier(mirror->group, time_left(timer));
+    return accel_group_all_gather(mirror->group, receipt, time_left(timer)) ? ACCEL_OK
+                                                                            : accel_last_status();
+}
+
+static accel_status step(accel_mpi_mirror *mirror, struct timer timer)
+{
+    accel_scope *scope = accel_scope_begin();
+    if (!scope)
+        return accel_last_status();
+    const accel_status status = pass_message(mirror, timer);
+    if (status == ACCEL_OK && mirror->stage == SETTLING)
+        mirror->version = mirror->arriving;
+    if (status != ACCEL_TIMED_OUT)
+        mirror->stage = IDLE;
+    return accel_scope_end(scope);
 }
 
 accel_status accel_mpi_mirror_update(accel_mpi_mirror *mirror, uint64_t *version,
@@ -159,12 +200,10 @@ accel_status accel_mpi_mirror_update(accel_mpi_mirror *mirror, uint64_t *version
     if (timeout_ns < ACCEL_FOREVER)
         return accel_bridge_fail(ACCEL_INVALID_ARGUMENT, __func__,
                                  "the timeout is negative, and not ACCEL_FOREVER");
-    accel_scope *scope = accel_scope_begin();
-    if (!scope)
-        return accel_last_status();
-    if (update(mirror, (struct timer){now_ns(), timeout_ns}) != ACCEL_TIMED_OUT)
-        mirror->stage = IDLE;
-    accel_status status = accel_scope_end(scope);
+    const struct timer timer = {now_ns(), timeout_ns};
+    accel_status status = ACCEL_OK;
+    for (const uint64_t old = mirror->version; status == ACCEL_OK && mirror->version == old;)
+        status = step(mirror, timer);
     if (status == ACCEL_OK && version)
         *version = mirror->version;
     return status;

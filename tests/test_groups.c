@@ -204,7 +204,7 @@ static void check_places(struct rank *rank)
     require(accel_group_rank(rank->group) == rank->index && accel_group_size(rank->group) == 6);
     require(accel_group_local_rank(rank->group) == local_ranks[rank->index]);
     require(accel_group_local_size(rank->group) == local_sizes[rank->index]);
-    require(accel_group_hosts(rank->group) == 3);
+    require(accel_group_host_count(rank->group) == 3);
 }
 
 START_TEST(ranks_know_their_hosts)
@@ -400,6 +400,10 @@ START_TEST(bad_openings_are_refused)
     assert_null(accel_group_open(context, "g", -1, 2), ACCEL_INVALID_ARGUMENT, "rank is -1");
     assert_null(accel_group_open(context, "", 0, 1), ACCEL_INVALID_ARGUMENT, "name");
     assert_null(accel_group_open(context, NULL, 0, 1), ACCEL_INVALID_ARGUMENT, "name");
+    const uint64_t id = accel_context_domain_id(context);
+    assert_null(open_rank(&(struct rank){.index = 1, .size = 2, .context = context},
+                          (uint64_t[]){id, id + 1}, true),
+                ACCEL_INVALID_ARGUMENT, "domain_ids[1] is not");
     assert_fails(accel_group_barrier(NULL, 0), ACCEL_INVALID_ARGUMENT, "group");
     accel_group *group = opened(ACCEL_GROUP_MAX_SIZE - 1, ACCEL_GROUP_MAX_SIZE);
     assert_fails(accel_group_barrier(group, -2), ACCEL_INVALID_ARGUMENT, "timeout");

@@ -18,7 +18,8 @@ one_host() { timeout 300 "$top/scripts/mpirun-local.sh" --bind-to none "$@"; }
 two_hosts() { timeout -s KILL 300 "$top/tests/mpi/two-hosts.sh" "$@" || exit; }
 
 test_groups_and_mirrors_span_two_hosts() {
-    two_hosts "$build/tests/mpi_ranks" collectives mirror errors impatience departure ${HUGE:+huge}
+    two_hosts "$build/tests/mpi_ranks" collectives mirror quiet_mirror errors impatience departure \
+        ${HUGE:+huge}
 }
 
 test_a_death_reaches_the_other_host() {

@@ -111,7 +111,7 @@ int main(int argc, char **argv)
     check(group);
     const bool is_first = accel_group_rank(group) == 0;
     if (is_first)
-        printf("ranks: %d, hosts: %d\n", accel_group_size(group), accel_group_hosts(group));
+        printf("ranks: %d, hosts: %d\n", accel_group_size(group), accel_group_host_count(group));
 
     const struct dataset train = read_dataset(node, folder, "train");
     accel_optimizer *adam = accel_optimizer_new_adam(PARAMETERS, NULL);

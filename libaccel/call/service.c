@@ -6,21 +6,6 @@
 #include <unistd.h>
 
 #include "base/sized.h"
-#include "domain/fork.h"
-
-unsigned process_forks;
-
-static void count_fork(void)
-{
-    process_forks++;
-}
-
-static int install_error;
-
-static void install_fork_handler(void)
-{
-    install_error = pthread_atfork(NULL, NULL, count_fork);
-}
 
 static accel_status check_options(enum accel_shm_side side, const accel_service_options *options)
 {
@@ -79,13 +64,11 @@ static void set_up(struct service *service, const char *name, const accel_servic
 void *service_open(size_t size, accel_context *context, const char *name, enum accel_shm_side side,
                    const accel_service_options *options)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     accel_service_options known;
     if (sized_read(&known, sizeof known, options) != ACCEL_OK ||
         check_options(side, &known) != ACCEL_OK)
         return NULL;
-    pthread_once(&once, install_fork_handler);
-    struct service *service = install_error == 0 ? calloc(1, size) : NULL;
+    struct service *service = calloc(1, size);
     if (!service) {
         (void)fail_no_memory();
         return NULL;

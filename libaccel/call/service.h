@@ -5,6 +5,7 @@
 #include <accel/call.h>
 
 #include "domain/endpoint.h"
+#include "domain/fork.h"
 #include "shm/bell.h"
 #include "shm/call.h"
 #include "tensor/hook.h"
@@ -33,9 +34,6 @@ struct service {
     uint64_t flags;
     char name[ACCEL_SHM_NAME_BYTES];
 };
-
-/* How many forks this process is from the one that first opened a service. */
-extern unsigned process_forks;
 
 /* A zeroed struct of `size` bytes whose first member is the open service, or NULL. */
 void *service_open(size_t size, accel_context *context, const char *name, enum accel_shm_side side,

@@ -5,21 +5,9 @@
 #include <unistd.h>
 
 #include "collective/hosts.h"
+#include "domain/fork.h"
 
 static_assert((int)ACCEL_GROUP_MAX_SIZE == (int)ACCEL_SHM_GROUP_MAX_RANKS, "one limit");
-
-static unsigned forks; /* written only in a child that has one thread */
-static int install_error;
-
-static void count_fork(void)
-{
-    forks++;
-}
-
-static void install(void)
-{
-    install_error = pthread_atfork(NULL, NULL, count_fork);
-}
 
 accel_status group_check_rank(int rank, int size, int most)
 {
@@ -32,7 +20,7 @@ accel_status group_check_rank(int rank, int size, int most)
 
 accel_status group_check_owner(const accel_group *group)
 {
-    if (likely(group->forks == forks))
+    if (likely(group->forks == process_forks))
         return ACCEL_OK;
     return fail(ACCEL_FAILED_PRECONDITION,
                 "rank %d of the group %s stayed with the parent of this forked process",
@@ -47,7 +35,7 @@ static void set_up(accel_group *group, int rank, int size)
     group->shared = (struct accel_shm_group *)(range + accel_shm_group_offset(name->capacity));
     group->rank = group->local_rank = rank;
     group->size = group->local_size = size;
-    group->forks = forks;
+    group->forks = process_forks;
     group->label = quoted(name->text);
     atomic_flag_clear(&group->is_busy);
     /* With more ranks than cores, a spin only keeps the awaited rank from running. */
@@ -59,11 +47,9 @@ static void set_up(accel_group *group, int rank, int size)
 
 accel_group *group_open(accel_context *context, const char *name, int local_rank, int local_size)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (group_check_rank(local_rank, local_size, ACCEL_GROUP_MAX_SIZE) != ACCEL_OK)
         return NULL;
-    pthread_once(&once, install);
-    accel_group *group = install_error == 0 ? calloc(1, sizeof *group) : NULL;
+    accel_group *group = calloc(1, sizeof *group);
     if (!group) {
         (void)fail_no_memory();
         return NULL;
@@ -101,7 +87,7 @@ void accel_group_close(accel_group *group)
     if (!group)
         return;
     if (group->hosts)
-        hosts_close(group, group->forks == forks);
+        hosts_close(group, group->forks == process_forks);
     collective_clear(&group->call);
     leaves_free(&group->call.leaves);
     layout_free(&group->call.layout);
@@ -111,7 +97,7 @@ void accel_group_close(accel_group *group)
 
 void accel_group_interrupt(accel_group *group)
 {
-    if (group && group->forks == forks)
+    if (group && group->forks == process_forks)
         waiter_interrupt(&group->waiter, group->endpoint.name->bell, ACCEL_SHM_SIDES);
 }
 
@@ -175,7 +161,7 @@ int accel_group_local_size(const accel_group *group)
     return REPORT_IF_NULL(group) ? -1 : group->local_size;
 }
 
-int accel_group_hosts(const accel_group *group)
+int accel_group_host_count(const accel_group *group)
 {
     if (REPORT_IF_NULL(group))
         return -1;

@@ -89,6 +89,17 @@ static accel_status check_bridge(const accel_bridge *bridge)
     return fail(ACCEL_INVALID_ARGUMENT, "the bridge lacks a function");
 }
 
+/* Otherwise it would wait for ever for ranks that are elsewhere. */
+static accel_status check_own_domain(const accel_context *context, int rank, uint64_t domain_id)
+{
+    if (context_check(context) != ACCEL_OK)
+        return error_status();
+    if (context->region.header->id == domain_id)
+        return ACCEL_OK;
+    return fail(ACCEL_INVALID_ARGUMENT, "domain_ids[%d] is not the id of the context's domain",
+                rank);
+}
+
 static accel_group *open_among(accel_context *context, const char *name, int rank,
                                struct hosts *hosts)
 {
@@ -116,6 +127,7 @@ accel_group *accel_group_open_bridged(accel_context *context, const char *name, 
     struct hosts *hosts = NULL;
     if (sized_read(&known, sizeof known, bridge) != ACCEL_OK || check_bridge(&known) != ACCEL_OK ||
         group_check_rank(rank, size, ACCEL_BRIDGE_MAX_RANKS) != ACCEL_OK ||
+        check_own_domain(context, rank, domain_ids[rank]) != ACCEL_OK ||
         !(hosts = hosts_new(size, domain_ids)))
         return report_pointer(__func__, NULL);
     hosts->bridge = known;

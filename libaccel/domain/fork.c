@@ -7,6 +7,8 @@
 #include "domain/gpu_memory.h"
 #include "domain/seat.h"
 
+unsigned process_forks;
+
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 static accel_context *contexts;
 
@@ -170,6 +172,7 @@ static void become_orphan(accel_context *context)
 
 static void after_fork_in_child(void)
 {
+    process_forks++;
     thread_numbers_after_fork();
     for (accel_context *context = contexts; context; context = context->next) {
         gpu_memory_forget(context);

@@ -4,6 +4,10 @@
 
 #include <accel/context.h>
 
+/* How many forks this process is from the one that registered the handlers. It is written only in a
+ * child that has one thread. */
+extern unsigned process_forks;
+
 /* Registers the fork handlers, once for the process. */
 accel_status fork_install_handlers(void);
 

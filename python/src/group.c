@@ -82,8 +82,8 @@ static accel_status attempt(void *group, void *argument, int64_t timeout_ns)
     return call->result ? ACCEL_OK : accel_last_status();
 }
 
-/* A value that cannot be packed must fail the call on the other ranks too, and not leave them
- * waiting. The call is therefore made without one, which it refuses. */
+/* A bad value, op or root must fail the call on the other ranks too, and not leave them waiting.
+ * The call is therefore made with an argument that it refuses. */
 static PyObject *refuse_together(PyObject *self, struct call *call, int64_t timeout_ns)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception))
@@ -102,10 +102,9 @@ static PyObject *refuse_together(PyObject *self, struct call *call, int64_t time
 }
 
 /* `value` is NULL for a call that offers none. */
-static PyObject *run(PyObject *self, struct call call, PyObject *value, PyObject *timeout)
+static PyObject *run(PyObject *self, struct call call, PyObject *value, int64_t timeout_ns)
 {
-    int64_t timeout_ns = ACCEL_FOREVER;
-    if (parse_timeout(timeout, &timeout_ns) < 0 || !resource_enter(self))
+    if (!resource_enter(self))
         return NULL;
     PyObject *result = NULL;
     if (value && !(call.value = value_pack(((Resource *)self)->context, value)))
@@ -117,6 +116,12 @@ static PyObject *run(PyObject *self, struct call call, PyObject *value, PyObject
     return result;
 }
 
+static PyObject *run_without_value(PyObject *self, struct call call, PyObject *timeout)
+{
+    int64_t timeout_ns = ACCEL_FOREVER;
+    return parse_timeout(timeout, &timeout_ns) < 0 ? NULL : run(self, call, NULL, timeout_ns);
+}
+
 static PyObject *group_barrier(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                PyObject *kwnames)
 {
@@ -124,7 +129,7 @@ static PyObject *group_barrier(PyObject *self, PyObject *const *args, Py_ssize_t
     PyObject *timeout = NULL;
     if (parse_arguments(&signature, args, nargs, kwnames, &timeout) < 0)
         return NULL;
-    return run(self, (struct call){.next = BARRIER}, NULL, timeout);
+    return run_without_value(self, (struct call){.next = BARRIER}, timeout);
 }
 
 static PyObject *group_wait(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -134,7 +139,7 @@ static PyObject *group_wait(PyObject *self, PyObject *const *args, Py_ssize_t na
     PyObject *timeout = NULL;
     if (parse_arguments(&signature, args, nargs, kwnames, &timeout) < 0)
         return NULL;
-    return run(self, (struct call){.next = WAIT}, NULL, timeout);
+    return run_without_value(self, (struct call){.next = WAIT}, timeout);
 }
 
 static PyObject *group_broadcast(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -142,14 +147,18 @@ static PyObject *group_broadcast(PyObject *self, PyObject *const *args, Py_ssize
 {
     static const struct signature signature = {"broadcast", 0, 2, {"value", "root", "timeout"}};
     PyObject *values[3] = {Py_None};
-    struct call call = {.next = BROADCAST};
+    int64_t timeout_ns = ACCEL_FOREVER;
+    int root = 0;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
-        parse_rank(values[1], "root", &call.argument) < 0)
+        parse_timeout(values[2], &timeout_ns) < 0)
         return NULL;
+    if (parse_rank(values[1], "root", &root) < 0)
+        return refuse_together(self, &(struct call){.next = BROADCAST, .argument = -1}, timeout_ns);
     const accel_group *group = resource_handle(self);
     if (!group)
         return NULL;
-    return run(self, call, accel_group_rank(group) == call.argument ? values[0] : NULL, values[2]);
+    return run(self, (struct call){.next = BROADCAST, .argument = root},
+               accel_group_rank(group) == root ? values[0] : NULL, timeout_ns);
 }
 
 static PyObject *group_all_reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -159,12 +168,15 @@ static PyObject *group_all_reduce(PyObject *self, PyObject *const *args, Py_ssiz
     /* In the order of accel_reduction. */
     static const char *const ops[] = {"sum", "mean", "min", "max", "product", NULL};
     PyObject *values[3] = {0};
+    int64_t timeout_ns = ACCEL_FOREVER;
     int op = 0;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
-        parse_choice(values[1], "op", ops, &op) < 0)
+        parse_timeout(values[2], &timeout_ns) < 0)
         return NULL;
+    if (parse_choice(values[1], "op", ops, &op) < 0)
+        return refuse_together(self, &(struct call){.next = ALL_REDUCE}, timeout_ns);
     return run(self, (struct call){.next = ALL_REDUCE, .argument = ACCEL_REDUCE_SUM + op},
-               values[0], values[2]);
+               values[0], timeout_ns);
 }
 
 static PyObject *group_all_gather(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -172,9 +184,11 @@ static PyObject *group_all_gather(PyObject *self, PyObject *const *args, Py_ssiz
 {
     static const struct signature signature = {"all_gather", 1, 1, {"value", "timeout"}};
     PyObject *values[2] = {0};
-    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0)
+    int64_t timeout_ns = ACCEL_FOREVER;
+    if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
+        parse_timeout(values[1], &timeout_ns) < 0)
         return NULL;
-    return run(self, (struct call){.next = ALL_GATHER}, values[0], values[1]);
+    return run(self, (struct call){.next = ALL_GATHER}, values[0], timeout_ns);
 }
 
 struct property {
@@ -222,8 +236,8 @@ static PyGetSetDef properties[] = {
      &(struct property){accel_group_local_rank}},
     {"local_size", get_number, NULL, "The number of ranks in its domain.",
      &(struct property){accel_group_local_size}},
-    {"hosts", get_number, NULL, "The number of domains that the group spans.",
-     &(struct property){accel_group_hosts}},
+    {"host_count", get_number, NULL, "The number of domains that the group spans.",
+     &(struct property){accel_group_host_count}},
     {0},
 };
 

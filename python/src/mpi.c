@@ -12,9 +12,9 @@
 static struct {
     accel_status (*initialize)(void);
     void (*finalize)(void);
-    accel_group *(*group_open_handle)(accel_context *context, const int *handle);
-    void *(*mirror_open_handle)(accel_context *context, const int *handle, const char *name,
-                                int root);
+    accel_group *(*group_open_fortran)(accel_context *context, const int *handle);
+    void *(*mirror_open_fortran)(accel_context *context, const int *handle, const char *name,
+                                 int root);
     accel_status (*mirror_update)(void *mirror, uint64_t *version, int64_t timeout_ns);
     void (*mirror_close)(void *mirror);
 } library;
@@ -33,7 +33,7 @@ static PyObject *load(PyObject *module, PyObject *path_object)
     void *file = dlopen(PyBytes_AS_STRING(path), RTLD_NOW);
     Py_DECREF(path);
     is_loaded = file && FIND(file, initialize) && FIND(file, finalize) &&
-                FIND(file, group_open_handle) && FIND(file, mirror_open_handle) &&
+                FIND(file, group_open_fortran) && FIND(file, mirror_open_fortran) &&
                 FIND(file, mirror_update) && FIND(file, mirror_close);
     return is_loaded ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ImportError, "%s", dlerror());
 }
@@ -65,8 +65,8 @@ static void *open_handle(const struct opening *opening, accel_context *context, 
     if (library.initialize() != ACCEL_OK)
         return NULL;
     if (opening->name)
-        return library.mirror_open_handle(context, handle, opening->name, opening->root);
-    return library.group_open_handle(context, handle);
+        return library.mirror_open_fortran(context, handle, opening->name, opening->root);
+    return library.group_open_fortran(context, handle);
 }
 
 static PyObject *open_resource(PyObject *module, PyObject *args)

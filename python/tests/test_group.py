@@ -54,7 +54,7 @@ def test_containers_and_numbers_are_reduced_together(ctx):
 def test_broadcast_and_all_gather_take_any_value(ctx):
     def body(group):
         assert group.barrier() is None
-        assert (group.local_rank, group.local_size, group.hosts) == (group.rank, group.size, 1)
+        assert (group.local_rank, group.local_size, group.host_count) == (group.rank, group.size, 1)
         settings = group.broadcast({"name": "x"} if group.rank == 1 else object(), root=1)
         return settings, group.broadcast(), group.all_gather("a" * group.rank)
 
@@ -67,9 +67,23 @@ def test_one_rank_s_mistake_fails_the_call_on_all(ctx):
             group.all_reduce(ctx.zeros(1 + group.rank))
         with pytest.raises(TypeError if group.rank else ValueError):
             group.all_gather(object() if group.rank else 1)
+        with pytest.raises(ValueError, match="xor" if group.rank else "rank 1 could not"):
+            group.all_reduce(1, "xor" if group.rank else "sum", timeout=PATIENCE)
+        with pytest.raises(ValueError, match="root" if group.rank else "rank 1 could not"):
+            group.broadcast(1, root=-group.rank, timeout=PATIENCE)
         return group.all_reduce(1)
 
     assert on_ranks(ctx, 2, body) == [2, 2]
+
+
+def test_padded_inputs_are_reduced_whatever_the_scope(ctx):
+    def body(group):
+        with accel.device("/job:nobody/task:7"):
+            total = group.all_reduce({"padded": inputs[group.rank], "array": np.ones(2)})
+        return total["padded"].tolist(), total["array"].tolist()
+
+    inputs = [ctx.tensor([[1.0, 2.0]] * 3, device=place) for place in (ctx.pitched(64), None)]
+    assert on_ranks(ctx, 2, body) == [([[2, 4]] * 3, [2, 2])] * 2
 
 
 def test_bad_arguments(ctx):
@@ -145,7 +159,7 @@ if sys.argv[1] == "mpi4py":
 rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
 ctx = accel.open(f"host{rank % 2}")
 group = accel.mpi.group(ctx)
-assert (group.rank, group.size, group.hosts, group.local_rank) == (rank, 3, 2, rank // 2)
+assert (group.rank, group.size, group.host_count, group.local_rank) == (rank, 3, 2, rank // 2)
 mean = group.all_reduce({"w": ctx.tensor([float(rank)] * 3), "loss": 1.0 + rank}, "mean")
 assert (mean["w"].tolist(), mean["loss"]) == ([1, 1, 1], 2)
 assert group.all_gather(str(rank)) == ["0", "1", "2"]

@@ -45,7 +45,7 @@ static accel_group *world(void)
 {
     accel_group *group = accel_mpi_group_open(context, MPI_COMM_WORLD);
     require(group && accel_group_rank(group) == rank && accel_group_size(group) == RANKS);
-    require(accel_group_hosts(group) == 2 && accel_group_local_rank(group) == rank / 2);
+    require(accel_group_host_count(group) == 2 && accel_group_local_rank(group) == rank / 2);
     return group;
 }
 
@@ -70,7 +70,7 @@ static void collectives(void)
     MPI_Comm_split(MPI_COMM_WORLD, rank % 2, -rank, &host);
     group = accel_mpi_group_open(context, host);
     MPI_Comm_free(&host);
-    require(accel_group_hosts(group) == 1 && accel_group_rank(group) == 1 - rank / 2);
+    require(accel_group_host_count(group) == 1 && accel_group_rank(group) == 1 - rank / 2);
     accel_tensor *own = filled(ACCEL_INT32, 1, rank);
     require(is_filled(accel_group_all_reduce(group, own, ACCEL_REDUCE_MIN, PATIENCE), 1, rank % 2));
     accel_group_close(group);
@@ -130,6 +130,18 @@ static void mirror(void)
     accel_variable_close(variable);
 }
 
+/* The root, which leads the leaver's host, never gets a version. */
+static void quiet_mirror(void)
+{
+    accel_mpi_mirror *mirror = accel_mpi_mirror_open(context, MPI_COMM_WORLD, "quiet", 0);
+    require(accel_mpi_mirror_update(mirror, NULL, 300000000) == ACCEL_TIMED_OUT);
+    accel_scope_clear_error(ACCEL_TIMED_OUT);
+    MPI_Barrier(MPI_COMM_WORLD);
+    require(rank == 2 || accel_mpi_mirror_update(mirror, NULL, ACCEL_FOREVER) == ACCEL_CLOSED);
+    accel_scope_clear_error(ACCEL_CLOSED);
+    accel_mpi_mirror_close(mirror);
+}
+
 static void errors(void)
 {
     require(!accel_mpi_group_open(context, MPI_COMM_NULL));
@@ -138,7 +150,11 @@ static void errors(void)
     require(rank == 1 ? failed_with(ACCEL_INVALID_ARGUMENT, "context is NULL")
                       : failed_with(ACCEL_UNAVAILABLE, "rank 1 could not take part"));
     require(!accel_mpi_mirror_open(context, MPI_COMM_WORLD, "weights", RANKS));
-    require(failed_with(ACCEL_INVALID_ARGUMENT, "the root is no rank"));
+    require(failed_with(ACCEL_INVALID_ARGUMENT, "the root is 4"));
+    require(!accel_mpi_mirror_open(context, MPI_COMM_WORLD, "weights", rank == 3 ? -1 : 0));
+    require(failed_with(ACCEL_INVALID_ARGUMENT, rank == 3 ? "the root is -1" : "rank 3 could not"));
+    require(!accel_mpi_mirror_open(context, MPI_COMM_WORLD, "weights", rank % 2));
+    require(failed_with(ACCEL_INVALID_ARGUMENT, "from rank 0, but rank 1 for"));
     accel_group *group = world();
     accel_tensor *own = filled(ACCEL_FLOAT32, 1 + rank % 2, 0);
     require(!accel_group_all_reduce(group, own, ACCEL_REDUCE_SUM, PATIENCE));
@@ -200,9 +216,10 @@ static void run_scenario(const char *name)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"collectives", collectives}, {"huge", huge},           {"mirror", mirror},
-                     {"errors", errors},           {"departure", departure}, {"death", death},
-                     {"impatience", impatience}};
+    } scenarios[] = {{"collectives", collectives}, {"huge", huge},
+                     {"mirror", mirror},           {"errors", errors},
+                     {"departure", departure},     {"death", death},
+                     {"impatience", impatience},   {"quiet_mirror", quiet_mirror}};
     size_t i = 0;
     while (strcmp(scenarios[i].name, name) != 0)
         require(++i < sizeof scenarios / sizeof *scenarios);

@@ -49,7 +49,7 @@ int accel_group_rank(const accel_group *group);
 int accel_group_size(const accel_group *group);
 int accel_group_local_rank(const accel_group *group);
 int accel_group_local_size(const accel_group *group);
-int accel_group_hosts(const accel_group *group);
+int accel_group_host_count(const accel_group *group);
 
 /* Returns once every rank has called it. */
 accel_status accel_group_barrier(accel_group *group, int64_t timeout_ns);

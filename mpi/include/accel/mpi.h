@@ -27,7 +27,7 @@ typedef struct accel_mpi_mirror accel_mpi_mirror;
 
 /* Makes ready to copy the variable of that name from the root's domain to those of the other ranks.
  * It is called as above, and the caller closes the result. Errors: as above, and as
- * accel_variable_open(); INVALID_ARGUMENT for a root that is no rank. */
+ * accel_variable_open(); INVALID_ARGUMENT unless all name the same rank as the root. */
 accel_mpi_mirror *accel_mpi_mirror_open(accel_context *context, MPI_Comm communicator,
                                         const char *name, int root);
 
@@ -36,7 +36,8 @@ accel_mpi_mirror *accel_mpi_mirror_open(accel_context *context, MPI_Comm communi
  * memory. *version, unless that is NULL, gets its number in the root's domain. After TIMED_OUT,
  * call it again to go on.
  *
- * Errors: as accel_group_broadcast(); so CLOSED once any rank has closed its mirror. */
+ * Errors: as accel_group_broadcast(); so CLOSED once any rank has closed its mirror. If a host
+ * cannot assign the version, that fails on every rank, and the next call tries again. */
 accel_status accel_mpi_mirror_update(accel_mpi_mirror *mirror, uint64_t *version,
                                      int64_t timeout_ns);
 
@@ -46,9 +47,9 @@ void accel_mpi_mirror_close(accel_mpi_mirror *mirror);
 /* For languages that cannot name MPI's types. */
 
 /* As the two above, for the communicator with that Fortran handle; NULL means MPI_COMM_WORLD. */
-accel_group *accel_mpi_group_open_handle(accel_context *context, const int *handle);
-accel_mpi_mirror *accel_mpi_mirror_open_handle(accel_context *context, const int *handle,
-                                               const char *name, int root);
+accel_group *accel_mpi_group_open_fortran(accel_context *context, const int *handle);
+accel_mpi_mirror *accel_mpi_mirror_open_fortran(accel_context *context, const int *handle,
+                                                const char *name, int root);
 
 /* Initializes MPI, for any number of threads, unless something has. FAILED_PRECONDITION if it has
  * been finalized. */
