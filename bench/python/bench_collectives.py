@@ -22,8 +22,15 @@ import harness
 
 MPIRUN = Path(__file__).parents[2] / "scripts/mpirun-local.sh"
 LARGE, SMALL = 1 << 20, 1
-PASSES, CALLS = (1, 2) if harness.QUICK else (15, 20)
+PASSES, CALLS = (1, 2) if harness.QUICK else (11, 20)
+TRIAL_PASSES, TRIAL_CALLS = 5, 4
 CORES = sorted(os.sched_getaffinity(0))
+# For each kind of launch: the elements, and whether the ranks use the input and the result.
+CASES = {
+    "trial": [(LARGE, False)],
+    "large": [(LARGE, False), (LARGE, True)],
+    "small": [(SMALL, False)],
+}
 
 Settings = dict[str, str]
 Step = Callable[[], Any]
@@ -31,21 +38,23 @@ Step = Callable[[], Any]
 
 def mpi_candidates() -> list[Settings]:
     """The default, each algorithm that can win, and each way through shared memory."""
-    algorithms: list[Settings] = [{}, {"coll_sm_priority": "100"}]
+    algorithms: list[Settings] = [{}]
     for name in ("recursive_doubling", "ring", "segmented_ring", "rabenseifner"):
         algorithms.append(
             {"coll_tuned_use_dynamic_rules": "1", "coll_tuned_allreduce_algorithm": name}
         )
     copying = {"btl_vader_single_copy_mechanism": "none"}
     copies = [{}, copying, {**copying, "btl_vader_max_send_size": str(128 << 10)}]
-    return [{**algorithm, **copy} for algorithm in algorithms for copy in copies]
+    apart = {"coll_sm_priority": "100"}  # which has shared memory of its own
+    return [{**algorithm, **copy} for algorithm in algorithms for copy in copies] + [apart]
 
 
 class OpenMpi:
-    """Its C interface, which accel.mpi has loaded and initialized."""
+    """Its C interface, started for one thread. accel.mpi would ask for many, which costs locks."""
 
     def __init__(self) -> None:
-        self.library = ctypes.CDLL("libmpi.so.40")
+        self.library = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+        self.library.MPI_Init(None, None)
         self.rest = [
             ctypes.byref(ctypes.c_char.in_dll(self.library, f"ompi_mpi_{name}"))
             for name in ("float", "op_sum", "comm_world")
@@ -64,15 +73,22 @@ class OpenMpi:
 
 
 class Rank:
-    def __init__(self, context: accel.Context, folder: str, with_gloo: bool) -> None:
+    def __init__(self, context: accel.Context, folder: str, is_trial: bool) -> None:
         self.context = context
-        self.group = accel.mpi.group(context)
         self.mpi = OpenMpi()
-        self.torch = harness.peer("torch") if with_gloo else None
+        self.group = accel.mpi.group(context)
+        self.passes, self.calls = (TRIAL_PASSES, TRIAL_CALLS) if is_trial else (PASSES, CALLS)
+        self.torch = None if is_trial else harness.peer("torch")
         if self.torch:
             self.torch.distributed.init_process_group(
                 "gloo", f"file://{folder}/gloo", rank=self.group.rank, world_size=self.group.size
             )
+
+    def close(self) -> None:
+        if self.torch:
+            self.torch.distributed.destroy_process_group()
+        self.group.close()
+        self.mpi.library.MPI_Finalize()
 
     def pin(self, is_pinned: bool) -> None:
         cores = [CORES[self.group.rank % len(CORES)]] if is_pinned else CORES
@@ -112,7 +128,7 @@ class Rank:
             "Open MPI": used(self.mpi.all_reduce(source, result), lambda: source),
             "Open MPI, in place": used(self.mpi.all_reduce(source, source), lambda: source),
         }
-        calls = CALLS if count == LARGE else 20 * CALLS
+        calls = self.calls if count == LARGE else 20 * self.calls
         blocks: dict[str, harness.Block | None] = {
             name: self.block(step, calls) for name, step in steps.items()
         }
@@ -120,9 +136,9 @@ class Rank:
         if self.torch:
             distributed, shared = self.torch.distributed, self.torch.from_numpy(source)
             step = used(lambda: distributed.all_reduce(shared) or source, lambda: source)
-            blocks["Gloo"] = self.block(step, CALLS)
-            blocks["Gloo, unpinned"] = self.block(step, CALLS, is_pinned=False)
-        return harness.interleave(blocks, PASSES if self.torch else min(PASSES, 3))
+            blocks["Gloo"] = self.block(step, self.calls // 2)
+            blocks["Gloo, unpinned"] = self.block(step, self.calls // 2, is_pinned=False)
+        return harness.interleave(blocks, self.passes)
 
 
 def best_of_each(medians: dict[str, float | None]) -> dict[str, float | None]:
@@ -133,15 +149,13 @@ def best_of_each(medians: dict[str, float | None]) -> dict[str, float | None]:
     return best
 
 
-def be_rank(folder: str, is_trial: bool) -> None:
-    cases = [(LARGE, False)] if is_trial else [(LARGE, False), (LARGE, True), (SMALL, False)]
+def be_rank(role: str, folder: str) -> None:
     with accel.open("collectives") as context:
-        rank = Rank(context, folder, with_gloo=not is_trial)
-        results = [best_of_each(rank.measure(*case)) for case in cases]
-        if rank.torch:
-            rank.torch.distributed.destroy_process_group()
+        rank = Rank(context, folder, is_trial=role == "trial")
+        results = [best_of_each(rank.measure(*case)) for case in CASES[role]]
         if rank.group.rank == 0:
             Path(folder, "results").write_text(json.dumps(results))
+        rank.close()
 
 
 def launch(ranks: int, settings: Settings, role: str) -> Any:
@@ -167,17 +181,18 @@ def compare(ranks: int) -> None:
         settings = min(
             mpi_candidates(), key=lambda each: launch(ranks, each, "trial")[0]["Open MPI"]
         )
-    alone, used, small = launch(ranks, settings, "rank")
+    alone, used = launch(ranks, settings, "large")
     title = f"collectives: all-reduce, {ranks} ranks on {min(ranks, len(CORES))} cores"
     harness.report(f"{title}, 4 MiB", alone, {"Open MPI": 1, "Gloo": 1})
     harness.report(f"{title}, 4 MiB, with writing the input and reading the result", used)
-    harness.report(f"{title}, 4 bytes", small)
     print(f"  Open MPI's settings: {settings or 'its defaults'}", flush=True)
+    if not harness.QUICK:  # an algorithm that is forced for 4 MiB may be a poor one here
+        harness.report(f"{title}, 4 bytes, with Open MPI's defaults", *launch(ranks, {}, "small"))
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["rank"], ["trial"]):
-        return be_rank(sys.argv[2], sys.argv[1] == "trial")
+    if len(sys.argv) > 2 and sys.argv[1] in CASES:
+        return be_rank(sys.argv[1], sys.argv[2])
     if (
         not shutil.which("mpirun")
         or not Path(accel.__file__).with_name("libaccel-mpi.so.0").exists()
