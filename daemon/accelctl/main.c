@@ -142,6 +142,7 @@ static int parse_and_run(int argc, char **argv, const char **metadata)
     bool given[UCHAR_MAX + 1] = {0};
     const char *runtime_dir = NULL;
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        accel_status status = ACCEL_OK;
         given[option] = true;
         if (option == 'j') {
             invocation.json = true;
@@ -153,10 +154,10 @@ static int parse_and_run(int argc, char **argv, const char **metadata)
             *metadata++ = value;
         } else if (option == 'n') {
             invocation.node = optarg;
-        } else if (option == 'i' || option == 'c') {
-            if ((option == 'i' ? parse_interval(optarg, &invocation.interval)
-                               : parse_count(optarg, &invocation.count)) != ACCEL_OK)
-                return complain(EXIT_USAGE);
+        } else if (option == 'i') {
+            status = parse_interval(optarg, &invocation.interval);
+        } else if (option == 'c') {
+            status = parse_count(optarg, &invocation.count);
         } else if (option == 'd') {
             runtime_dir = optarg;
         } else if (option == 'v') {
@@ -166,6 +167,8 @@ static int parse_and_run(int argc, char **argv, const char **metadata)
             print_usage(option == 'h' ? stdout : stderr);
             return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
         }
+        if (status != ACCEL_OK)
+            return complain(EXIT_USAGE);
     }
     if (optind == argc) {
         print_usage(stderr);

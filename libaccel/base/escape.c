@@ -105,7 +105,7 @@ void escape_for_json(FILE *stream, const char *text)
         else if (*text == '"' || *text == '\\')
             fprintf(stream, "\\%c", *text);
         else
-            fwrite(text, 1, next.length, stream);
+            fprintf(stream, "%.*s", (int)next.length, text);
     }
     fputc('"', stream);
 }
@@ -121,7 +121,7 @@ void escape_for_prometheus(FILE *stream, const char *text)
         else if (*text == '"' || *text == '\\' || *text == '\n')
             fprintf(stream, "\\%c", *text == '\n' ? 'n' : *text);
         else
-            fwrite(text, 1, next.length, stream);
+            fprintf(stream, "%.*s", (int)next.length, text);
     }
     fputc('"', stream);
 }

@@ -209,7 +209,7 @@ static accel_status make_room_for_parcels(const accel_group *group)
     for (int host = 0; host < group->hosts->count; host++) {
         struct peer *peer = &group->hosts->exchange->peers[host];
         if (peer->summary.parcel_bytes > 0 && !peer->parcel &&
-            !(peer->parcel = bytes_new(group_context(group), peer->summary.parcel_bytes)))
+            !(peer->parcel = byte_tensor_new(group_context(group), peer->summary.parcel_bytes)))
             return error_status();
     }
     return ACCEL_OK;
@@ -243,7 +243,8 @@ static accel_status deal_block(const accel_group *group)
     if (!(exchange->whole = tensor_alias(group->call.block)))
         return error_status();
     const struct stretch own = slice(exchange, hosts->own);
-    if (!(exchange->inbox = bytes_new(group_context(group), inbox_offset(hosts, hosts->count))))
+    if (!(exchange->inbox =
+              byte_tensor_new(group_context(group), inbox_offset(hosts, hosts->count))))
         return error_status();
     for (int turn = 1; turn < hosts->count; turn++) {
         int host = in_turn(hosts, turn);

@@ -49,7 +49,7 @@ size_t layout_find(const struct layout *layout, uint64_t offset)
     return low;
 }
 
-accel_tensor *bytes_new(accel_context *context, uint64_t count)
+accel_tensor *byte_tensor_new(accel_context *context, uint64_t count)
 {
     return tensor_new(device_here(context), ACCEL_UINT8, 1, &(int64_t){(int64_t)count});
 }
@@ -72,7 +72,7 @@ accel_tensor *layout_new_block(const struct layout *layout, const struct leaves 
                                accel_context *context)
 {
     if (!leaves->is_dense)
-        return bytes_new(context, layout->bytes);
+        return byte_tensor_new(context, layout->bytes);
     const accel_tensor *value = leaves->at[0].value;
     return tensor_new(device_here(context), layout->parts[0].kept, value->ndim, value->shape);
 }

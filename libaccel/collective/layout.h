@@ -36,7 +36,7 @@ accel_tensor *layout_unfold(const struct layout *layout, struct leaves *leaves,
                             const accel_tensor *value, const accel_tensor *block);
 
 /* A tensor of that many bytes, on the calling thread's node. */
-accel_tensor *bytes_new(accel_context *context, uint64_t count);
+accel_tensor *byte_tensor_new(accel_context *context, uint64_t count);
 
 /* A row-major view of such a tensor's bytes from an aligned offset on, as any dtype. */
 accel_tensor *bytes_view(const accel_tensor *bytes, uint64_t offset, accel_dtype dtype, int ndim,

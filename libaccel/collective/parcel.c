@@ -67,7 +67,7 @@ accel_tensor *parcel_pack(const accel_tensor *value)
     struct writer measure = {0};
     if (variant_check_total(value) != ACCEL_OK || put_value(&measure, value) != ACCEL_OK)
         return NULL;
-    accel_tensor *parcel = bytes_new(tensor_context(value), measure.offset);
+    accel_tensor *parcel = byte_tensor_new(tensor_context(value), measure.offset);
     return release_unless(parcel && put_value(&(struct writer){parcel->data, 0}, value) == ACCEL_OK,
                           parcel);
 }

@@ -26,12 +26,12 @@ from accel._debug import Holder as Holder
 from accel._device_name import DeviceName as DeviceName
 from accel._device_scope import device as device
 from accel._files import save as save
+from accel._host_function import host_function as host_function
 from accel._profile import Profile as Profile
 from accel._profile import Snapshot as Snapshot
 from accel._profile import SnapshotRow as SnapshotRow
 from accel._profile import merge_timelines as merge_timelines
 from accel._profile import profile as profile
-from accel._host_function import host_function as host_function
 
 
 def __getattr__(name: str) -> _ModuleType:

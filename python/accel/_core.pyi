@@ -8,10 +8,10 @@ from typing_extensions import Self, disjoint_base
 from accel._compute import *  # noqa: F403
 from accel._compute import _ContextOps, _TensorOps
 from accel._debug import DebugInfo as _DebugInfo
-from accel._placing import *  # noqa: F403
-from accel._placing import OpServer as OpServer
 from accel._group import *  # noqa: F403
 from accel._group import Group as Group
+from accel._placing import *  # noqa: F403
+from accel._placing import OpServer as OpServer
 from accel._services import *  # noqa: F403
 from accel._services import Client as Client
 from accel._services import Server as Server

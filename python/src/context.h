@@ -14,6 +14,6 @@ accel_context *context_unwrap(PyObject *object);
 int context_add_to_module(PyObject *module);
 
 /* parse_device() for a Context, which is still open if it succeeds. */
-const accel_device *context_device(PyObject *context, PyObject *name);
+const accel_device *context_device(PyObject *self, PyObject *name);
 
 #endif

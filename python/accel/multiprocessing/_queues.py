@@ -90,7 +90,8 @@ class Queue(Generic[T]):
             raise ValueError(f"Queue {self!r} is closed")
         if accel.device_scope():  # arrays must arrive where they were
             with accel.device(None):
-                return self.put(obj, block, timeout)
+                self.put(obj, block, timeout)
+            return
         torch = sys.modules.get("torch")
         packer = None
         message: Message
