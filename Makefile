@@ -6,7 +6,8 @@
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine
 # make module     the kernel driver, for the headers in KDIR; install-dkms hands it to DKMS
-# make install    honours PREFIX and DESTDIR
+# make install    honours PREFIX and DESTDIR, as does uninstall
+# make dist       the last commit as a tarball, in $(BUILD)
 #
 # WERROR=1 makes warnings errors. SANITIZE=address,undefined (or thread) wants a BUILD of its own.
 
@@ -106,16 +107,22 @@ $(BUILD)/bin/accelctl: $(CONTROL_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
 
+# $(call install_template,FILE.in,FOLDER) installs FILE, with each @NAME@ filled in.
+install_template = install -D -m 644 $(1) $(installed_template) && \
+	sed -i $(foreach name,$(TEMPLATE_NAMES),-e 's|@$(name)@|$($(name))|g') $(installed_template)
+installed_template = '$(DESTDIR)$(2)/$(basename $(notdir $(1)))'
+TEMPLATE_NAMES := PREFIX BINDIR LIBDIR INCLUDEDIR LIB_TO_INCLUDE VERSION SONAME MPI MPI_SONAME
+LIB_TO_INCLUDE = $(shell realpath -ms --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')
+
 install: all
-	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)/accel'
+	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)' '$(DESTDIR)$(INCLUDEDIR)/accel'
 	install -m 755 $(PROGRAMS) '$(DESTDIR)$(BINDIR)'
 	install -m 644 libaccel/include/accel/*.h '$(DESTDIR)$(INCLUDEDIR)/accel'
 	install -m 644 $(STATIC_LIBRARY) '$(DESTDIR)$(LIBDIR)'
 	install -m 755 $(SHARED_LIBRARY).$(VERSION) '$(DESTDIR)$(LIBDIR)'
 	ln -sf libaccel.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libaccel.so'
-	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' \
-		-e 's|@VERSION@|$(VERSION)|' libaccel/accel.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/accel.pc'
+	$(call install_template,libaccel/accel.pc.in,$(LIBDIR)/pkgconfig)
 
 uninstall:
 	$(RM) '$(DESTDIR)$(BINDIR)/acceld' '$(DESTDIR)$(BINDIR)/accelctl' \

@@ -42,9 +42,7 @@ install-mpi: $(MPI_LIBRARY)
 	install -m 755 $(MPI_LIBRARY).$(VERSION) '$(DESTDIR)$(LIBDIR)'
 	ln -sf libaccel-mpi.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(MPI_SONAME)'
 	ln -sf $(MPI_SONAME) '$(DESTDIR)$(LIBDIR)/libaccel-mpi.so'
-	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' \
-		-e 's|@VERSION@|$(VERSION)|' -e 's|@MPI@|$(MPI)|' mpi/accel-mpi.pc.in \
-		> '$(DESTDIR)$(LIBDIR)/pkgconfig/accel-mpi.pc'
+	$(call install_template,mpi/accel-mpi.pc.in,$(LIBDIR)/pkgconfig)
 
 MPI_PROGRAMS := $(BUILD)/examples/data_parallel $(BUILD)/tests/mpi_ranks
 MPI_USERS := $(call objects,examples/data_parallel/*.c tests/mpi/*.c)
