@@ -27,6 +27,8 @@ iceoryx                   bench       optional  has_program iox-roudi
 libiceoryx-binding-c-dev  bench,lint  optional  has_iceoryx_headers
 libopenmpi-dev            test,bench,lint optional has_module ompi-c
 openmpi-bin               test,bench  optional  has_program mpirun
+cmake                     test        optional  has_program cmake
+groff-base                test        optional  has_program groff
 iproute2                  test        optional  has_program ip
 qemu-system-x86           vm          required  has_program qemu-system-x86_64
 cpio                      vm          required  has_program cpio

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `make install` gives, tried as a user would: from outside the checkout, through pkg-config.
+# What `make install` gives, tried as a user would: outside the checkout, with pkg-config and CMake.
 # shellcheck disable=SC2317 # the tests are called by name
 set -uo pipefail
 
@@ -24,7 +24,7 @@ skip_if_sanitized() {
 # The build is used as it is, and no setting of the caller's may send files elsewhere.
 # test_mpi.sh installs libaccel-mpi.
 make_target() {
-    env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR \
+    env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR -u MANDIR -u UNITDIR \
         make -s -C "$checkout" --old-file=all BUILD="$build" MPI= "$@"
 }
 
@@ -71,12 +71,15 @@ test_prefix_has_every_file() {
     grep -qF "ACCEL_VERSION \"$version\"" "$prefix/include/accel/status.h"
     {
         printf './bin/%s\n' acceld accelctl
-        printf './lib/%s\n' libaccel.{a,so,so.0,"so.$version"} pkgconfig/accel.pc
+        printf './lib/%s\n' libaccel.{a,so,so.0,"so.$version"} pkgconfig/accel.pc \
+            cmake/accel/accel-config{,-version}.cmake systemd/system/acceld@.service
+        printf './share/man/man1/%s.1\n' acceld accelctl
         for header in "$checkout"/libaccel/include/accel/*.h; do
             echo "./include/accel/${header##*/}"
         done
     } | sort | diff - <(files_under "$prefix")
     [[ $(readelf -d "$prefix/lib/libaccel.so") == *'soname: [libaccel.so.0]'* ]]
+    expect_no_match -rIE '@[A-Z_]+@' "$prefix"
 }
 
 test_installed_accelctl_runs() {
@@ -200,6 +203,82 @@ test_missing_daemon_is_named() {
     env PATH="$PWD" ./handoff 2>errors || status=$?
     ((status == 1))
     grep 'accel_context_open: .*acceld' errors
+}
+
+test_cmake_finds_a_prefix_that_has_moved() {
+    command -v cmake || skip "cmake is not installed"
+    skip_if_sanitized
+    make_target install PREFIX="$PWD/first"
+    mv first 'moved here'
+    cmake -S "$checkout/tests/install" -B out -DCMAKE_PREFIX_PATH="$PWD/moved here" \
+        -DWANTED="$(pkg-config --modversion accel);EXACT"
+    env -u MAKEFLAGS cmake --build out
+    expect_daemon "$PWD/moved here/bin/acceld" out/handoff
+}
+
+# Usage: cmake_finds ARGUMENT... They are find_package's. With no language, no compiler is probed.
+# shellcheck disable=SC2016 # CMake expands it
+cmake_finds() {
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.19)' 'project(user NONE)' \
+        "find_package(accel $* PATHS $prefix NO_DEFAULT_PATH)" \
+        'message(STATUS "found: ${accel_FOUND}")' >CMakeLists.txt
+    rm -rf out
+    cmake -B out | sed -n 's/^-- found: //p'
+}
+
+test_cmake_refuses_what_is_not_installed() {
+    command -v cmake || skip "cmake is not installed"
+    local version
+    version=$(pkg-config --modversion accel)
+    [[ $(cmake_finds "${version%.*}") == 1 && $(cmake_finds "0.0.1...$version") == 1 ]]
+    [[ $(cmake_finds 0.0.1) == 0 && $(cmake_finds 99) == 0 ]]
+    [[ $(cmake_finds "0.0.1...<$version") == 0 ]]
+    [[ $(cmake_finds COMPONENTS mpi) == 0 && $(cmake_finds OPTIONAL_COMPONENTS mpi) == 1 ]]
+}
+
+test_man_pages_have_every_command_and_option() {
+    local program
+    for program in acceld accelctl; do
+        "$prefix/bin/$program" --help | grep -oP '^  \K[a-z]+|--[a-z][a-z-]*' | sort -u >in_help
+        grep -qx -- --help in_help
+        # Each has an entry of its own, whose heading follows a .TP.
+        sed -n '/^\.TP/{n;s/\\-/-/g;p}' "$prefix/share/man/man1/$program.1" |
+            grep -oP '^\.B[IR]? \K[a-z-]{2,}|", " \K--[a-z-]+' | grep -vx -- -- | sort | diff in_help -
+    done
+}
+
+test_man_pages_format_without_warnings() {
+    command -v groff || skip "groff is not installed"
+    groff -man -Tutf8 -ww -z "$prefix"/share/man/man1/* 2>&1 | diff /dev/null -
+}
+
+test_unit_is_valid() {
+    command -v systemd-analyze || skip "systemd is not installed"
+    cp "$prefix/lib/systemd/system/acceld@.service" acceld@models.service
+    grep -qF "ExecStart=\"$prefix/bin/acceld\"" acceld@models.service
+    # It only warns of a line that it ignores, and may have things to say of the machine's own units.
+    systemd-analyze verify --man=no ./acceld@models.service 2>warnings
+    expect_no_match acceld warnings
+}
+
+test_tarball_is_the_commit_and_needs_no_git() {
+    git --git-dir="$checkout/.git" rev-parse HEAD || skip "this is no git checkout"
+    local name
+    name=accel-$(pkg-config --modversion accel)
+    make_target dist BUILD="$PWD/first"
+    (umask 077 && TZ=UTC-9 make_target dist BUILD="$PWD/second")
+    cmp {first,second}/"$name.tar.gz"
+    tar -xf "first/$name.tar.gz"
+    diff <(git -C "$checkout" ls-tree -r --name-only HEAD | sed 's|^|./|' | sort) <(files_under "$name")
+
+    # A dry run shows that every prerequisite is there, and what would be run.
+    mkdir bin
+    printf '#!/bin/sh\ntouch "%s"\n' "$PWD/git-was-run" >bin/git
+    chmod +x bin/git
+    env -u MAKEFLAGS PATH="$PWD/bin:$PATH" make -n -C "$name" install >commands
+    grep -q 'daemon/acceld/main\.c' commands
+    expect_no_match -E '(^|\s)git\s' commands
+    [[ ! -e git-was-run ]]
 }
 
 make_target install PREFIX="$prefix" || exit

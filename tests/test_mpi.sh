@@ -43,17 +43,37 @@ test_four_ranks_on_two_hosts_match_one_process() {
     if "$build/tests/mpi_ranks" --compare four part 1e-3; then false; fi
 }
 
-test_it_installs_with_its_own_pkg_config_file() {
+make_target() {
+    env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR -u MANDIR -u UNITDIR \
+        make -s -C "$top" --old-file=all BUILD="${BUILD:-build}" PREFIX="$PWD/prefix" "$@"
+}
+
+install_and_write_user() {
     [[ -z ${SANITIZE:-} ]] || skip "the library is built with a sanitizer"
-    local make=(env -u MAKEFLAGS -u DESTDIR -u BINDIR -u LIBDIR -u INCLUDEDIR make -s -C "$top"
-        --old-file=all BUILD="${BUILD:-build}" PREFIX="$PWD/prefix") flags
-    "${make[@]}" install
-    read -ra flags < <(PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig pkg-config --cflags --libs accel-mpi)
-    cc -x c - "${flags[@]}" -Wl,-rpath,"$PWD/prefix/lib" -o user <<<'#include <accel/mpi.h>
+    make_target install
+    cat >user.c <<<'#include <accel/mpi.h>
         int main(void) { return accel_mpi_group_open(NULL, MPI_COMM_WORLD) || !accel_last_status(); }'
+}
+
+test_it_installs_as_a_cmake_component() {
+    command -v cmake || skip "cmake is not installed"
+    install_and_write_user
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.16)' 'project(user C)' \
+        'find_package(accel REQUIRED COMPONENTS mpi)' 'add_executable(user user.c)' \
+        'target_link_libraries(user PRIVATE accel::mpi)' >CMakeLists.txt
+    cmake -B out -DCMAKE_PREFIX_PATH="$PWD/prefix"
+    env -u MAKEFLAGS cmake --build out
+    out/user
+}
+
+test_it_installs_with_its_own_pkg_config_file() {
+    local flags
+    install_and_write_user
+    read -ra flags < <(PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig pkg-config --cflags --libs accel-mpi)
+    cc user.c "${flags[@]}" -Wl,-rpath,"$PWD/prefix/lib" -o user
     ./user
     [[ $(readelf -d prefix/lib/libaccel.so) != *mpi* ]]
-    "${make[@]}" uninstall
+    make_target uninstall
     [[ -z $(find prefix ! -type d) ]]
 }
 
