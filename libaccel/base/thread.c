@@ -1,5 +1,6 @@
 #include "base/thread.h"
 
+#include <semaphore.h>
 #include <signal.h>
 
 bool thread_at_exit(struct exit_hook *hook, void *argument)
@@ -51,13 +52,45 @@ void thread_numbers_after_fork(void)
         atomic_store_explicit(&taken[number], number == thread_number, memory_order_relaxed);
 }
 
+struct start {
+    void *(*run)(void *);
+    void *argument;
+    sem_t begun;
+};
+
+static void *begin(void *argument)
+{
+    struct start *start = argument;
+    void *(*run)(void *) = start->run;
+    argument = start->argument;
+    sem_post(&start->begun);
+    return run(argument);
+}
+
+/* A runtime may allocate while it sets a thread up. If the caller forked at that moment, and the
+ * allocator is one that ignores forks, as AddressSanitizer's does, the child would find it locked.
+ */
+static int start_and_await(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    struct start start = {.run = run, .argument = argument};
+    int cancel_state;
+    sem_init(&start.begun, 0, 0);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int error = pthread_create(thread, NULL, begin, &start);
+    while (error == 0 && sem_wait(&start.begun) != 0)
+        continue;
+    pthread_setcancelstate(cancel_state, NULL);
+    sem_destroy(&start.begun);
+    return error;
+}
+
 int thread_start_unsignalled(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, run, argument);
+    int error = start_and_await(thread, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }

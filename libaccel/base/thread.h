@@ -31,7 +31,8 @@ uint32_t thread_number_claim(void);
 /* For the child of a fork: frees the numbers of the threads that did not come along. */
 void thread_numbers_after_fork(void);
 
-/* pthread_create(), for a thread that must take none of the program's signals. */
+/* pthread_create(), for a thread that must take none of the program's signals. It returns once
+ * the thread is running. */
 int thread_start_unsignalled(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif
