@@ -390,7 +390,9 @@ static inline uint64_t accel_shm_offset(enum accel_shm_table table)
         [ACCEL_SHM_EXPORTS] = ACCEL_SHM_MAX_EXPORTS * sizeof(accel_shm_cell),
     };
     uint64_t huge_pages = 0;
+#ifdef __OPTIMIZE__
 #pragma GCC unroll 32 /* or gcc works the sum out at run time */
+#endif
     for (unsigned before = 0; before < table && before < ACCEL_SHM_HEAP; before++)
         huge_pages += (room[before] + ACCEL_SHM_HUGE_PAGE - 1) / ACCEL_SHM_HUGE_PAGE;
     return huge_pages * ACCEL_SHM_HUGE_PAGE;

@@ -10,6 +10,7 @@ import accel
 ORDINARY = (TypeError, ValueError, LookupError, ArithmeticError, RuntimeError, BufferError)
 ODD = (None, -1, 0.5, 2**70, "", (), [None], {"a": None})
 NOT_CALLED = {"open", "load", "load_metadata", "save", "wait", "close", "clear", "_abandon"}
+NOT_CALLED |= {"_mpi_load", "_mpi_finalize"}  # they change the whole process
 
 
 def assigned(ctx):
