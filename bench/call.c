@@ -116,6 +116,7 @@ static void report(double *times)
         medians[i] = median(times + i * settings.passes, settings.passes);
         printf("  %-30s %9s  %5.2f handoffs\n", exchanges[i].name, format_ns(medians[i]).text,
                medians[i] / medians[HANDOFF]);
+        record_ns(medians[i], "call", "%s", exchanges[i].name);
     }
     printf("  an empty call takes at most %d handoffs: %s\n", TARGET_HANDOFFS,
            verdict(medians[EMPTY_CALL] <= TARGET_HANDOFFS * medians[HANDOFF]));

@@ -42,6 +42,8 @@ static void print_row(const struct summary *summary)
     printf("  %-9s %8s %10s %10s %10s %9zu\n", series->transport->name, size.text,
            format_ns(summary->p50).text, tail(series, 100).text, tail(series, 1000).text,
            series->count);
+    record_ns(summary->p50, "handoff", "%s%s%s", series->transport->name, series->bytes ? ", " : "",
+              series->bytes ? size.text : "");
 }
 
 /* The spread shows the steps that the clock counts in, which clock_getres() does not. */
@@ -142,9 +144,9 @@ static void print_ratios(const struct summary *summaries, size_t count)
 
     printf("\n  %-24s %7s     %-17s    %s\n", "ratio", "of p50s", "by pass: quartiles", "target");
     print_ratio("bare / line", bare, find(summaries, count, &line_transport, 0), 0, INFINITY);
-    print_ratio("accel / bare", accel, bare, 0, 1.5);
+    print_ratio("accel / bare", accel, bare, 0, 1.2);
     print_ratio("accel / iceoryx", accel, find(summaries, count, &iceoryx_transport, smallest), 0,
-                0.25);
+                0.2);
     print_ratio(sizes, find(summaries, count, &accel_transport, largest), accel, 0.9, 1.1);
     print_by_distance(find(summaries, count, &line_transport, 0), bare, accel);
 }

@@ -35,6 +35,7 @@ static void measure(int side)
     printf("  receiver %.3f%%    under 1%%: %s\n", 100 * receiver / elapsed,
            verdict(receiver < elapsed / 100));
     printf("  daemon   %.3f%%\n", 100 * daemon / elapsed);
+    record_ns(1e9 * receiver / elapsed, "idle", "receiver's processor time, each second");
     accel_channel_close(channel);
 }
 

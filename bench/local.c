@@ -48,15 +48,16 @@ static void read_replica_and_release(void)
     read_through(replica);
 }
 
-static const struct {
+static const struct operation {
     const char *name;
     void (*run)(void);
+    int target; /* as a multiple of the first's time; 0 for none */
 } operations[] = {
-    {"malloc and free", malloc_and_free},
-    {"allocate and release", allocate_and_release},
-    {"share and release", share_and_release},
-    {"variable read and release", read_and_release},
-    {"replica read and release", read_replica_and_release},
+    {"malloc and free", malloc_and_free, 0},
+    {"allocate and release", allocate_and_release, 0},
+    {"share and release", share_and_release, 2},
+    {"variable read and release", read_and_release, 2},
+    {"replica read and release", read_replica_and_release, 0},
 };
 
 static double time_block(void (*operation)(void))
@@ -65,6 +66,16 @@ static double time_block(void (*operation)(void))
     for (int i = 0; i < BLOCK_OPERATIONS; i++)
         operation();
     return ns_each(start, BLOCK_OPERATIONS);
+}
+
+static void report(const struct operation *operation, double ns, double malloc_ns)
+{
+    printf("  %-26s %9s %6.2f x", operation->name, format_ns(ns).text, ns / malloc_ns);
+    if (operation->target)
+        printf("   at most %d x: %s", operation->target,
+               verdict(ns <= operation->target * malloc_ns));
+    putchar('\n');
+    record_ns(ns, "local", "%s", operation->name);
 }
 
 static void measure(int side)
@@ -85,7 +96,7 @@ static void measure(int side)
         for (size_t i = 0; i < ARRAY_LENGTH(operations); i++)
             times[i][block] = time_block(operations[i].run);
     for (size_t i = 0; i < ARRAY_LENGTH(operations); i++)
-        printf("  %-26s %9s\n", operations[i].name, format_ns(median(times[i], blocks)).text);
+        report(&operations[i], median(times[i], blocks), median(times[0], blocks));
 
     accel_variable_close(replica);
     accel_variable_close(variable);

@@ -1,7 +1,10 @@
 #include "bench/measure.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "bench/bench.h"
 
 static int compare_samples(const void *left, const void *right)
 {
@@ -52,4 +55,20 @@ struct label format_bytes(size_t bytes)
 const char *verdict(bool met)
 {
     return met ? "met" : "MISSED";
+}
+
+void record_ns(double ns, const char *part, const char *format, ...)
+{
+    const char *path = getenv("BENCH_FIGURES");
+    if (!path)
+        return;
+    FILE *file = fopen(path, "ae");
+    require(file);
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(file, "%s\t", part);
+    vfprintf(file, format, arguments);
+    fprintf(file, "\t%g\n", ns / 1e9);
+    va_end(arguments);
+    require(fclose(file) == 0);
 }

@@ -1,4 +1,4 @@
-/* Clocks, statistics and their printed forms. */
+/* Clocks, statistics and their printed and recorded forms. */
 #ifndef BENCH_MEASURE_H
 #define BENCH_MEASURE_H
 
@@ -43,5 +43,10 @@ struct label format_bytes(size_t bytes);
 
 /* "met" or "MISSED". */
 const char *verdict(bool met);
+
+/* Adds a headline figure to the file that $BENCH_FIGURES names, if it is set. The format makes the
+ * figure's name. docs/performance.md describes the file. */
+__attribute__((format(printf, 3, 4))) void record_ns(double ns, const char *part,
+                                                     const char *format, ...);
 
 #endif

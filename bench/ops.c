@@ -65,6 +65,7 @@ static void report_cost(const char *name, double ns)
 {
     printf("  %-40s %9s   target %d ns: %s\n", name, format_ns(ns).text, TARGET_NS,
            verdict(ns <= TARGET_NS));
+    record_ns(ns, "ops", "%s", name);
 }
 
 static void measure_ops(int side)
@@ -131,6 +132,8 @@ static void measure_chains(int side)
         for (int phase = 0; phase < PHASES; phase++)
             printf(" %22s", format_ns(median(times[phase], CHAIN_TRIALS)).text);
         putchar('\n');
+        record_ns(median(times[DIFFERENTIATE], CHAIN_TRIALS), "chain", "differentiate, one of %zu",
+                  length);
     }
 }
 

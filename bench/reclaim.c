@@ -64,6 +64,7 @@ static void measure_holding(size_t tensors)
     printf("  %9zu %10s %10s %18s    within 100 ms: %s\n", tensors, format_ns(typical).text,
            format_ns(worst).text, format_ns(median(since_signal, trials)).text,
            verdict(worst <= TARGET_NS));
+    record_ns(worst, "reclaim", "%zu tensors, at worst", tensors);
 }
 
 static void measure(int side)

@@ -70,6 +70,7 @@ static void measure(int side)
     printf("  %9zu %10s %10s %10s %7.0f B %7.0f B %7.0f B\n", live_tensors, format_ns(growing).text,
            format_ns(releasing).text, format_ns(reusing).text, (after.pool - before.pool) / count,
            (after.control - before.control) / count, (after.private - before.private) / count);
+    record_ns(growing, "scale", "allocate, one of %zu", live_tensors);
 }
 
 bool bench_scale(void)

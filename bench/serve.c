@@ -155,6 +155,8 @@ static void report_republishing(int64_t rows, size_t blocks, struct samples *sam
            100.0 * (double)(blocks * PUBLICATIONS_PER_BLOCK) / (double)samples[1].count,
            format_ns(p50[0]).text, format_ns(p99[0]).text, format_ns(p50[1]).text,
            format_ns(p99[1]).text, p99[1] / p99[0], verdict(p99[1] <= TARGET_RATIO * p99[0]));
+    record_ns(p99[0], "serve", "p99 of %d rows, unrelated variable", (int)rows);
+    record_ns(p99[1], "serve", "p99 of %d rows, served variable", (int)rows);
 }
 
 static void measure_republishing(int64_t rows)

@@ -5,7 +5,7 @@
 #include "bench/measure.h"
 #include "bench/process.h"
 
-enum { RUNS = 9, TENSORS_PER_RUN = 1000000, QUICK_TENSORS_PER_RUN = 50000 };
+enum { RUNS = 9, TENSORS_PER_RUN = 1000000, QUICK_TENSORS_PER_RUN = 50000, TARGET_MILLIONS = 10 };
 
 static uint32_t tensors_per_run(void)
 {
@@ -32,8 +32,10 @@ static void consume(accel_channel *channel)
         runs[run] = ns_each(start, count);
     }
     double typical = median(runs, RUNS);
-    printf("  %s a tensor, or %.1f million a second (best %s, worst %s)\n", format_ns(typical).text,
-           1000 / typical, format_ns(runs[0]).text, format_ns(runs[RUNS - 1]).text);
+    printf("  %s a tensor (best %s, worst %s), or %.1f million a second   target %d: %s\n",
+           format_ns(typical).text, format_ns(runs[0]).text, format_ns(runs[RUNS - 1]).text,
+           1000 / typical, TARGET_MILLIONS, verdict(1000 / typical >= TARGET_MILLIONS));
+    record_ns(typical, "stream", "a tensor");
 }
 
 static void run_side(int side)
