@@ -2,6 +2,7 @@
 # make demo       train and serve on Fashion-MNIST      } these first install
 # make test       the test suites                       } the packages that
 # make bench      the benchmarks, beside their peers    } they lack
+# make coverage   which lines of the library and the daemon `make test` runs
 # make test-vm    the driver and NUMA suites, in QEMU guests
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Usage: scripts/install-packages.sh GROUP...
 #
-# Installs what the groups (build, python, test, demo, bench, vm, lint, ci) need and this machine lacks.
-# Each need is probed for rather than looked up by package, so a copy from any source counts. Where
-# there is no apt-get, it lists what is lacking, and fails only if some of that is required.
+# Installs what the groups (build, python, test, demo, bench, vm, lint, coverage, ci) need and this
+# machine lacks. Each need is probed for rather than looked up by package, so a copy from any source
+# counts. Without apt-get, it lists what is lacking, and fails only if some of that is required.
 set -euo pipefail
 
 # Debian package, the groups that need it, whether they can do without it, and how to find it.
@@ -41,7 +41,8 @@ clang-format              lint        required  has_program clang-format
 clang-tidy                lint        required  has_program clang-tidy
 shellcheck                lint        required  has_program shellcheck
 git                       lint        required  has_program git
-gcc                       ci          required  has_program gcc
+gcovr                     coverage    required  has_program gcovr
+gcc                       coverage,ci required  has_program gcc
 g++                       ci          required  has_program g++
 clang                     ci          required  has_program clang
 libclang-rt-14-dev        ci          required  has_clang_sanitizers
@@ -94,13 +95,13 @@ install_with_apt() {
 }
 
 usage() {
-    echo "usage: $0 {build|python|test|demo|bench|vm|lint|ci}..." >&2
+    echo "usage: $0 {build|python|test|demo|bench|vm|lint|coverage|ci}..." >&2
     exit 2
 }
 
 (($# > 0)) || usage
 for group; do
-    [[ $group =~ ^(build|python|test|demo|bench|vm|lint|ci)$ ]] || usage
+    [[ $group =~ ^(build|python|test|demo|bench|vm|lint|coverage|ci)$ ]] || usage
 done
 
 mapfile -t packages < <(lacking 'required|optional' "$@")

@@ -1,6 +1,7 @@
 # One Check program for each tests/test_*.c, all sharing tests/support.
 
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TEST_SCRIPTS := $(wildcard tests/test_*.sh)
 TEST_SUPPORT := $(call objects,tests/support/*.c)
 
 .PHONY: test test-programs
@@ -8,7 +9,7 @@ TEST_SUPPORT := $(call objects,tests/support/*.c)
 test:
 	@scripts/install-packages.sh build test
 	@$(MAKE) --no-print-directory test-programs
-	@BUILD='$(BUILD)' scripts/run-tests.sh $(TEST_PROGRAMS) $(wildcard tests/test_*.sh)
+	@BUILD='$(BUILD)' scripts/run-tests.sh $(TEST_PROGRAMS) $(TEST_SCRIPTS)
 
 test-programs: all $(TEST_PROGRAMS)
 
@@ -27,6 +28,7 @@ $(BUILD)/tests/test_gpu_mutants: $(LIBRARY_OBJECTS)
 $(BUILD)/tests/test_gpu_mutants: private LINK_LIBACCEL = $(LIBRARY_LIBS) \
 	-Wl,--wrap=order_after,--wrap=hold_shed_read
 
+include tests/coverage/rules.mk
 include tests/crash/rules.mk
 include tests/profile/rules.mk
 include tests/sim/rules.mk

@@ -264,6 +264,7 @@ static void run_without_kernel(void *had_filter)
     *(bool *)had_filter = forbid_system_calls();
     for (int64_t i = 0; i < 500000; i++)
         use_data_path(i % 3 ? channel : feed, variable, i);
+    _exit(0); /* saving the counts of `make coverage` would take system calls */
 }
 
 START_TEST(the_data_path_makes_no_system_call)

@@ -354,13 +354,16 @@ END_TEST
 static void profile_with_small_files(void *unused)
 {
     (void)unused;
-    require(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}) == 0);
+    struct rlimit usual;
+    require(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    require(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, usual.rlim_max}) == 0);
     accel_profile *in_files = start("out", 0), *in_memory = start(NULL, 0);
     for (int i = 0; i < 100; i++)
         require(accel_neg(number(cpu, i)));
     require(accel_profile_stop(in_files) == ACCEL_RESOURCE_EXHAUSTED);
     require(accel_profile_save_timeline(in_memory, "trace.json") == ACCEL_RESOURCE_EXHAUSTED);
     require(access("trace.json", F_OK) != 0);
+    require(setrlimit(RLIMIT_FSIZE, &usual) == 0);
 }
 
 START_TEST(a_limit_on_files_is_an_error_and_no_signal)

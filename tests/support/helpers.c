@@ -71,7 +71,7 @@ pid_t child_start(void (*body)(void *argument), void *argument)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         body(argument);
-        _exit(0);
+        quick_exit(0); /* like _exit(), but for saving the counts of `make coverage` */
     }
     return child;
 }
