@@ -92,11 +92,12 @@ $(SHARED_LIBRARY): $(SHARED_LIBRARY).$(VERSION)
 	ln -sf $(<F) $(@D)/$(SONAME)
 	ln -sf $(SONAME) $@
 
-# One object with its internal names made local, so that they cannot clash with a program's.
-$(STATIC_LIBRARY): $(LIBRARY_OBJECTS) libaccel/static.ld
+# One object with its internal and private names made local, so that none clashes with a program's.
+$(STATIC_LIBRARY): $(LIBRARY_OBJECTS) libaccel/static.ld libaccel/libaccel.map
 	@mkdir -p $(@D)
 	$(CC) -r -nostdlib -Wl,-T,libaccel/static.ld $(LIBRARY_OBJECTS) -o $(BUILD)/obj/libaccel.o
-	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libaccel.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libaccel.o \
+		$$(sed -n '/^ACCEL_PRIVATE/,$$ s/\(accel_.*\);/-L \1/p' libaccel/libaccel.map)
 	$(RM) $@
 	$(AR) rcs $@ $(BUILD)/obj/libaccel.o
 

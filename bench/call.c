@@ -32,7 +32,7 @@ static void call_empty(void)
 static void answer_empty(void)
 {
     accel_request request;
-    require_ok(accel_server_receive(server, &request, ACCEL_FOREVER));
+    require_ok(accel_server_recv(server, &request, ACCEL_FOREVER));
     require_ok(accel_server_reply(server, request.id, NULL));
 }
 
@@ -63,7 +63,7 @@ static void call_with_word(void)
 static void answer_with_word(void)
 {
     accel_request request;
-    require_ok(accel_server_receive(server, &request, ACCEL_FOREVER));
+    require_ok(accel_server_recv(server, &request, ACCEL_FOREVER));
     require_ok(accel_server_give(server, request.id, new_word(consume_word(request.argument) + 1)));
 }
 

@@ -53,7 +53,7 @@ static void serve(void)
     accel_request request;
     do {
         accel_scope *scope = accel_scope_begin();
-        require_ok(accel_server_receive(server, &request, ACCEL_FOREVER));
+        require_ok(accel_server_recv(server, &request, ACCEL_FOREVER));
         accel_tensor *result = NULL;
         if (request.argument)
             result = forward(accel_variable_read(weights, &latest->version), request.argument);

@@ -3,8 +3,8 @@
 #ifndef ACCEL_MPI_BRIDGE_H
 #define ACCEL_MPI_BRIDGE_H
 
-#include <accel/bridge.h>
 #include <accel/mpi.h>
+#include <accel/private/bridge.h>
 
 enum { BRIDGE_TAGS = 2 };
 

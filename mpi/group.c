@@ -1,6 +1,7 @@
 /* Finding out which ranks share a domain, and opening their groups. */
 #include "mpi/group.h"
 
+#include <accel/private/mpi.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>

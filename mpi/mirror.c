@@ -3,6 +3,7 @@
  *
  * Only a call on the group shows that a rank has gone. So a root that has no new version broadcasts
  * an empty list now and then. */
+#include <accel/private/mpi.h>
 #include <stdlib.h>
 #include <time.h>
 

@@ -28,9 +28,10 @@ $(BUILD)/obj/mpi/%.o: mpi/%.c
 		-c $< -o $@
 
 # nodelete: MPI keeps pointers to its callbacks.
-$(MPI_LIBRARY).$(VERSION): $(MPI_OBJECTS) | $(SHARED_LIBRARY)
+$(MPI_LIBRARY).$(VERSION): $(MPI_OBJECTS) mpi/libaccel-mpi.map | $(SHARED_LIBRARY)
 	$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(MPI_SONAME),-z,nodelete,-rpath,'$$ORIGIN' \
-		$(MPI_OBJECTS) -L$(BUILD)/lib -laccel $(MPI_LIBS) -o $@
+		-Wl,--version-script=mpi/libaccel-mpi.map $(MPI_OBJECTS) -L$(BUILD)/lib -laccel \
+		$(MPI_LIBS) -o $@
 
 $(MPI_LIBRARY): $(MPI_LIBRARY).$(VERSION)
 	ln -sf $(<F) $(@D)/$(MPI_SONAME)

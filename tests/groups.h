@@ -3,7 +3,7 @@
 #ifndef TESTS_GROUPS_H
 #define TESTS_GROUPS_H
 
-#include <accel/bridge.h>
+#include <accel/private/bridge.h>
 #include <pthread.h>
 #include <stdlib.h>
 

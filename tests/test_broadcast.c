@@ -489,7 +489,7 @@ struct arrows {
     size_t counts[2];
 };
 
-static void note_arrow(void *state, const accel_event *event)
+static void note_arrow(void *state, const accel_hook_event *event)
 {
     struct arrows *arrows = state;
     bool was_received = event->kind == ACCEL_EVENT_RECEIVED;

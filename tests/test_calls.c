@@ -46,7 +46,7 @@ static accel_call_id submit_number(accel_client *client, int64_t value)
 static accel_request take(accel_server *server)
 {
     accel_request request;
-    require(accel_server_receive(server, &request, PATIENCE) == ACCEL_OK);
+    require(accel_server_recv(server, &request, PATIENCE) == ACCEL_OK);
     return request;
 }
 
@@ -236,7 +236,7 @@ static void model_take(struct model *model)
 {
     int oldest = model_find(model, QUEUED, 0);
     accel_request request;
-    require(accel_server_receive(model->server, &request, 0) ==
+    require(accel_server_recv(model->server, &request, 0) ==
             (oldest < 0 ? ACCEL_TIMED_OUT : ACCEL_OK));
     if (oldest < 0)
         return;
@@ -356,7 +356,7 @@ START_TEST(calls_that_time_out_with_no_server_never_fill_the_service)
                      "has no answer after 1000000 ns");
     ck_assert_uint_eq(stats_of(context).tensors, 0);
     accel_server *server = server_with(NULL);
-    assert_fails(accel_server_receive(server, &(accel_request){0}, 0), ACCEL_TIMED_OUT, "no call");
+    assert_fails(accel_server_recv(server, &(accel_request){0}, 0), ACCEL_TIMED_OUT, "no call");
     accel_server_close(server);
     accel_client_close(client);
 }
@@ -410,23 +410,22 @@ START_TEST(a_batch_ends_when_it_is_full_or_has_lingered)
     accel_server *server = server_with(NULL);
     accel_client *client = client_with(NULL);
     accel_request requests[4];
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 4, PATIENCE, 0), 0);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 4, requests, PATIENCE, 0), 0);
     assert_error(ACCEL_TIMED_OUT, "no call");
     for (uint64_t i = 0; i < 8; i++)
         ck_assert(accel_client_submit(client, NULL, i, 0, 0));
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 4, ACCEL_FOREVER, 0), 4);
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 1, ACCEL_FOREVER, 0), 1);
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 4, MILLISECONDS, 0), 3);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 4, requests, ACCEL_FOREVER, 0), 4);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 1, requests, ACCEL_FOREVER, 0), 1);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 4, requests, MILLISECONDS, 0), 3);
 
     /* An interrupt loses neither the batch nor itself. */
     ck_assert(accel_client_submit(client, NULL, 0, 0, 0));
     accel_server_interrupt(server);
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 4, ACCEL_FOREVER, 0), 1);
-    assert_fails(accel_server_receive(server, requests, PATIENCE), ACCEL_INTERRUPTED,
-                 "interrupted");
+    ck_assert_uint_eq(accel_server_recv_batch(server, 4, requests, ACCEL_FOREVER, 0), 1);
+    assert_fails(accel_server_recv(server, requests, PATIENCE), ACCEL_INTERRUPTED, "interrupted");
 
     pid_t child = child_start(submit_slowly, NULL);
-    ck_assert_uint_eq(accel_server_receive_batch(server, requests, 3, PATIENCE, PATIENCE), 3);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 3, requests, PATIENCE, PATIENCE), 3);
     for (int i = 0; i < 3; i++)
         ck_assert_int_eq(consume(requests[i].argument), i);
     child_kill(child);
@@ -536,7 +535,7 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
         accel_client *client = client_with(NULL);
         int room = accel_client_fd(client, ACCEL_SEND);
         int answers = accel_client_fd(client, ACCEL_RECV);
-        ck_assert_int_eq(accel_server_receive(server, &request, 0), ACCEL_TIMED_OUT);
+        ck_assert_int_eq(accel_server_recv(server, &request, 0), ACCEL_TIMED_OUT);
         ck_assert_int_eq(accel_client_collect(client, &(accel_completion){0}, 0), ACCEL_TIMED_OUT);
         ck_assert(is_readable(room, 0) && !is_readable(answers, 0) && !is_readable(requests, 0));
         submit_number(client, round);
@@ -569,7 +568,7 @@ static void wait_until_stopped(void *unused)
     int fd = accel_client_fd(client, ACCEL_RECV);
     require(call_number(client, 1, PATIENCE) == ACCEL_UNAVAILABLE && is_readable(fd, 60000));
     require(accel_client_collect(client, &(accel_completion){0}, PATIENCE) == ACCEL_UNAVAILABLE);
-    require(accel_server_receive(server, &(accel_request){0}, PATIENCE) == ACCEL_UNAVAILABLE);
+    require(accel_server_recv(server, &(accel_request){0}, PATIENCE) == ACCEL_UNAVAILABLE);
 }
 
 START_TEST(stopping_the_domain_ends_every_wait)
@@ -635,7 +634,7 @@ static void *serve_until_interrupted(void *server)
 {
     accel_request requests[3];
     size_t count;
-    while ((count = accel_server_receive_batch(server, requests, 3, 0, PATIENCE)) > 0)
+    while ((count = accel_server_recv_batch(server, 3, requests, 0, PATIENCE)) > 0)
         for (size_t i = 0; i < count; i++)
             negate(server, requests[i]);
     require(accel_last_status() == ACCEL_INTERRUPTED);
@@ -748,7 +747,7 @@ START_TEST(bad_options_and_calls_are_refused_by_name)
     assert_error(bad, "role is 3");
     accel_call_id id = accel_client_submit(client, NULL, 0, 0, 0);
     assert_fails(accel_server_reply(server, id, NULL), ACCEL_NOT_FOUND, "no call");
-    ck_assert_uint_eq(accel_server_receive_batch(server, &(accel_request){0}, 0, 0, 0), 0);
+    ck_assert_uint_eq(accel_server_recv_batch(server, 0, &(accel_request){0}, 0, 0), 0);
     assert_error(bad, "most is 0");
     take(server);
     assert_fails(accel_server_reply(other, id, NULL), ACCEL_NOT_FOUND, "no call");

@@ -200,7 +200,7 @@ START_TEST(members_are_named_and_agree_on_the_storages_id)
     finish_streams();
     assert_ok(accel_channel_send(channel, accel_slice(tensor, 0, 1, 3, 1), PATIENCE));
     assert_eventually(report->storage != 0);
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     const accel_debug_info *info = info_of(tensor);
     ck_assert_uint_eq(accel_debug_info_storage_id(info), report->storage);
     ck_assert_uint_ne(accel_tensor_storage_id(floats(test_device(), SHAPE(4))), report->storage);
@@ -211,7 +211,7 @@ START_TEST(members_are_named_and_agree_on_the_storages_id)
     ck_assert_str_eq(other.name, report->address_space);
     child_kill(child);
     assert_eventually(strcmp(outline(info_of(tensor)), "M") == 0);
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
     accel_channel_close(channel);
 }
 END_TEST

@@ -1,4 +1,6 @@
 /* DLPack: what borrowers see, what they can change, and what an import accepts. */
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -25,7 +27,7 @@ static accel_tensor *counting(int64_t count)
     return tensor;
 }
 
-static DLManagedTensorVersioned *lend(accel_tensor *tensor, accel_access access)
+static DLManagedTensorVersioned *lend(accel_tensor *tensor, accel_dlpack_access access)
 {
     DLManagedTensorVersioned *view = accel_dlpack_export(tensor, access);
     ck_assert_msg(view, "%s", accel_last_error());
@@ -43,7 +45,7 @@ START_TEST(an_export_describes_the_tensor_and_outlives_its_context)
     accel_tensor *base = counting(6);
     accel_tensor *copy = accel_tensor_copy(base, accel_device_current(other));
     accel_tensor *tensor = accel_tensor_view(copy, SHAPE(2, 2), (int64_t[]){1, 3}, 1);
-    DLManagedTensorVersioned *view = lend(tensor, ACCEL_ACCESS_READ);
+    DLManagedTensorVersioned *view = lend(tensor, ACCEL_DLPACK_READ);
     accel_tensor_release(tensor);
     accel_tensor_release(copy);
     accel_tensor_release(base);
@@ -70,9 +72,9 @@ START_TEST(every_dtype_comes_back_with_its_bits)
             bits[i] = random_next(&seed);
         accel_scope *scope = accel_scope_begin();
         accel_tensor *tensor = accel_tensor_from_data(cpu, dtype, SHAPE(3), bits);
-        accel_tensor *again = accel_dlpack_import(cpu, lend(tensor, ACCEL_ACCESS_READ));
+        accel_tensor *again = accel_dlpack_import(cpu, lend(tensor, ACCEL_DLPACK_READ));
         accel_tensor *last =
-            accel_dlpack_import_legacy(cpu, accel_dlpack_export_legacy(again, ACCEL_ACCESS_BEST));
+            accel_dlpack_import_legacy(cpu, accel_dlpack_export_legacy(again, ACCEL_DLPACK_BEST));
         ck_assert_int_eq(accel_tensor_dtype(last), dtype);
         ck_assert_mem_eq(accel_tensor_data(last), bits, 3 * accel_dtype_size(dtype));
         assert_ok(accel_scope_end(scope));
@@ -84,8 +86,8 @@ START_TEST(only_the_only_holder_writes_in_place)
 {
     accel_tensor *tensor = counting(4);
     const void *storage = accel_tensor_data(tensor);
-    DLManagedTensorVersioned *first = lend(tensor, ACCEL_ACCESS_BEST);
-    DLManagedTensorVersioned *second = lend(tensor, ACCEL_ACCESS_WRITE);
+    DLManagedTensorVersioned *first = lend(tensor, ACCEL_DLPACK_BEST);
+    DLManagedTensorVersioned *second = lend(tensor, ACCEL_DLPACK_WRITE);
     ck_assert(first->flags == 0 && first->dl_tensor.data == storage);
     ck_assert(second->dl_tensor.data == storage && accel_tensor_mutable_data(tensor) == storage);
     first->deleter(first);
@@ -95,17 +97,17 @@ START_TEST(only_the_only_holder_writes_in_place)
 
     accel_tensor *other = accel_tensor_share(tensor);
     ck_assert_ptr_eq(accel_tensor_data(other), storage);
-    first = lend(tensor, ACCEL_ACCESS_BEST);
+    first = lend(tensor, ACCEL_DLPACK_BEST);
     ck_assert_uint_eq(first->flags, ACCEL_DL_READ_ONLY);
-    assert_null(accel_dlpack_export_legacy(tensor, ACCEL_ACCESS_BEST), ACCEL_FAILED_PRECONDITION,
+    assert_null(accel_dlpack_export_legacy(tensor, ACCEL_DLPACK_BEST), ACCEL_FAILED_PRECONDITION,
                 "no read-only");
-    second = lend(tensor, ACCEL_ACCESS_WRITE);
+    second = lend(tensor, ACCEL_DLPACK_WRITE);
     elements(second)[0] = 9;
     ck_assert(number_in(tensor) == 9 && number_in(other) == 0 && elements(first)[0] == 0);
     first->deleter(first);
     second->deleter(second);
 
-    first = lend(tensor, ACCEL_ACCESS_COPY);
+    first = lend(tensor, ACCEL_DLPACK_COPY);
     elements(first)[0] = 10;
     ck_assert(first->flags == ACCEL_DL_IS_COPIED && number_in(tensor) == 9);
     first->deleter(first);
@@ -121,7 +123,7 @@ START_TEST(everything_that_shares_copies_while_a_writer_lives)
     accel_variable *named = accel_variable_open(context, "v");
     accel_variable *private = accel_variable_open(context, NULL);
     accel_tensor *tensor = counting(4);
-    DLManagedTensorVersioned *view = lend(tensor, ACCEL_ACCESS_WRITE);
+    DLManagedTensorVersioned *view = lend(tensor, ACCEL_DLPACK_WRITE);
     accel_channel_send(channel, tensor, 0);
     accel_variable_assign(named, tensor);
     accel_variable_assign(private, tensor);
@@ -158,7 +160,7 @@ START_TEST(aliased_storage_is_always_written_in_place)
 {
     accel_tensor *tensor = accel_tensor_new_aliased(cpu, ACCEL_INT64, 0, NULL);
     accel_tensor *before = accel_tensor_share(tensor);
-    DLManagedTensorVersioned *view = lend(tensor, ACCEL_ACCESS_BEST);
+    DLManagedTensorVersioned *view = lend(tensor, ACCEL_DLPACK_BEST);
     accel_tensor *after = accel_tensor_share(tensor);
     elements(view)[0] = 9;
     ck_assert(number_in(before) == 9 && number_in(after) == 9 && !accel_dlpack_has_writers(tensor));
@@ -176,7 +178,7 @@ START_TEST(a_tape_survives_a_writable_view)
     accel_tape *tape = accel_tape_begin(context, 0);
     accel_tape_watch(tape, x);
     accel_tensor *y = accel_mul(x, x);
-    DLManagedTensorVersioned *view = lend(x, ACCEL_ACCESS_WRITE);
+    DLManagedTensorVersioned *view = lend(x, ACCEL_DLPACK_WRITE);
     *(double *)view->dl_tensor.data = 100;
     assert_ok(accel_tape_gradient(tape, y, 1, &x, &gradient));
     ck_assert(gradient && *(const double *)accel_tensor_data(gradient) == 6);
@@ -197,7 +199,7 @@ static void write_through(void *view)
 START_TEST(a_write_through_a_read_only_view_faults)
 {
     accel_tensor *tensor = counting(4);
-    DLManagedTensorVersioned *view = lend(tensor, ACCEL_ACCESS_READ);
+    DLManagedTensorVersioned *view = lend(tensor, ACCEL_DLPACK_READ);
     int status;
     ck_assert_int_gt(waitpid(child_start(write_through, view), &status, 0), 0);
     ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
@@ -225,7 +227,7 @@ START_TEST(read_only_views_add_no_mappings_as_the_pool_grows)
     int mappings = 0;
     for (int64_t i = 0; i < COUNT; i++) {
         accel_tensor *tensor = counting(100 * i + 1);
-        views[i] = lend(tensor, ACCEL_ACCESS_READ);
+        views[i] = lend(tensor, ACCEL_DLPACK_READ);
         accel_tensor_release(tensor);
         if (i == 0)
             mappings = domain_mappings();
@@ -247,7 +249,7 @@ static void wait_for_kill(void *unused)
 START_TEST(a_writer_in_a_forked_child_still_makes_sharing_copy)
 {
     accel_tensor *tensor = counting(4);
-    DLManagedTensorVersioned *view = lend(tensor, ACCEL_ACCESS_WRITE);
+    DLManagedTensorVersioned *view = lend(tensor, ACCEL_DLPACK_WRITE);
     pid_t child = child_start(wait_for_kill, NULL);
     view->deleter(view);
     accel_tensor *copy = accel_tensor_share(tensor);
@@ -328,7 +330,7 @@ START_TEST(a_refused_import_is_still_the_callers)
 
     accel_tensor *list = accel_variant_list(context, 0, NULL);
     accel_tensor *tensor = counting(1);
-    assert_null(accel_dlpack_export(list, ACCEL_ACCESS_READ), ACCEL_INVALID_ARGUMENT, "variant");
+    assert_null(accel_dlpack_export(list, ACCEL_DLPACK_READ), ACCEL_INVALID_ARGUMENT, "variant");
     assert_null(accel_dlpack_export(tensor, 0), ACCEL_INVALID_ARGUMENT, "unknown access");
     accel_tensor_release(tensor);
     accel_tensor_release(list);

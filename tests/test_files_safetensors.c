@@ -256,7 +256,7 @@ END_TEST
 
 static accel_status save_with(const char *path, accel_tensor *dict, const char *const *metadata)
 {
-    accel_save_options options = {.size = sizeof options, .metadata = metadata};
+    accel_safetensors_save_options options = {.size = sizeof options, .metadata = metadata};
     return accel_safetensors_save(path, dict, &options);
 }
 

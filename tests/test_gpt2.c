@@ -77,8 +77,8 @@ START_TEST(cached_logits_equal_uncached_and_the_cache_is_never_copied)
     ck_assert_float_gt(largest_difference(gpt2_logits(&model, tokens_of(text + 7, 1), NULL),
                                           accel_slice(whole, 0, 7, 8, 1)),
                        0.1F);
-    accel_variable_counters counters = {.size = sizeof counters};
-    assert_ok(accel_variable_get_counters(cache.layers[1].values, &counters));
+    accel_write_counters counters = {.size = sizeof counters};
+    assert_ok(accel_variable_counters(cache.layers[1].values, &counters));
     ck_assert_uint_eq(counters.reused, 4);
     ck_assert_uint_eq(counters.allocated, 0);
     ck_assert_ptr_null(gpt2_next_token(&model, tokens_of(text, 1), &cache));

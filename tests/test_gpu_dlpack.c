@@ -1,4 +1,7 @@
 /* DLPack and files on a GPU. The borrower's work is queued behind accel's back, as torch's is. */
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
+
 #include "tests/support/devices.h"
 #include "tests/support/files.h"
 
@@ -21,7 +24,7 @@ static int last_byte_of(const accel_tensor *tensor)
     return ((const unsigned char *)elements_of(tensor))[BYTES - 1];
 }
 
-static accel_dl_versioned *lend(accel_tensor *tensor, accel_access access, void *stream)
+static accel_dl_versioned *lend(accel_tensor *tensor, accel_dlpack_access access, void *stream)
 {
     void *view = accel_dlpack_export_on(tensor, access, stream);
     ck_assert_msg(view, "%s", accel_last_error());
@@ -54,7 +57,7 @@ START_TEST(an_export_without_a_stream_is_ready_and_labelled_as_cuda)
 {
     slow_down();
     accel_tensor *tensor = filled(7);
-    accel_dl_versioned *view = lend(tensor, ACCEL_ACCESS_READ, NULL);
+    accel_dl_versioned *view = lend(tensor, ACCEL_DLPACK_READ, NULL);
     assert_ok(accel_tensor_wait(tensor, 0));
     ck_assert(view->tensor.device_type == 2 && view->tensor.device_id == 0);
     ck_assert(view->tensor.byte_offset == 0 && view->flags == ACCEL_DL_READ_ONLY);
@@ -71,7 +74,7 @@ START_TEST(a_borrower_reads_after_the_writer_and_before_the_block_is_reused)
     void *into = accel_tensor_mutable_data(seen), *handle = own_stream_create(test_device());
     slow_down();
     accel_tensor *tensor = filled(7);
-    accel_dl_versioned *view = lend(tensor, ACCEL_ACCESS_READ, _i ? handle : NULL);
+    accel_dl_versioned *view = lend(tensor, ACCEL_DLPACK_READ, _i ? handle : NULL);
     accel_tensor_release(tensor);
     borrowers_copy(handle, into, view->tensor.data);
     if (sim)
@@ -95,7 +98,7 @@ START_TEST(naming_a_stream_waits_for_nothing)
     accel_tensor *tensor = filled(7);
     accel_dl_versioned *views[100];
     for (int i = 0; i < 100; i++)
-        views[i] = lend(tensor, ACCEL_ACCESS_READ, i % 2 ? handle : per_thread);
+        views[i] = lend(tensor, ACCEL_DLPACK_READ, i % 2 ? handle : per_thread);
     for (int i = 0; i < 100; i++)
         give_back(views[i]);
     ck_assert_uint_le(sim->calls("cuEventCreate"), 3);
@@ -113,7 +116,7 @@ START_TEST(the_handle_sees_what_a_borrower_has_queued)
     accel_tensor *tensor = filled(1), *nines = filled(9);
     const void *from = accel_tensor_data(nines);
     void *handle = own_stream_create(test_device());
-    accel_dl_versioned *view = lend(tensor, ACCEL_ACCESS_WRITE, handle);
+    accel_dl_versioned *view = lend(tensor, ACCEL_DLPACK_WRITE, handle);
     slow_down();
     borrowers_copy(handle, view->tensor.data, from);
     if (sim)
@@ -139,9 +142,9 @@ START_TEST(an_import_copies_any_strides_to_any_device)
     accel_tensor *expected = accel_tensor_view(host, SHAPE(5, 3), strides, 4);
     accel_tensor *turned = accel_tensor_view(source, SHAPE(5, 3), strides, 4);
     slow_down();
-    accel_tensor *copy = accel_dlpack_import(cpu, (void *)lend(turned, ACCEL_ACCESS_READ, legacy));
+    accel_tensor *copy = accel_dlpack_import(cpu, (void *)lend(turned, ACCEL_DLPACK_READ, legacy));
     assert_same_bits(copy, expected);
-    copy = accel_dlpack_import_on(test_device(), (void *)lend(turned, ACCEL_ACCESS_READ, legacy),
+    copy = accel_dlpack_import_on(test_device(), (void *)lend(turned, ACCEL_DLPACK_READ, legacy),
                                   legacy);
     ck_assert_ptr_eq(accel_tensor_device(copy), test_device());
     assert_same_bits(accel_tensor_copy(copy, cpu), expected);
@@ -151,7 +154,7 @@ END_TEST
 START_TEST(an_import_from_a_gpu_that_is_not_there_is_refused)
 {
     accel_tensor *tensor = filled(0);
-    accel_dl_versioned *view = lend(tensor, ACCEL_ACCESS_READ, NULL);
+    accel_dl_versioned *view = lend(tensor, ACCEL_DLPACK_READ, NULL);
     view->tensor.device_id = 99;
     assert_null(accel_dlpack_import(cpu, (void *)view), ACCEL_NOT_FOUND, "GPU:99");
     ck_assert_mem_eq(elements_of(tensor), zeros, BYTES);

@@ -116,16 +116,17 @@ START_TEST(a_result_of_two_unfinished_writers_is_lost_with_either)
     need_simulator();
     static char names[][2] = {"a", "b"};
     pid_t writers[2];
-    accel_use uses[3];
+    accel_stream_use uses[3];
     for (int i = 0; i < 2; i++)
         writers[i] = child_start(write_and_hang, names[i]);
     for (int i = 0; i < 2; i++) {
         accel_channel *channel = channel_named(names[i], ACCEL_RECV);
         accel_tensor_release(receive(channel));
-        uses[i] = (accel_use){.tensor = receive(channel)};
+        uses[i] = (accel_stream_use){.tensor = receive(channel)};
         accel_channel_close(channel);
     }
-    uses[2] = (accel_use){bytes_filled(current_stream(), BYTES, 9), .writes = true};
+    uses[2] = (accel_stream_use){bytes_filled(current_stream(), BYTES, 9),
+                                 .flags = ACCEL_STREAM_USE_WRITE};
     assert_ok(accel_stream_set_waiting(current_stream(), ACCEL_WAIT_IN_STREAM));
     pid_t killer = child_start(kill_soon, &(struct killing){writers[1], 0});
     assert_fails(accel_stream_begin(current_stream(), 3, uses), ACCEL_DATA_LOSS, "died");

@@ -314,14 +314,17 @@ START_TEST(bad_calls_are_refused_by_name)
     assert_null(accel_stream_current(NULL), bad, "device is NULL");
     assert_fails(accel_stream_set_waiting(stream, (accel_waiting)7), bad, "unknown waiting 7");
     assert_fails(accel_stream_begin(stream, 1, NULL), bad, "uses is NULL");
-    assert_fails(accel_stream_begin(stream, 1, &(accel_use){0}), bad, "tensor is NULL");
-    assert_fails(accel_stream_begin(stream, 1, &(accel_use){.tensor = on_host}), bad,
+    assert_fails(accel_stream_begin(stream, 1, &(accel_stream_use){0}), bad, "tensor is NULL");
+    assert_fails(accel_stream_begin(stream, 1, &(accel_stream_use){on_host, .flags = 2}), bad,
+                 "unknown flags in 0x2");
+    assert_fails(accel_stream_begin(stream, 1, &(accel_stream_use){.tensor = on_host}), bad,
                  "is on GPU:0");
     assert_fails(accel_stream_end(stream), early, "has not called");
     assert_fails(accel_tensor_wait(tensor, -2), bad, "timeout is -2");
     assert_fails(accel_tensor_to_data(tensor, &(int32_t){0}, 4), bad, "8 bytes, not 4");
 
-    assert_ok(accel_stream_begin(stream, 1, &(accel_use){tensor, .writes = true}));
+    assert_ok(accel_stream_begin(stream, 1,
+                                 &(accel_stream_use){tensor, .flags = ACCEL_STREAM_USE_WRITE}));
     assert_fails(accel_stream_begin(stream, 0, NULL), early, "between");
     assert_null(accel_tensor_copy(tensor, NULL), early, "between");
     assert_null(accel_tensor_data(tensor), early, "between");

@@ -1,4 +1,5 @@
 /* What a hook is told, and adding and removing one while others work. */
+#include <accel/private/binding.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -6,12 +7,12 @@
 #include "tests/support/support.h"
 
 static struct {
-    accel_event event;
+    accel_hook_event event;
     char op[32], detail[32];
 } told[64];
 static size_t told_count;
 
-static void remember(void *state, const accel_event *event)
+static void remember(void *state, const accel_hook_event *event)
 {
     (void)state;
     require(told_count < sizeof told / sizeof *told);
@@ -21,7 +22,7 @@ static void remember(void *state, const accel_event *event)
              event->detail ? event->detail : "");
 }
 
-static const accel_event *expect(size_t index, accel_event_kind kind, const char *op)
+static const accel_hook_event *expect(size_t index, accel_hook_event_kind kind, const char *op)
 {
     ck_assert_uint_lt(index, told_count);
     ck_assert_int_eq(told[index].event.kind, kind);
@@ -62,7 +63,7 @@ START_TEST(an_op_is_timed_and_its_failure_is_told)
     accel_hook_remove(hook);
 
     ck_assert_ptr_eq(expect(0, ACCEL_EVENT_CREATED, "add")->tensor, sum);
-    const accel_event *ran = expect(1, ACCEL_EVENT_RAN, "add");
+    const accel_hook_event *ran = expect(1, ACCEL_EVENT_RAN, "add");
     ck_assert_ptr_eq(ran->site.address, told[0].event.site.address);
     ck_assert_int_gt(ran->begin_ns, 0);
     ck_assert_int_eq(ran->own_ns, ran->end_ns - ran->begin_ns);
@@ -95,7 +96,7 @@ START_TEST(a_site_is_the_same_each_time_and_at_any_depth)
 }
 END_TEST
 
-static void count_live(void *live, const accel_event *event)
+static void count_live(void *live, const accel_hook_event *event)
 {
     *(long *)live += (event->kind == ACCEL_EVENT_CREATED) - (event->kind == ACCEL_EVENT_ENDED);
 }
@@ -142,9 +143,9 @@ START_TEST(a_message_has_one_number_at_both_ends)
 }
 END_TEST
 
-static bool locate_in_script(accel_site *site)
+static bool locate_in_script(accel_hook_site *site)
 {
-    *site = (accel_site){.file = "script.lua", .function = "main", .line = 7};
+    *site = (accel_hook_site){.file = "script.lua", .function = "main", .line = 7};
     return true;
 }
 
@@ -171,7 +172,7 @@ struct tally {
     atomic_bool has_heard;
 };
 
-static void count(void *state, const accel_event *event)
+static void count(void *state, const accel_hook_event *event)
 {
     (void)event;
     struct tally *tally = state;

@@ -140,7 +140,8 @@ test_cxx_links_every_function() {
 
 test_shared_library_exports_what_is_declared_with_versions() {
     # Each version is itself a symbol, of type A.
-    nm -D --defined-only "$prefix/lib/libaccel.so" | awk '$2 != "A" { print $3 }' >exported
+    nm -D --defined-only "$prefix/lib/libaccel.so" |
+        awk '$2 != "A" && $3 !~ /@@ACCEL_PRIVATE_/ { print $3 }' >exported
     expect_no_match -vE '^accel_[a-z0-9_]+@@ACCEL_[0-9.]+$' exported
     grep -q '^accel_context_open@' exported
     diff <(declared_functions) <(cut -d @ -f 1 exported | sort)

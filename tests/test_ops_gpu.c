@@ -219,8 +219,8 @@ START_TEST(a_training_step_waits_for_nothing_but_its_labels)
     assert_fails(accel_tensor_wait(next, 0), ACCEL_TIMED_OUT, "");
     sim->release(stream);
     ck_assert_double_eq_tol(fabs(flat_at(next, 0) - flat_at(table, 0)), 2e-3, 1e-4);
-    accel_variable_counters counters = {.size = sizeof counters};
-    assert_ok(accel_variable_get_counters(weights, &counters));
+    accel_write_counters counters = {.size = sizeof counters};
+    assert_ok(accel_variable_counters(weights, &counters));
     ck_assert_uint_eq(counters.reused, 2);
     accel_optimizer_free(adam);
     accel_variable_close(weights);

@@ -24,8 +24,8 @@ static void textbook_step(struct textbook *state, const accel_adam_options *o, d
 /* The bits of _i pick the dtype, the options, the strides and the instruction set. */
 START_TEST(steps_match_the_textbook)
 {
-    static const accel_adam_options defaults = {sizeof defaults, 1e-3, 0.9, 0.999, 1e-8, 0, 0};
-    static const accel_adam_options others = {sizeof others, 0.05, 0.7, 0.95, 1e-2, 0.1, 0};
+    static const accel_adam_options defaults = {sizeof defaults, 0, 1e-3, 0.9, 0.999, 1e-8, 0};
+    static const accel_adam_options others = {sizeof others, 0, 0.05, 0.7, 0.95, 1e-2, 0.1};
     const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
     const int64_t stride = _i & 4 ? 2 : 1;
     if (_i & 8)
@@ -58,8 +58,11 @@ END_TEST
 START_TEST(sgd_matches_the_textbook)
 {
     const accel_dtype dtype = _i & 1 ? ACCEL_FLOAT64 : ACCEL_FLOAT32;
-    const accel_sgd_options o = {sizeof o, 0.05, _i >= 4 ? 0.8 : 0, _i & 2 ? 0.1 : 0,
-                                 _i >= 8 ? ACCEL_SGD_NESTEROV : 0};
+    const accel_sgd_options o = {.size = sizeof o,
+                                 .flags = _i >= 8 ? ACCEL_SGD_NESTEROV : 0,
+                                 .learning_rate = 0.05,
+                                 .momentum = _i >= 4 ? 0.8 : 0,
+                                 .weight_decay = _i & 2 ? 0.1 : 0};
     accel_optimizer *sgd = accel_optimizer_new_sgd(1, &o);
     accel_tensor *parameter = accel_tensor_zeros(test_device(), dtype, SHAPE(LENGTH));
     struct textbook states[LENGTH] = {0};

@@ -1,5 +1,6 @@
 /* Devices that pad: their tensors lie as they say, and behave as dense ones do. */
 #include <accel/accel.h>
+#include <accel/private/dlpack_layout.h>
 #include <unistd.h>
 
 #include "tests/op_cases.h"
@@ -178,9 +179,9 @@ START_TEST(every_way_of_making_a_tensor_pads_it)
         accel_to_device(turned, device),
         accel_tensor_from_strided(device, ACCEL_FLOAT32, SHAPE(3, 5), accel_tensor_strides(turned),
                                   accel_tensor_data(turned)),
-        accel_dlpack_import(device, accel_dlpack_export(turned, ACCEL_ACCESS_READ)),
+        accel_dlpack_import(device, accel_dlpack_export(turned, ACCEL_DLPACK_READ)),
         accel_dlpack_import(
-            device, accel_dlpack_export(accel_to_device(turned, pitched()), ACCEL_ACCESS_READ))};
+            device, accel_dlpack_export(accel_to_device(turned, pitched()), ACCEL_DLPACK_READ))};
     for (size_t i = 0; i < sizeof copies / sizeof(accel_tensor *); i++)
         ck_assert_msg(have_same_values(copies[i], turned) && lies_as(copies[i], SHAPE(4, 8)), "%zu",
                       i);
@@ -378,7 +379,7 @@ START_TEST(dlpack_lends_the_padded_rows_in_place)
 {
     accel_tensor *tensor = sample(pitched(), 1);
     const void *data = accel_tensor_data(tensor);
-    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_ACCESS_BEST);
+    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_DLPACK_BEST);
     const accel_dl_versioned *lent = (const accel_dl_versioned *)managed;
     ck_assert(lent->tensor.data == data && !(lent->flags & ACCEL_DL_READ_ONLY));
     ck_assert(lent->tensor.shape[1] == 5 && lent->tensor.strides[0] == 16);

@@ -1,4 +1,6 @@
 /* The profiler's counts and reports. */
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
 #include <dlfcn.h>
 #include <glob.h>
 #include <jansson.h>
@@ -155,7 +157,7 @@ static void write_a_broadcast(void)
 static void share_while_lent(void)
 {
     accel_tensor *x = floats(32);
-    struct DLManagedTensorVersioned *view = accel_dlpack_export(x, ACCEL_ACCESS_WRITE);
+    struct DLManagedTensorVersioned *view = accel_dlpack_export(x, ACCEL_DLPACK_WRITE);
     accel_tensor_share(x);
     ((accel_dl_versioned *)view)->deleter(view);
 }
@@ -163,7 +165,7 @@ static void share_while_lent(void)
 static void lend_while_shared(void)
 {
     accel_tensor *x = accel_tensor_share(floats(32));
-    struct DLManagedTensorVersioned *view = accel_dlpack_export(x, ACCEL_ACCESS_WRITE);
+    struct DLManagedTensorVersioned *view = accel_dlpack_export(x, ACCEL_DLPACK_WRITE);
     ((accel_dl_versioned *)view)->deleter(view);
 }
 
@@ -306,11 +308,11 @@ END_TEST
 START_TEST(a_weak_reference_takes_none_of_the_blame)
 {
     accel_tensor *x = floats(1024);
-    accel_weak_tensor *weak = accel_tensor_weaken(x);
+    accel_weak_tensor *weak = accel_weak_tensor_new(x);
     ck_assert_int_eq(look()->retained_bytes, 4096);
     ck_assert_int_eq(look()->live_tensors, 1);
     accel_tensor_release(x);
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
 }
 END_TEST
 
@@ -335,9 +337,9 @@ enum { SLOTS = 100, SITES = 3 };
 static int current_line;
 static const char *current_file = "model";
 
-static bool locate_current(accel_site *site)
+static bool locate_current(accel_hook_site *site)
 {
-    *site = (accel_site){.file = current_file, .function = "f", .line = current_line};
+    *site = (accel_hook_site){.file = current_file, .function = "f", .line = current_line};
     return true;
 }
 

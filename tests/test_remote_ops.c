@@ -20,7 +20,7 @@ static struct witness {
     atomic_bool stalls, is_stalled;
 } * witness;
 
-static void watch_ops(void *unused, const accel_event *event)
+static void watch_ops(void *unused, const accel_hook_event *event)
 {
     (void)unused;
     if (event->kind != ACCEL_EVENT_CREATED || !event->is_allocation ||
@@ -43,7 +43,7 @@ static void serve(void *visible_gpus)
 {
     if (visible_gpus)
         setenv("CUDA_VISIBLE_DEVICES", visible_gpus, 1);
-    require(accel_hook_add(watch_ops, NULL) && accel_op_server_start(join_as_worker()));
+    require(accel_hook_add(watch_ops, NULL) && accel_op_server_open(join_as_worker()));
     sleep_until_killed();
 }
 
@@ -146,7 +146,7 @@ enum { SOURCES = 6 };
 START_TEST(every_op_gives_what_it_gives_here)
 {
     accel_context *worker = join_as_worker();
-    accel_op_server *server = accel_op_server_start(worker);
+    accel_op_server *server = accel_op_server_open(worker);
     const int trials = SCALED(24, 3);
     for (int i = 0; i < OP_CASES * trials + SOURCES; i++) {
         const struct op_case *op = i < OP_CASES * trials ? &op_cases[i / trials] : NULL;
@@ -163,7 +163,7 @@ START_TEST(every_op_gives_what_it_gives_here)
             ck_abort_msg("%s, seed %d: %s", op ? op->name : "source", i, accel_last_error());
         assert_ok(accel_scope_end(temporaries));
     }
-    accel_op_server_stop(server);
+    accel_op_server_close(server);
     accel_context_close(worker);
 }
 END_TEST
@@ -212,10 +212,10 @@ START_TEST(a_task_that_is_absent_or_serves_no_ops_is_an_error)
     accel_context *worker = join_as_worker();
     assert_refused(accel_neg(x), ACCEL_NOT_FOUND, "serves no ops");
 
-    accel_op_server *server = accel_op_server_start(worker);
+    accel_op_server *server = accel_op_server_open(worker);
     accel_context_close(worker);
     ck_assert(value(accel_neg(x)) == -1);
-    accel_op_server_stop(server);
+    accel_op_server_close(server);
     assert_refused(accel_neg(x), ACCEL_CLOSED, "has stopped serving ops");
     end(scope);
     ck_assert_uint_eq(stats_of(context).members, 1);
@@ -328,20 +328,20 @@ END_TEST
 
 static void stop_the_copy(void *server)
 {
-    accel_op_server_stop(server);
+    accel_op_server_close(server);
 }
 
 START_TEST(a_forks_child_does_not_stop_its_parents_server)
 {
     accel_context *worker = join_as_worker();
-    accel_op_server *server = accel_op_server_start(worker);
+    accel_op_server *server = accel_op_server_open(worker);
     assert_ok(accel_op_server_wait(context, WORKER, PATIENCE));
     child_join(child_start(stop_the_copy, server));
     accel_tensor *x = real(1);
     accel_device_scope *scope = begin(WORKER);
     ck_assert(value(accel_neg(x)) == -1);
     end(scope);
-    accel_op_server_stop(server);
+    accel_op_server_close(server);
     accel_context_close(worker);
 }
 END_TEST

@@ -233,7 +233,7 @@ START_TEST(a_tape_sends_a_replicas_gradient_to_its_handle)
 }
 END_TEST
 
-static void count_refreshes(void *count, const accel_event *event)
+static void count_refreshes(void *count, const accel_hook_event *event)
 {
     *(int *)count += event->kind == ACCEL_EVENT_CREATED && event->is_allocation &&
                      strcmp(event->op, "replica_refresh") == 0 &&

@@ -214,7 +214,7 @@ static void serve_once(void *unused)
     (void)unused;
     accel_server *server = accel_server_open(context, "s", NULL);
     accel_request request;
-    require(accel_server_receive(server, &request, 20 * SECONDS) == ACCEL_OK);
+    require(accel_server_recv(server, &request, 20 * SECONDS) == ACCEL_OK);
     require(accel_server_give(server, request.id, request.argument) == ACCEL_OK);
 }
 

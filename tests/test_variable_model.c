@@ -16,7 +16,7 @@ struct world {
     accel_variable *variable;
     struct plain value;
     uint64_t version;
-    accel_variable_counters counters;
+    accel_write_counters counters;
     int last_storage;
     struct snapshot {
         accel_tensor *tensor;

@@ -1,4 +1,5 @@
 /* Weak references: they give the value or nothing, keep nothing, and cost nobody a copy. */
+#include <accel/private/dlpack_layout.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -24,8 +25,9 @@ START_TEST(it_keeps_nothing_and_never_finds_the_blocks_next_tensor)
 {
     accel_tensor *tensor = number(cpu, 1);
     const uint64_t storage = accel_tensor_storage_id(tensor);
-    accel_weak_tensor *first = accel_tensor_weaken(tensor), *second = accel_tensor_weaken(tensor);
-    accel_weak_tensor_release(first);
+    accel_weak_tensor *first = accel_weak_tensor_new(tensor),
+                      *second = accel_weak_tensor_new(tensor);
+    accel_weak_tensor_free(first);
     ck_assert_int_eq(number_behind(second), 1);
     accel_tensor_release(tensor);
     ck_assert_uint_eq(stats_of(context).tensors, 0);
@@ -33,10 +35,10 @@ START_TEST(it_keeps_nothing_and_never_finds_the_blocks_next_tensor)
     ck_assert_uint_eq(accel_tensor_storage_id(next), storage);
     ck_assert(has_ended(second));
     accel_tensor_release(next);
-    accel_weak_tensor_release(second);
+    accel_weak_tensor_free(second);
 
-    accel_weak_tensor_release(NULL);
-    assert_null(accel_tensor_weaken(NULL), ACCEL_INVALID_ARGUMENT, "tensor");
+    accel_weak_tensor_free(NULL);
+    assert_null(accel_weak_tensor_new(NULL), ACCEL_INVALID_ARGUMENT, "tensor");
     assert_null(accel_weak_tensor_lock(NULL), ACCEL_INVALID_ARGUMENT, "weak");
 }
 END_TEST
@@ -47,8 +49,8 @@ START_TEST(it_follows_one_handle_of_any_kind)
     accel_tensor *wide = accel_tensor_zeros(cpu, ACCEL_INT8, SHAPE(2, 1, 1, 1, 1, 3));
     accel_tensor *view = accel_slice(wide, 5, 1, 3, 1),
                  *list = accel_variant_list(context, 1, &wide);
-    accel_weak_tensor *weak[] = {accel_tensor_weaken(wide), accel_tensor_weaken(view),
-                                 accel_tensor_weaken(list)};
+    accel_weak_tensor *weak[] = {accel_weak_tensor_new(wide), accel_weak_tensor_new(view),
+                                 accel_weak_tensor_new(list)};
     accel_tensor_release(wide);
     ck_assert(!accel_weak_tensor_is_alive(weak[0]));
     accel_tensor *locked = accel_weak_tensor_lock(weak[1]);
@@ -60,7 +62,7 @@ START_TEST(it_follows_one_handle_of_any_kind)
     assert_ok(accel_scope_end(scope));
     for (int i = 0; i < 3; i++) {
         ck_assert(has_ended(weak[i]));
-        accel_weak_tensor_release(weak[i]);
+        accel_weak_tensor_free(weak[i]);
     }
 }
 END_TEST
@@ -72,7 +74,7 @@ static void write_by_pointer(accel_tensor *tensor)
 
 static void write_by_dlpack(accel_tensor *tensor)
 {
-    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_ACCESS_WRITE);
+    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_DLPACK_WRITE);
     *(double *)((accel_dl_versioned *)managed)->tensor.data = 2;
     ((accel_dl_versioned *)managed)->deleter(managed);
 }
@@ -94,16 +96,16 @@ START_TEST(a_write_ends_it_and_copies_only_for_a_real_holder)
     for (int is_locked = 0; is_locked < 2; is_locked++) {
         accel_tensor *tensor = accel_tensor_from_data(cpu, ACCEL_FLOAT64, 0, NULL, &(double){1});
         const uint64_t storage = accel_tensor_storage_id(tensor);
-        accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+        accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
         accel_tensor *locked = is_locked ? accel_weak_tensor_lock(weak) : NULL;
         writes[_i](tensor);
         ck_assert(*(const double *)accel_tensor_data(tensor) == 2 && has_ended(weak));
         ck_assert_int_eq(accel_tensor_storage_id(tensor) != storage, is_locked);
         ck_assert(!locked || *(const double *)accel_tensor_data(locked) == 1);
-        accel_weak_tensor *again = accel_tensor_weaken(tensor);
+        accel_weak_tensor *again = accel_weak_tensor_new(tensor);
         ck_assert(accel_weak_tensor_is_alive(again) && has_ended(weak));
-        accel_weak_tensor_release(again);
-        accel_weak_tensor_release(weak);
+        accel_weak_tensor_free(again);
+        accel_weak_tensor_free(weak);
         accel_tensor_release(locked);
         accel_tensor_release(tensor);
     }
@@ -113,13 +115,13 @@ END_TEST
 START_TEST(calls_that_only_read_leave_it)
 {
     accel_tensor *tensor = number(cpu, 1);
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     accel_variable *variable = accel_variable_open(context, NULL);
     assert_ok(accel_variable_assign_copy(variable, tensor));
     assert_ok(accel_tensor_move(tensor, cpu));
     ck_assert_int_eq(number_behind(weak), 1);
     accel_variable_close(variable);
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
     accel_tensor_release(tensor);
 }
 END_TEST
@@ -127,14 +129,14 @@ END_TEST
 START_TEST(what_a_borrower_may_write_has_no_value_to_refer_to)
 {
     accel_tensor *tensor = number(cpu, 1);
-    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_ACCESS_WRITE);
-    accel_weak_tensor *during = accel_tensor_weaken(tensor);
+    struct DLManagedTensorVersioned *managed = accel_dlpack_export(tensor, ACCEL_DLPACK_WRITE);
+    accel_weak_tensor *during = accel_weak_tensor_new(tensor);
     ck_assert(during && has_ended(during));
     ((accel_dl_versioned *)managed)->deleter(managed);
-    accel_weak_tensor *after = accel_tensor_weaken(tensor);
+    accel_weak_tensor *after = accel_weak_tensor_new(tensor);
     ck_assert(number_behind(after) == 1 && has_ended(during));
-    accel_weak_tensor_release(during);
-    accel_weak_tensor_release(after);
+    accel_weak_tensor_free(during);
+    accel_weak_tensor_free(after);
     accel_tensor_release(tensor);
 }
 END_TEST
@@ -144,7 +146,7 @@ START_TEST(giving_ends_it_unless_that_fails)
     accel_channel *channel = channel_with("c", ACCEL_SEND | ACCEL_RECV, .capacity = 1);
     accel_tensor *tensor = number(cpu, 1);
     const void *data = accel_tensor_data(tensor);
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     assert_ok(accel_channel_send(channel, tensor, 0));
     assert_fails(accel_channel_give(channel, tensor, 0), ACCEL_TIMED_OUT, "full");
     ck_assert_int_eq(receive_number(channel), 1);
@@ -154,7 +156,7 @@ START_TEST(giving_ends_it_unless_that_fails)
     tensor = accel_channel_recv(channel, 0);
     ck_assert_ptr_eq(accel_tensor_mutable_data(tensor), data);
     accel_tensor_release(tensor);
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
     accel_channel_close(channel);
 }
 END_TEST
@@ -165,15 +167,15 @@ START_TEST(so_does_giving_to_a_service)
     accel_server *server = accel_server_open(context, "s", &options);
     accel_client *client = accel_client_open(context, "s", NULL);
     accel_tensor *tensor = number(cpu, 1);
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     accel_call_id first = accel_client_submit(client, tensor, 0, 0, 0);
     ck_assert(first && !accel_client_submit(client, tensor, 0, ACCEL_CALL_GIVE, 0));
     ck_assert_int_eq(number_behind(weak), 1);
     assert_ok(accel_client_cancel(client, first));
     accel_request request;
-    assert_fails(accel_server_receive(server, &request, 0), ACCEL_TIMED_OUT, "");
+    assert_fails(accel_server_recv(server, &request, 0), ACCEL_TIMED_OUT, "");
     ck_assert(accel_client_submit(client, tensor, 0, ACCEL_CALL_GIVE, 0) && has_ended(weak));
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
     accel_client_close(client);
     accel_server_close(server);
 }
@@ -182,7 +184,7 @@ END_TEST
 static void release_in_child(void *argument)
 {
     accel_tensor *tensor = argument;
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     require(number_behind(weak) == 1);
     accel_tensor_release(tensor);
     require(has_ended(weak));
@@ -192,14 +194,14 @@ START_TEST(it_crosses_a_fork_and_outlives_its_context)
 {
     accel_context *other = accel_context_open(TEST_DOMAIN, NULL);
     accel_tensor *tensor = number(accel_device_current(other), 1);
-    accel_weak_tensor *weak = accel_tensor_weaken(tensor);
+    accel_weak_tensor *weak = accel_weak_tensor_new(tensor);
     child_join(child_start(release_in_child, tensor));
     accel_context_close(other);
     ck_assert_int_eq(number_behind(weak), 1);
     accel_tensor_release(tensor);
     assert_eventually(stats_of(context).members == 1);
     ck_assert(has_ended(weak));
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
 }
 END_TEST
 
@@ -235,7 +237,7 @@ START_TEST(locks_race_safely_with_releases_writes_and_gifts)
     uint64_t random = 1;
     for (int round = 0; round < ROUNDS; round++) {
         accel_tensor *tensor = number(cpu, round);
-        race.weak[round] = accel_tensor_weaken(tensor);
+        race.weak[round] = accel_weak_tensor_new(tensor);
         const int before = race.locked;
         race.published = round + 1;
         while (round % 500 == 0 && race.locked == before)
@@ -254,7 +256,7 @@ START_TEST(locks_race_safely_with_releases_writes_and_gifts)
         pthread_join(threads[i], NULL);
     for (int round = 0; round < ROUNDS; round++) {
         require(has_ended(race.weak[round]));
-        accel_weak_tensor_release(race.weak[round]);
+        accel_weak_tensor_free(race.weak[round]);
     }
     accel_channel_close(channel);
 }

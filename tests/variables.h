@@ -73,10 +73,10 @@ static inline bool has_elements(accel_tensor *tensor, size_t count, const double
         accel_tensor_release(held_);                                                               \
     } while (0)
 
-static inline accel_variable_counters counters_of(const accel_variable *variable)
+static inline accel_write_counters counters_of(const accel_variable *variable)
 {
-    accel_variable_counters counters = {.size = sizeof counters};
-    require(accel_variable_get_counters(variable, &counters) == ACCEL_OK);
+    accel_write_counters counters = {.size = sizeof counters};
+    require(accel_variable_counters(variable, &counters) == ACCEL_OK);
     return counters;
 }
 

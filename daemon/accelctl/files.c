@@ -78,8 +78,8 @@ static accel_status put(struct transfer *transfer)
 
 static accel_status save_safetensors(const struct transfer *transfer)
 {
-    accel_save_options options = {.size = sizeof options,
-                                  .metadata = transfer->invocation->metadata};
+    accel_safetensors_save_options options = {.size = sizeof options,
+                                              .metadata = transfer->invocation->metadata};
     accel_tensor *dict =
         accel_tensor_dtype(transfer->value) == ACCEL_VARIANT
             ? accel_tensor_share(transfer->value)

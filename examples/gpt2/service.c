@@ -79,7 +79,7 @@ bool service_run(accel_context *context, const char *name, accel_variable *weigh
         return false;
     handle_signals(stop);
     accel_request request;
-    while (!is_stopping && accel_server_receive(server, &request, ACCEL_FOREVER) == ACCEL_OK)
+    while (!is_stopping && accel_server_recv(server, &request, ACCEL_FOREVER) == ACCEL_OK)
         answer(request, weights, heads);
     handle_signals(SIG_DFL);
     accel_server_close(server);

@@ -61,7 +61,7 @@ static ALWAYS_INLINE accel_status take(struct service *service, struct ring_plac
         status = cargo_unload(service_context(service), call, state, taken, &request->argument);
         if (unlikely(status != ACCEL_OK))
             return status;
-        request->id = service_id(service, call);
+        *request = (accel_request){.id = service_id(service, call), .argument = request->argument};
         service_note(service, ACCEL_EVENT_RECEIVED, request->id, LEG_THERE);
     }
     ticket_pop(&service->submissions, place);
@@ -122,12 +122,12 @@ static accel_status receive_first(struct service *service, accel_request *reques
     return service_explain_wait(service, status, "call", timeout_ns);
 }
 
-accel_status accel_server_receive(accel_server *server, accel_request *request, int64_t timeout_ns)
+accel_status accel_server_recv(accel_server *server, accel_request *request, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(server) || REPORT_IF_NULL(request))
         return error_status();
     struct span span;
-    span_begin(&span, "receive", server->service.name);
+    span_begin(&span, "recv", server->service.name);
     return report(__func__, span_end(&span, receive_first(&server->service, request, timeout_ns)));
 }
 
@@ -148,13 +148,13 @@ static size_t receive_more(accel_server *server, accel_request *requests, size_t
     return count;
 }
 
-size_t accel_server_receive_batch(accel_server *server, accel_request *requests, size_t most,
-                                  int64_t linger_ns, int64_t timeout_ns)
+size_t accel_server_recv_batch(accel_server *server, size_t most, accel_request *requests,
+                               int64_t linger_ns, int64_t timeout_ns)
 {
     if (REPORT_IF_NULL(server) || REPORT_IF_NULL(requests))
         return 0;
     struct span span;
-    span_begin(&span, "receive", server->service.name);
+    span_begin(&span, "recv", server->service.name);
     accel_status status =
         most == 0 || linger_ns < ACCEL_FOREVER
             ? fail(ACCEL_INVALID_ARGUMENT,

@@ -121,7 +121,7 @@ static inline bool ticket_is_live(const struct accel_shm_call *call, uint64_t st
 /* Tells the hooks of one end of a call's way to its server, or of its answer's way back. */
 enum call_leg { LEG_THERE, LEG_BACK };
 
-static inline void service_note(const struct service *service, accel_event_kind kind,
+static inline void service_note(const struct service *service, accel_hook_event_kind kind,
                                 accel_call_id id, enum call_leg leg)
 {
     if (hooks_are_set())

@@ -1,4 +1,5 @@
 /* The public calls: what each rank offers, and what it gets. */
+#include <accel/private/binding.h>
 #include <stdlib.h>
 
 #include "base/clock.h"

@@ -2,7 +2,7 @@
 #ifndef ACCEL_COLLECTIVE_HOSTS_H
 #define ACCEL_COLLECTIVE_HOSTS_H
 
-#include <accel/bridge.h>
+#include <accel/private/bridge.h>
 
 #include "collective/group.h"
 

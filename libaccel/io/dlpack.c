@@ -1,4 +1,6 @@
 #include <accel/dlpack.h>
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
 #include <stdlib.h>
 
 #include "domain/gpu_device.h"
@@ -65,19 +67,19 @@ static accel_status lend_copy(struct loan *loan, const accel_tensor *tensor)
     return status;
 }
 
-static accel_status lend(struct loan *loan, accel_tensor *tensor, accel_access access,
+static accel_status lend(struct loan *loan, accel_tensor *tensor, accel_dlpack_access access,
                          bool is_legacy)
 {
     if (tensor_check_dense(tensor) != ACCEL_OK)
         return error_status();
     switch (access) {
-    case ACCEL_ACCESS_READ:
+    case ACCEL_DLPACK_READ:
         return loan_for_reading(loan, tensor);
-    case ACCEL_ACCESS_WRITE:
+    case ACCEL_DLPACK_WRITE:
         return loan_for_writing(loan, tensor);
-    case ACCEL_ACCESS_COPY:
+    case ACCEL_DLPACK_COPY:
         return lend_copy(loan, tensor);
-    case ACCEL_ACCESS_BEST:
+    case ACCEL_DLPACK_BEST:
         if (loan_can_write_in_place(tensor))
             return loan_for_writing(loan, tensor);
         if (!is_legacy)
@@ -99,7 +101,7 @@ static accel_status order(struct export *export, void *stream)
     return error_status();
 }
 
-static struct export *begin_export(accel_tensor *tensor, accel_access access, bool is_legacy,
+static struct export *begin_export(accel_tensor *tensor, accel_dlpack_access access, bool is_legacy,
                                    void *stream)
 {
     struct export *export = malloc(sizeof *export);
@@ -130,7 +132,7 @@ static accel_dl_tensor describe(const struct loan *loan)
                              .strides = tensor->strides};
 }
 
-static void *export_versioned(accel_tensor *tensor, accel_access access, void *stream)
+static void *export_versioned(accel_tensor *tensor, accel_dlpack_access access, void *stream)
 {
     struct export *export = begin_export(tensor, access, false, stream);
     if (!export)
@@ -140,12 +142,12 @@ static void *export_versioned(accel_tensor *tensor, accel_access access, void *s
                              .minor = ACCEL_DL_MINOR,
                              .deleter = delete_versioned,
                              .flags = (export->loan.is_writable ? 0U : ACCEL_DL_READ_ONLY) |
-                                      (access == ACCEL_ACCESS_COPY ? ACCEL_DL_IS_COPIED : 0U),
+                                      (access == ACCEL_DLPACK_COPY ? ACCEL_DL_IS_COPIED : 0U),
                              .tensor = describe(&export->loan)};
     return export;
 }
 
-static void *export_legacy(accel_tensor *tensor, accel_access access, void *stream)
+static void *export_legacy(accel_tensor *tensor, accel_dlpack_access access, void *stream)
 {
     struct export *export = begin_export(tensor, access, true, stream);
     if (export)
@@ -154,30 +156,31 @@ static void *export_legacy(accel_tensor *tensor, accel_access access, void *stre
     return export;
 }
 
-struct DLManagedTensorVersioned *accel_dlpack_export(accel_tensor *tensor, accel_access access)
+struct DLManagedTensorVersioned *accel_dlpack_export(accel_tensor *tensor,
+                                                     accel_dlpack_access access)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
     return report_pointer(__func__, export_versioned(tensor, access, NULL));
 }
 
-struct DLManagedTensorVersioned *accel_dlpack_export_on(accel_tensor *tensor, accel_access access,
-                                                        void *stream)
+struct DLManagedTensorVersioned *accel_dlpack_export_on(accel_tensor *tensor,
+                                                        accel_dlpack_access access, void *stream)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
     return report_pointer(__func__, export_versioned(tensor, access, stream));
 }
 
-struct DLManagedTensor *accel_dlpack_export_legacy(accel_tensor *tensor, accel_access access)
+struct DLManagedTensor *accel_dlpack_export_legacy(accel_tensor *tensor, accel_dlpack_access access)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
     return report_pointer(__func__, export_legacy(tensor, access, NULL));
 }
 
-struct DLManagedTensor *accel_dlpack_export_legacy_on(accel_tensor *tensor, accel_access access,
-                                                      void *stream)
+struct DLManagedTensor *accel_dlpack_export_legacy_on(accel_tensor *tensor,
+                                                      accel_dlpack_access access, void *stream)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;

@@ -1,5 +1,7 @@
 #include "io/dlpack_gpu.h"
 
+#include <accel/private/dlpack_layout.h>
+
 #include "domain/gpu_memory.h"
 #include "domain/hold.h"
 #include "domain/streams.h"
@@ -8,7 +10,7 @@
 
 static bool names_a_stream(const void *handle)
 {
-    return handle && (intptr_t)handle != ACCEL_DL_UNORDERED;
+    return handle && (intptr_t)handle != ACCEL_DLPACK_UNORDERED;
 }
 
 /* Queues nothing, but counts as the use that the borrower makes: it comes after the block's earlier

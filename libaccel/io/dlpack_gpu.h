@@ -4,6 +4,7 @@
 #define ACCEL_IO_DLPACK_GPU_H
 
 #include <accel/dlpack.h>
+#include <accel/private/dlpack_layout.h>
 
 #include "tensor/loan.h"
 

@@ -162,9 +162,9 @@ static accel_status write_contents(struct output *output, const void *state)
 }
 
 static accel_status save(const char *path, struct contents *contents, const accel_tensor *dict,
-                         const accel_save_options *given)
+                         const accel_safetensors_save_options *given)
 {
-    accel_save_options options;
+    accel_safetensors_save_options options;
     if (sized_read(&options, sizeof options, given) != ACCEL_OK ||
         collect(contents, dict) != ACCEL_OK || lay_out(contents) != ACCEL_OK ||
         describe(contents, options.metadata) != ACCEL_OK)
@@ -174,7 +174,7 @@ static accel_status save(const char *path, struct contents *contents, const acce
 }
 
 accel_status accel_safetensors_save(const char *path, accel_tensor *dict,
-                                    const accel_save_options *options)
+                                    const accel_safetensors_save_options *options)
 {
     if (REPORT_IF_NULL(path) || REPORT_IF_NULL(dict))
         return error_status();

@@ -1,6 +1,7 @@
 /* Writing some of a GPU tensor's elements in place. It is a scatter into an overlapping view that
  * has one axis with a stride of 1, along which the offsets pick. */
 #include <accel/ops.h>
+#include <accel/private/binding.h>
 
 #include "kernels/dispatch.h"
 #include "tensor/copy.h"

@@ -1,6 +1,6 @@
 #include "ops/to_host.h"
 
-#include <accel/host_function.h>
+#include <accel/ops.h>
 #include <stdlib.h>
 
 #include "ops/placed.h"

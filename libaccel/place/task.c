@@ -1,6 +1,7 @@
 #include "place/task.h"
 
 #include <accel/call.h>
+#include <accel/op_server.h>
 #include <stdio.h>
 #include <stdlib.h>
 

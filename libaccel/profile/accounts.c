@@ -81,10 +81,10 @@ static struct account *add(struct accounts *accounts, const struct account *key,
     return account;
 }
 
-struct account *accounts_find(struct accounts *accounts, const accel_event *event,
+struct account *accounts_find(struct accounts *accounts, const accel_hook_event *event,
                               struct gauge *gauge, const char *reason)
 {
-    const accel_site *site = &event->site;
+    const accel_hook_site *site = &event->site;
     struct account key = {.row = {.op = event->op,
                                   .function = or_empty(site->function),
                                   .file = or_empty(site->file),

@@ -39,7 +39,7 @@ struct gauge *accounts_gauge(struct accounts *accounts, const accel_device *devi
 
 /* For the event's op and site. Past ACCEL_PROFILE_MAX_ROWS, new sites share one account for each
  * device. `gauge` and `reason` may be NULL. */
-struct account *accounts_find(struct accounts *accounts, const accel_event *event,
+struct account *accounts_find(struct accounts *accounts, const accel_hook_event *event,
                               struct gauge *gauge, const char *reason);
 
 /* Adds live memory, or with negative numbers takes it away. */

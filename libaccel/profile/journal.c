@@ -98,7 +98,7 @@ static void store_stamp(uint32_t *place, uint32_t stamp)
 #endif
 }
 
-static void append(struct journal *journal, enum entry_kind kind, const accel_event *event,
+static void append(struct journal *journal, enum entry_kind kind, const accel_hook_event *event,
                    int64_t time_ns, uint64_t value)
 {
     struct journal_entry *entry = &journal->pages->entries[journal->count % journal->capacity];
@@ -122,10 +122,10 @@ static void note_memory(struct journal *journal, int64_t live_bytes)
         return;
     journal->live_bytes = live_bytes;
     journal->live_bytes_ns = now;
-    append(journal, ENTRY_MEMORY, &(accel_event){0}, now, (uint64_t)live_bytes);
+    append(journal, ENTRY_MEMORY, &(accel_hook_event){0}, now, (uint64_t)live_bytes);
 }
 
-void journal_note(struct journal *journal, const accel_event *event, int64_t live_bytes)
+void journal_note(struct journal *journal, const accel_hook_event *event, int64_t live_bytes)
 {
     if (!journal->pages)
         return;

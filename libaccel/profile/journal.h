@@ -46,7 +46,7 @@ accel_status journal_open(struct journal *journal, size_t capacity, int fd);
 void journal_close(struct journal *journal);
 
 /* `live_bytes` is the process's total after the event. */
-void journal_note(struct journal *journal, const accel_event *event, int64_t live_bytes);
+void journal_note(struct journal *journal, const accel_hook_event *event, int64_t live_bytes);
 
 /* How much of the pages is in use. */
 size_t journal_bytes(const struct journal *journal);

@@ -74,14 +74,15 @@ static int64_t unused_bytes(const struct region *region, uint32_t index, uint64_
     return is_known ? (int64_t)(block_bytes - used) : 0;
 }
 
-static struct account *account_on(struct ledger *ledger, const accel_event *event,
+static struct account *account_on(struct ledger *ledger, const accel_hook_event *event,
                                   const accel_device *device, const char *reason)
 {
     struct gauge *gauge = accounts_gauge(&ledger->accounts, device);
     return gauge ? accounts_find(&ledger->accounts, event, gauge, reason) : NULL;
 }
 
-static struct storage *new_storage(struct ledger *ledger, const accel_event *event, uint32_t index)
+static struct storage *new_storage(struct ledger *ledger, const accel_hook_event *event,
+                                   uint32_t index)
 {
     const accel_context *context = tensor_context(event->tensor);
     const struct region *region = &context->region;
@@ -111,8 +112,8 @@ static struct storage *new_storage(struct ledger *ledger, const accel_event *eve
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as variants nest */
-static struct storage *take_hold(struct ledger *ledger, const accel_event *event, uint32_t index,
-                                 const struct account *keeper)
+static struct storage *take_hold(struct ledger *ledger, const accel_hook_event *event,
+                                 uint32_t index, const struct account *keeper)
 {
     const struct region *region = &tensor_context(event->tensor)->region;
     struct storage *storage = lookup_find(&ledger->storages, record_storage_id(region, index));
@@ -137,7 +138,7 @@ static void close_entry(struct ledger *ledger, struct handle_entry *entry)
     free(entry);
 }
 
-static bool enter_creation(struct ledger *ledger, const accel_event *event)
+static bool enter_creation(struct ledger *ledger, const accel_hook_event *event)
 {
     const accel_tensor *tensor = event->tensor;
     /* A tensor that was given can be freed, and its block taken again, before its end is told. */
@@ -156,7 +157,7 @@ static bool enter_creation(struct ledger *ledger, const accel_event *event)
     return true;
 }
 
-static bool enter_copy(struct ledger *ledger, const accel_event *event)
+static bool enter_copy(struct ledger *ledger, const accel_hook_event *event)
 {
     struct account *account = account_on(ledger, event, event->tensor->device, event->detail);
     if (account) {
@@ -166,7 +167,7 @@ static bool enter_copy(struct ledger *ledger, const accel_event *event)
     return account;
 }
 
-static bool enter_call(struct ledger *ledger, const accel_event *event)
+static bool enter_call(struct ledger *ledger, const accel_hook_event *event)
 {
     struct account *account = accounts_find(&ledger->accounts, event, NULL, NULL);
     if (account) {
@@ -176,7 +177,7 @@ static bool enter_call(struct ledger *ledger, const accel_event *event)
     return account;
 }
 
-void ledger_enter(struct ledger *ledger, const accel_event *event)
+void ledger_enter(struct ledger *ledger, const accel_hook_event *event)
 {
     bool is_entered = true;
     if (event->kind == ACCEL_EVENT_ENDED)

@@ -13,7 +13,7 @@ struct ledger {
 };
 
 /* Under the hooks' lock. */
-void ledger_enter(struct ledger *ledger, const accel_event *event);
+void ledger_enter(struct ledger *ledger, const accel_hook_event *event);
 
 void ledger_free(struct ledger *ledger);
 

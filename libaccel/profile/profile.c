@@ -50,7 +50,7 @@ static COLD void open_journal(accel_profile *profile)
     errno = saved_errno;
 }
 
-static void on_event(void *state, const accel_event *event)
+static void on_event(void *state, const accel_hook_event *event)
 {
     accel_profile *profile = state;
     notice_fork(profile);

@@ -47,10 +47,18 @@ void *tensor_gpu_data(const accel_tensor *tensor, bool for_writing)
     return address;
 }
 
-static accel_status check_use(const accel_stream *stream, const accel_use *use)
+static bool is_written(const accel_stream_use *use)
+{
+    return use->flags & ACCEL_STREAM_USE_WRITE;
+}
+
+static accel_status check_use(const accel_stream *stream, const accel_stream_use *use)
 {
     if (!use->tensor)
         return fail(ACCEL_INVALID_ARGUMENT, "a use's tensor is NULL");
+    if (use->flags & ~(uint64_t)ACCEL_STREAM_USE_WRITE)
+        return fail(ACCEL_INVALID_ARGUMENT, "unknown flags in %#llx",
+                    (unsigned long long)use->flags);
     if (tensor_check_dense(use->tensor) != ACCEL_OK)
         return error_status();
     const accel_device *device = use->tensor->device;
@@ -61,21 +69,22 @@ static accel_status check_use(const accel_stream *stream, const accel_use *use)
 }
 
 /* Any copies are queued on the same stream. */
-static accel_status make_writable(accel_stream *stream, size_t count, accel_use *uses)
+static accel_status make_writable(accel_stream *stream, size_t count, accel_stream_use *uses)
 {
     accel_status status = ACCEL_OK;
     accel_stream *before = accel_stream_select(stream);
     for (size_t i = 0; i < count && status == ACCEL_OK; i++)
-        if (uses[i].writes)
+        if (is_written(&uses[i]))
             status = tensor_make_writable(uses[i].tensor);
     accel_stream_select(before);
     return status;
 }
 
-static accel_status declare(struct gpu_work *work, size_t count, accel_use *uses, bool writes)
+static accel_status declare(struct gpu_work *work, size_t count, accel_stream_use *uses,
+                            bool writes)
 {
-    for (accel_use *use = uses; use < uses + count; use++) {
-        if (use->writes != writes)
+    for (accel_stream_use *use = uses; use < uses + count; use++) {
+        if (is_written(use) != writes)
             continue;
         use->data = as_pointer(writes ? gpu_write(work, use->tensor) : gpu_read(work, use->tensor));
         if (!use->data)
@@ -85,7 +94,7 @@ static accel_status declare(struct gpu_work *work, size_t count, accel_use *uses
 }
 
 static accel_status begin(struct gpu_work *work, accel_stream *stream, size_t count,
-                          accel_use *uses)
+                          accel_stream_use *uses)
 {
     for (size_t i = 0; i < count; i++)
         if (check_use(stream, &uses[i]) != ACCEL_OK)
@@ -98,7 +107,7 @@ static accel_status begin(struct gpu_work *work, accel_stream *stream, size_t co
     return ACCEL_OK;
 }
 
-accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_use *uses)
+accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_stream_use *uses)
 {
     if (REPORT_IF_NULL(stream) || (count > 0 && REPORT_IF_NULL(uses)))
         return error_status();

@@ -1,5 +1,6 @@
 #include "tensor/hook.h"
 
+#include <accel/private/binding.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,7 +94,7 @@ void accel_hook_set_locator(accel_locate_fn *locate)
 }
 
 /* A hook that breaks its rules and makes tensors is not told of them, instead of hanging. */
-static void tell(const accel_event *event)
+static void tell(const accel_hook_event *event)
 {
     if (is_in_hook)
         return;
@@ -111,13 +112,13 @@ static bool is_in_library_span(void)
 }
 
 /* Finding one costs more than all the rest, so whatever happens inside a span has that span's. */
-static ALWAYS_INLINE accel_site find_site(void)
+static ALWAYS_INLINE accel_hook_site find_site(void)
 {
     if (is_in_library_span())
         return innermost->site;
-    accel_site site = {0};
+    accel_hook_site site = {0};
     accel_locate_fn *locate = atomic_load(&locator);
-    return locate && locate(&site) ? site : (accel_site){.address = caller_address()};
+    return locate && locate(&site) ? site : (accel_hook_site){.address = caller_address()};
 }
 
 static const char *current_op(const char *otherwise)
@@ -130,27 +131,27 @@ void hooks_tell_created(accel_tensor *tensor, const char *origin, bool is_alloca
     if (!tensor)
         return;
     handle_mark(tensor, HANDLE_ANNOUNCED);
-    tell(&(accel_event){.kind = ACCEL_EVENT_CREATED,
-                        .tensor = tensor,
-                        .op = current_op(origin),
-                        .site = find_site(),
-                        .is_allocation = is_allocation});
+    tell(&(accel_hook_event){.kind = ACCEL_EVENT_CREATED,
+                             .tensor = tensor,
+                             .op = current_op(origin),
+                             .site = find_site(),
+                             .is_allocation = is_allocation});
 }
 
 void hooks_tell_ended(accel_tensor *tensor)
 {
     handle_unmark(tensor, HANDLE_ANNOUNCED);
-    tell(&(accel_event){.kind = ACCEL_EVENT_ENDED, .tensor = tensor});
+    tell(&(accel_hook_event){.kind = ACCEL_EVENT_ENDED, .tensor = tensor});
 }
 
 void hooks_tell_copied(const accel_tensor *copy, const char *reason)
 {
     if (copy)
-        tell(&(accel_event){.kind = ACCEL_EVENT_COPIED,
-                            .tensor = copy,
-                            .op = current_op("copy"),
-                            .site = find_site(),
-                            .detail = reason});
+        tell(&(accel_hook_event){.kind = ACCEL_EVENT_COPIED,
+                                 .tensor = copy,
+                                 .op = current_op("copy"),
+                                 .site = find_site(),
+                                 .detail = reason});
 }
 
 accel_tensor *accel_hook_note_copy(accel_tensor *copy, const char *reason)
@@ -179,17 +180,17 @@ accel_tensor *tensor_copy_unasked(const accel_tensor *tensor, const accel_device
     return copy;
 }
 
-void hooks_tell_message(accel_event_kind kind, uint64_t message)
+void hooks_tell_message(accel_hook_event_kind kind, uint64_t message)
 {
     if (!innermost)
         return;
     /* The receiver may have it already, so the send counts from the beginning of its call. */
-    tell(&(accel_event){.kind = kind,
-                        .op = innermost->op,
-                        .site = innermost->site,
-                        .message = message,
-                        .begin_ns = kind == ACCEL_EVENT_SENT ? innermost->begin_ns : 0,
-                        .end_ns = kind == ACCEL_EVENT_SENT ? 0 : clock_now()});
+    tell(&(accel_hook_event){.kind = kind,
+                             .op = innermost->op,
+                             .site = innermost->site,
+                             .message = message,
+                             .begin_ns = kind == ACCEL_EVENT_SENT ? innermost->begin_ns : 0,
+                             .end_ns = kind == ACCEL_EVENT_SENT ? 0 : clock_now()});
 }
 
 uint64_t hook_message_id(const accel_context *context, uint64_t object, uint64_t sequence)
@@ -216,12 +217,12 @@ void span_close(struct span *span, accel_status status)
     innermost = span->outer;
     if (innermost)
         innermost->inner_ns += end_ns - span->begin_ns;
-    tell(&(accel_event){.kind = ACCEL_EVENT_RAN,
-                        .op = span->op,
-                        .site = span->site,
-                        .detail = span->detail,
-                        .status = status,
-                        .begin_ns = span->begin_ns,
-                        .end_ns = end_ns,
-                        .own_ns = end_ns - span->begin_ns - span->inner_ns});
+    tell(&(accel_hook_event){.kind = ACCEL_EVENT_RAN,
+                             .op = span->op,
+                             .site = span->site,
+                             .detail = span->detail,
+                             .status = status,
+                             .begin_ns = span->begin_ns,
+                             .end_ns = end_ns,
+                             .own_ns = end_ns - span->begin_ns - span->inner_ns});
 }

@@ -32,7 +32,7 @@ extern int64_t hooks_forked_ns;
 COLD void hooks_tell_created(accel_tensor *tensor, const char *origin, bool is_allocation);
 COLD void hooks_tell_ended(accel_tensor *tensor);
 COLD void hooks_tell_copied(const accel_tensor *copy, const char *reason);
-COLD void hooks_tell_message(accel_event_kind kind, uint64_t message);
+COLD void hooks_tell_message(accel_hook_event_kind kind, uint64_t message);
 
 /* For a handle on existing storage that has just been filled in, or NULL. Returns it. */
 static inline accel_tensor *tensor_announce(accel_tensor *tensor, const char *origin)
@@ -69,7 +69,7 @@ struct span {
     const char *detail;
     struct span *outer;
     bool runs_program;
-    accel_site site;
+    accel_hook_site site;
     int64_t begin_ns;
     int64_t inner_ns; /* the time of the spans directly inside */
 };

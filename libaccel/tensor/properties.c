@@ -1,4 +1,5 @@
 /* What a caller can ask about a tensor and its memory. */
+#include <accel/private/binding.h>
 #include <search.h>
 
 #include "base/clock.h"

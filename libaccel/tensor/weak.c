@@ -32,7 +32,7 @@ static void end_use(accel_weak_tensor *weak)
         accel_tensor_release(weak->twin);
 }
 
-void accel_weak_tensor_release(accel_weak_tensor *weak)
+void accel_weak_tensor_free(accel_weak_tensor *weak)
 {
     if (weak && atomic_fetch_sub(&weak->owners, 1) == 1)
         free(weak);
@@ -42,7 +42,7 @@ static void retire(accel_weak_tensor *weak)
 {
     if (!(atomic_fetch_or(&weak->state, ENDED) & ENDED))
         end_use(weak);
-    accel_weak_tensor_release(weak);
+    accel_weak_tensor_free(weak);
 }
 
 void weak_end(accel_tensor *tensor)
@@ -100,7 +100,7 @@ static accel_weak_tensor *attach(accel_tensor *tensor)
     return weak;
 }
 
-accel_weak_tensor *accel_tensor_weaken(accel_tensor *tensor)
+accel_weak_tensor *accel_weak_tensor_new(accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;

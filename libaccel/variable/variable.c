@@ -100,13 +100,12 @@ accel_status accel_variable_set_fixed_shape(accel_variable *variable, bool fixed
     return ACCEL_OK;
 }
 
-accel_status accel_variable_get_counters(const accel_variable *variable,
-                                         accel_variable_counters *counters)
+accel_status accel_variable_counters(const accel_variable *variable, accel_write_counters *counters)
 {
     if (REPORT_IF_NULL(variable) || REPORT_IF_NULL(counters))
         return error_status();
     const _Atomic uint64_t *writes = variable->writes;
-    const accel_variable_counters ours = {
+    const accel_write_counters ours = {
         .adopted = atomic_load_explicit(&writes[STORAGE_ADOPTED], memory_order_relaxed),
         .reused = atomic_load_explicit(&writes[STORAGE_REUSED], memory_order_relaxed),
         .allocated = atomic_load_explicit(&writes[STORAGE_ALLOCATED], memory_order_relaxed)};

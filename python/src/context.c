@@ -1,6 +1,7 @@
 #include "python/src/context.h"
 
 #include <accel/ops.h>
+#include <accel/private/binding.h>
 
 #include "python/src/arguments.h"
 #include "python/src/channel.h"

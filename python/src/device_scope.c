@@ -1,6 +1,7 @@
 /* What accel.device() is built on, and serving the ops that other tasks place here. */
 #include "python/src/device_scope.h"
 
+#include <accel/op_server.h>
 #include <accel/ops.h>
 
 #include "python/src/arguments.h"
@@ -132,7 +133,7 @@ static PyTypeObject OpServerType;
 
 static void stop_server(void *handle)
 {
-    accel_op_server_stop(handle);
+    accel_op_server_close(handle);
 }
 
 static const struct resource_kind server_kind = {
@@ -145,7 +146,7 @@ static PyObject *serve_ops(PyObject *self, PyObject *unused)
     if (!context)
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    accel_op_server *server = accel_op_server_start(context);
+    accel_op_server *server = accel_op_server_open(context);
     PyEval_RestoreThread(thread);
     PyObject *object = resource_new(&OpServerType, &server_kind, server, self);
     resource_leave(self);

@@ -1,21 +1,24 @@
 #include "python/src/exchange.h"
 
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
+
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
 #include "python/src/tensor.h"
 
-accel_tensor *export_source(PyObject *tensor, accel_access *access)
+accel_tensor *export_source(PyObject *tensor, accel_dlpack_access *access)
 {
     accel_tensor *handle = tensor_unwrap(tensor);
     if (!handle || !((TensorObject *)tensor)->pins || accel_dlpack_has_writers(handle) ||
         accel_tensor_storage_flags(handle) & ACCEL_STORAGE_ALIASED)
         return handle;
-    if (*access == ACCEL_ACCESS_BEST)
-        *access = ACCEL_ACCESS_READ;
-    return *access == ACCEL_ACCESS_WRITE ? tensor_unwrap_mutable(tensor) : handle;
+    if (*access == ACCEL_DLPACK_BEST)
+        *access = ACCEL_DLPACK_READ;
+    return *access == ACCEL_DLPACK_WRITE ? tensor_unwrap_mutable(tensor) : handle;
 }
 
-accel_dl_versioned *export_begin(PyObject *tensor, accel_access access, void *stream)
+accel_dl_versioned *export_begin(PyObject *tensor, accel_dlpack_access access, void *stream)
 {
     accel_tensor *handle = export_source(tensor, &access);
     void *managed = handle ? accel_dlpack_export_on(handle, access, stream) : NULL;

@@ -4,16 +4,17 @@
 
 #include <Python.h>
 #include <accel/dlpack.h>
+#include <accel/private/dlpack_layout.h>
 
 #define VERSIONED_CAPSULE "dltensor_versioned"
 #define LEGACY_CAPSULE "dltensor"
 
 /* The handle to export a Tensor from, with the access to ask for: storage that another thread is
  * reading may not get a writer. NULL with an exception set on failure, as in the next. */
-accel_tensor *export_source(PyObject *tensor, accel_access *access);
+accel_tensor *export_source(PyObject *tensor, accel_dlpack_access *access);
 
 /* The stream is as for accel_dlpack_export_on(). */
-accel_dl_versioned *export_begin(PyObject *tensor, accel_access access, void *stream);
+accel_dl_versioned *export_begin(PyObject *tensor, accel_dlpack_access access, void *stream);
 void export_end(accel_dl_versioned *managed);
 
 static inline void *stream_of_number(intptr_t number)

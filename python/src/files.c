@@ -119,7 +119,7 @@ static const char **texts_of(PyObject *tuple, const char *what)
 /* Without metadata, not even an empty list, as .npy. */
 static PyObject *write_file(PyObject *path, accel_tensor *value, const char *const *metadata)
 {
-    const accel_save_options options = {.size = sizeof options, .metadata = metadata};
+    const accel_safetensors_save_options options = {.size = sizeof options, .metadata = metadata};
     const char *name = PyBytes_AS_STRING(path);
     PyThreadState *thread = PyEval_SaveThread();
     accel_status status =

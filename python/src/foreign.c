@@ -1,5 +1,7 @@
 #include "python/src/foreign.h"
 
+#include <accel/private/dlpack_layout.h>
+
 #include "python/src/arguments.h"
 #include "python/src/device_scope.h"
 #include "python/src/errors.h"

@@ -2,6 +2,7 @@
 
 #include <accel/ops.h>
 #include <accel/padding.h>
+#include <accel/private/binding.h>
 #include <accel/stream.h>
 
 #include "python/src/arguments.h"

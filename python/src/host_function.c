@@ -2,6 +2,8 @@
  * arguments and return any number of outputs, and whose exceptions need no carrying. */
 #include <accel/hook.h>
 #include <accel/host_function.h>
+#include <accel/ops.h>
+#include <accel/private/binding.h>
 #include <accel/tape.h>
 
 #include "python/src/arguments.h"

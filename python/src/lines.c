@@ -1,6 +1,7 @@
 #include "python/src/lines.h"
 
 #include <accel/hook.h>
+#include <accel/private/binding.h>
 #include <frameobject.h>
 
 static unsigned users;
@@ -8,7 +9,7 @@ static PyObject *own_folder;
 static PyObject *encoded; /* names that are no Unicode, as bytes, which are kept for good */
 
 /* While the extension has released this thread's GIL: where it was. Its frames keep the texts. */
-static _Thread_local accel_site left_at;
+static _Thread_local accel_hook_site left_at;
 
 static const char *text_of(PyObject *name)
 {
@@ -43,12 +44,12 @@ static PyFrameObject *find_frame(void)
 }
 
 /* The library may hold a lock, so no collection may run a finalizer meanwhile. */
-static accel_site current_line(void)
+static accel_hook_site current_line(void)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     int was_collecting = PyGC_Disable();
-    accel_site site = {0};
+    accel_hook_site site = {0};
     PyFrameObject *frame = find_frame();
     if (frame) {
         PyCodeObject *code = PyFrame_GetCode(frame);
@@ -64,7 +65,7 @@ static accel_site current_line(void)
 }
 
 /* Taking the GIL here could deadlock, with a thread that has it and waits for the library. */
-static bool locate(accel_site *site)
+static bool locate(accel_hook_site *site)
 {
     bool has_gil = Py_IsInitialized() && PyGILState_GetThisThreadState() && PyGILState_Check();
     *site = has_gil ? current_line() : left_at;

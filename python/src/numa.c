@@ -9,6 +9,7 @@
 
 #include <accel/dlpack.h>
 #include <accel/numa.h>
+#include <accel/private/binding.h>
 
 enum { DEVICE, CPU, NIC, PCI, KINDS };
 

@@ -1,5 +1,6 @@
 /* From Python values to variants. */
 #include <accel/hook.h>
+#include <accel/private/binding.h>
 #include <accel/variant.h>
 
 #include "python/src/errors.h"

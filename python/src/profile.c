@@ -2,6 +2,7 @@
 #include "python/src/profile.h"
 
 #include <accel/hook.h>
+#include <accel/private/binding.h>
 #include <accel/profile.h>
 
 #include "python/src/arguments.h"

@@ -37,7 +37,7 @@ PyObject *server_open(PyObject *context, PyObject *const *args, Py_ssize_t nargs
 
 static accel_status try_receive(void *server, void *request, int64_t timeout_ns)
 {
-    return accel_server_receive(server, request, timeout_ns);
+    return accel_server_recv(server, request, timeout_ns);
 }
 
 static PyObject *server_recv(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -64,8 +64,8 @@ struct batch {
 static accel_status try_receive_batch(void *server, void *argument, int64_t timeout_ns)
 {
     struct batch *batch = argument;
-    batch->count = accel_server_receive_batch(server, batch->requests, batch->most,
-                                              batch->linger_ns, timeout_ns);
+    batch->count =
+        accel_server_recv_batch(server, batch->most, batch->requests, batch->linger_ns, timeout_ns);
     return batch->count > 0 ? ACCEL_OK : accel_last_status();
 }
 

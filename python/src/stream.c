@@ -132,7 +132,7 @@ static int parse_handle(PyObject *object, void **handle)
     uint64_t number = 0;
     if (parse_count(object, "handle", UINTPTR_MAX, &number) < 0)
         return -1;
-    *handle = stream_of_number(number == 0 && is_given(object) ? ACCEL_DL_LEGACY_STREAM
+    *handle = stream_of_number(number == 0 && is_given(object) ? ACCEL_DLPACK_LEGACY_STREAM
                                                                : (intptr_t)number);
     return 0;
 }

@@ -2,6 +2,7 @@
  */
 #include <accel/hook.h>
 #include <accel/ops.h>
+#include <accel/private/binding.h>
 
 #include "python/src/compute.h"
 #include "python/src/device_scope.h"

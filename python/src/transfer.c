@@ -2,6 +2,7 @@
 
 #include <accel/channel.h>
 #include <accel/dlpack.h>
+#include <accel/private/binding.h>
 
 #include "python/src/errors.h"
 #include "python/src/resource.h"

@@ -144,9 +144,9 @@ static PyObject *wait_for_version(PyObject *self, PyObject *const *args, Py_ssiz
 
 static PyObject *counters(PyObject *self, PyObject *unused)
 {
-    accel_variable_counters counted = {.size = sizeof counted};
+    accel_write_counters counted = {.size = sizeof counted};
     accel_variable *variable = resource_handle(self);
-    if (!variable || accel_variable_get_counters(variable, &counted) != ACCEL_OK)
+    if (!variable || accel_variable_counters(variable, &counted) != ACCEL_OK)
         return raise_last_error();
     return Py_BuildValue("{sKsKsK}", "adopted", (unsigned long long)counted.adopted, "reused",
                          (unsigned long long)counted.reused, "allocated",

@@ -1,4 +1,6 @@
 /* Views through the buffer protocol, for NumPy and for any other consumer. */
+#include <accel/private/dlpack_layout.h>
+
 #include "python/src/gpu.h"
 #include "python/src/views.h"
 
@@ -77,7 +79,7 @@ static int fill_buffer(Py_buffer *view, const accel_dl_versioned *managed, accel
     return -1;
 }
 
-static accel_dl_versioned *export_from_host(PyObject *self, accel_access access)
+static accel_dl_versioned *export_from_host(PyObject *self, accel_dlpack_access access)
 {
     accel_tensor *handle = tensor_unwrap(self);
     if (!handle || !is_on_gpu(handle))
@@ -91,7 +93,7 @@ static accel_dl_versioned *export_from_host(PyObject *self, accel_access access)
 int view_get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
     view->obj = NULL;
-    accel_dl_versioned *managed = export_from_host(self, ACCEL_ACCESS_BEST);
+    accel_dl_versioned *managed = export_from_host(self, ACCEL_DLPACK_BEST);
     if (!managed)
         return -1;
     if (fill_buffer(view, managed, accel_tensor_dtype(tensor_unwrap(self)), flags) < 0) {
@@ -155,7 +157,7 @@ static PyObject *numpy_asarray(void)
     return asarray;
 }
 
-static PyObject *array_of(PyObject *self, accel_access access, accel_dtype dtype)
+static PyObject *array_of(PyObject *self, accel_dlpack_access access, accel_dtype dtype)
 {
     PyObject *asarray = numpy_asarray();
     accel_dl_versioned *managed = asarray ? export_from_host(self, access) : NULL;
@@ -173,7 +175,7 @@ static PyObject *array_of(PyObject *self, accel_access access, accel_dtype dtype
     return array;
 }
 
-static PyObject *to_numpy(PyObject *self, accel_access access)
+static PyObject *to_numpy(PyObject *self, accel_dlpack_access access)
 {
     accel_tensor *handle = tensor_unwrap(self);
     if (!handle)
@@ -198,7 +200,7 @@ PyObject *view_numpy(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
     if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0 ||
         parse_flag(value, &writable) < 0)
         return NULL;
-    return to_numpy(self, writable ? ACCEL_ACCESS_WRITE : ACCEL_ACCESS_READ);
+    return to_numpy(self, writable ? ACCEL_DLPACK_WRITE : ACCEL_DLPACK_READ);
 }
 
 /* NumPy tries the buffer protocol first, and converts the dtype itself. */
@@ -210,7 +212,7 @@ PyObject *view_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
         parse_flag(values[1], &copy) < 0)
         return NULL;
-    return to_numpy(self, copy ? ACCEL_ACCESS_COPY : ACCEL_ACCESS_BEST);
+    return to_numpy(self, copy ? ACCEL_DLPACK_COPY : ACCEL_DLPACK_BEST);
 }
 
 int views_init(void)

@@ -1,5 +1,7 @@
 /* Views through DLPack, for torch and for any other consumer. */
 #include <accel/hook.h>
+#include <accel/private/binding.h>
+#include <accel/private/dlpack_layout.h>
 
 #include "python/src/gpu.h"
 #include "python/src/views.h"
@@ -20,7 +22,7 @@ static void destroy_capsule(PyObject *capsule)
     }
 }
 
-static PyObject *versioned_capsule(PyObject *self, accel_access access, void *stream)
+static PyObject *versioned_capsule(PyObject *self, accel_dlpack_access access, void *stream)
 {
     accel_dl_versioned *managed = export_begin(self, access, stream);
     PyObject *capsule = managed ? PyCapsule_New(managed, VERSIONED_CAPSULE, destroy_capsule) : NULL;
@@ -29,7 +31,7 @@ static PyObject *versioned_capsule(PyObject *self, accel_access access, void *st
     return capsule;
 }
 
-static PyObject *legacy_capsule(PyObject *self, accel_access access, void *stream)
+static PyObject *legacy_capsule(PyObject *self, accel_dlpack_access access, void *stream)
 {
     accel_tensor *handle = export_source(self, &access);
     void *managed = handle ? accel_dlpack_export_legacy_on(handle, access, stream) : NULL;
@@ -44,7 +46,7 @@ static PyObject *legacy_capsule(PyObject *self, accel_access access, void *strea
 /* For a consumer that cannot be told to only read. */
 static PyObject *writable_legacy_capsule(PyObject *self, bool may_copy, void *stream)
 {
-    accel_dl_versioned *trial = export_begin(self, ACCEL_ACCESS_BEST, stream);
+    accel_dl_versioned *trial = export_begin(self, ACCEL_DLPACK_BEST, stream);
     if (!trial)
         return NULL;
     bool is_writable = !(trial->flags & ACCEL_DL_READ_ONLY);
@@ -52,7 +54,7 @@ static PyObject *writable_legacy_capsule(PyObject *self, bool may_copy, void *st
     if (!is_writable && may_copy)
         accel_hook_note_copy(tensor_unwrap(self), "old DLPack");
     if (is_writable || may_copy)
-        return legacy_capsule(self, is_writable ? ACCEL_ACCESS_WRITE : ACCEL_ACCESS_COPY, stream);
+        return legacy_capsule(self, is_writable ? ACCEL_DLPACK_WRITE : ACCEL_DLPACK_COPY, stream);
     return PyErr_Format(PyExc_BufferError, "the tensor cannot be written in place, and DLPack "
                                            "before 1.0 has no read-only tensors");
 }
@@ -97,9 +99,9 @@ static int parse_stream(PyObject *object, int64_t device_type, void **stream)
             PyErr_SetString(PyExc_ValueError, "stream must be None for host memory");
         return is_given(object) ? -1 : 0;
     }
-    Py_ssize_t number =
-        is_given(object) ? PyNumber_AsSsize_t(object, PyExc_OverflowError) : ACCEL_DL_LEGACY_STREAM;
-    if (number == 0 || number < ACCEL_DL_UNORDERED)
+    Py_ssize_t number = is_given(object) ? PyNumber_AsSsize_t(object, PyExc_OverflowError)
+                                         : ACCEL_DLPACK_LEGACY_STREAM;
+    if (number == 0 || number < ACCEL_DLPACK_UNORDERED)
         PyErr_Format(PyExc_ValueError, "stream cannot be %zd; CUDA's default stream is None or 1",
                      number);
     *stream = stream_of_number(number);
@@ -116,9 +118,9 @@ struct request {
 static PyObject *capsule_for(PyObject *self, const struct request *request)
 {
     if (request->version[0] >= ACCEL_DL_MAJOR)
-        return versioned_capsule(self, request->must_copy ? ACCEL_ACCESS_COPY : ACCEL_ACCESS_BEST,
+        return versioned_capsule(self, request->must_copy ? ACCEL_DLPACK_COPY : ACCEL_DLPACK_BEST,
                                  request->stream);
-    return request->must_copy ? legacy_capsule(self, ACCEL_ACCESS_COPY, request->stream)
+    return request->must_copy ? legacy_capsule(self, ACCEL_DLPACK_COPY, request->stream)
                               : writable_legacy_capsule(self, request->may_copy, request->stream);
 }
 
@@ -204,7 +206,7 @@ PyObject *view_torch(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
     if (!torch || find_torch_stream(self, &stream) < 0 ||
         check_strides_for_torch(self, writable) < 0)
         return NULL;
-    accel_access access = writable ? ACCEL_ACCESS_WRITE : ACCEL_ACCESS_READ;
+    accel_dlpack_access access = writable ? ACCEL_DLPACK_WRITE : ACCEL_DLPACK_READ;
     if (torch->table) {
         void *view = NULL;
         accel_dl_versioned *managed = export_begin(self, access, stream);
@@ -219,5 +221,5 @@ PyObject *view_torch(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
 PyObject *view_for_reading(PyObject *self, PyObject *unused)
 {
     return check_strides_for_torch(self, false) < 0 ? NULL
-                                                    : legacy_capsule(self, ACCEL_ACCESS_READ, NULL);
+                                                    : legacy_capsule(self, ACCEL_DLPACK_READ, NULL);
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 static void weak_dealloc(PyObject *self)
 {
-    accel_weak_tensor_release(((WeakObject *)self)->handle);
+    accel_weak_tensor_free(((WeakObject *)self)->handle);
     PyObject_Free(self);
 }
 
@@ -57,7 +57,7 @@ static PyObject *tensor_weaken(PyObject *self, PyObject *unused)
     if (!weak)
         return NULL;
     accel_tensor *handle = tensor_unwrap(self);
-    weak->handle = handle ? accel_tensor_weaken(handle) : NULL;
+    weak->handle = handle ? accel_weak_tensor_new(handle) : NULL;
     if (weak->handle)
         return (PyObject *)weak;
     Py_DECREF(weak);

@@ -39,7 +39,7 @@ static void check_echo(const accel_completion *completion)
 static void echo_all(accel_server *server)
 {
     accel_request request;
-    while (accel_server_receive(server, &request, 0) == ACCEL_OK) {
+    while (accel_server_recv(server, &request, 0) == ACCEL_OK) {
         payload_digest(request.argument);
         require(accel_server_give(server, request.id, request.argument) == ACCEL_OK);
     }
@@ -193,14 +193,14 @@ static void have_answer_and_call(void)
 static void take_and_give(void)
 {
     accel_request request;
-    if (accel_server_receive(own.server, &request, 0) == ACCEL_OK)
+    if (accel_server_recv(own.server, &request, 0) == ACCEL_OK)
         require(accel_server_give(own.server, request.id, request.argument) == ACCEL_OK);
 }
 
 static void take_and_fail(void)
 {
     accel_request request;
-    if (accel_server_receive(own.server, &request, 0) != ACCEL_OK)
+    if (accel_server_recv(own.server, &request, 0) != ACCEL_OK)
         return;
     require(accel_server_fail(own.server, request.id, ACCEL_DATA_LOSS, "the victim's message") ==
             ACCEL_OK);

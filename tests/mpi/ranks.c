@@ -1,6 +1,7 @@
 /* What tests/test_mpi.sh runs: the named scenarios, as four ranks of which the even ones share one
  * host and the odd ones another. It also writes and compares the example's files. */
 #include <accel/mpi.h>
+#include <accel/private/mpi.h>
 #include <arpa/inet.h>
 #include <math.h>
 #include <signal.h>

@@ -11,7 +11,7 @@ accel_tensor *bytes_new(const accel_device *device, int64_t count)
 
 void bytes_fill(accel_stream *stream, accel_tensor *vector, unsigned char byte)
 {
-    accel_use use = {vector, .writes = true};
+    accel_stream_use use = {vector, .flags = ACCEL_STREAM_USE_WRITE};
     require(accel_stream_begin(stream, 1, &use) == ACCEL_OK);
     queue_fill(stream, use.data, byte, (size_t)accel_tensor_elements(vector));
     require(accel_stream_end(stream) == ACCEL_OK);
@@ -19,7 +19,7 @@ void bytes_fill(accel_stream *stream, accel_tensor *vector, unsigned char byte)
 
 void bytes_copy(accel_stream *stream, accel_tensor *to, accel_tensor *from)
 {
-    accel_use uses[] = {{to, .writes = true}, {from, .writes = false}};
+    accel_stream_use uses[] = {{to, .flags = ACCEL_STREAM_USE_WRITE}, {from, .flags = 0}};
     require(accel_stream_begin(stream, 2, uses) == ACCEL_OK);
     queue_copy(stream, uses[0].data, uses[1].data, (size_t)accel_tensor_elements(to));
     require(accel_stream_end(stream) == ACCEL_OK);
@@ -41,7 +41,7 @@ bool bytes_are(const accel_tensor *vector, unsigned char byte)
 
 const void *address_on(accel_stream *stream, accel_tensor *tensor)
 {
-    accel_use use = {tensor, .writes = false};
+    accel_stream_use use = {tensor, .flags = 0};
     require(accel_stream_begin(stream, 1, &use) == ACCEL_OK &&
             accel_stream_end(stream) == ACCEL_OK);
     return use.data;

@@ -286,7 +286,7 @@ START_TEST(subscribers_and_variables_hold_a_frame_but_weak_references_do_not)
     accel_channel *viewer = channel_with("frames", ACCEL_RECV, .flags = ACCEL_CHANNEL_BROADCAST);
     accel_variable *latest = accel_variable_open(context, "latest");
     accel_tensor *tensor = patterned(1, WORDS);
-    accel_weak_tensor *before = accel_tensor_weaken(tensor);
+    accel_weak_tensor *before = accel_weak_tensor_new(tensor);
     accel_dmabuf *dmabuf = export_of(tensor, ACCEL_DMABUF_WRITABLE);
     ck_assert(!accel_weak_tensor_is_alive(before));
     uint64_t *imported = import(dmabuf, READ_WRITE);
@@ -297,7 +297,7 @@ START_TEST(subscribers_and_variables_hold_a_frame_but_weak_references_do_not)
     accel_tensor_release(early);
 
     accel_tensor *frame = accel_dmabuf_end_write(dmabuf);
-    accel_weak_tensor *after = accel_tensor_weaken(frame);
+    accel_weak_tensor *after = accel_weak_tensor_new(frame);
     assert_ok(accel_channel_give(frames, frame, PATIENCE));
     assert_fails(accel_dmabuf_begin_write(dmabuf, 0), ACCEL_TIMED_OUT, "a queue");
     frame = accel_channel_recv(viewer, PATIENCE);
@@ -310,8 +310,8 @@ START_TEST(subscribers_and_variables_hold_a_frame_but_weak_references_do_not)
 
     munmap(imported, BYTES);
     accel_dmabuf_close(dmabuf);
-    accel_weak_tensor_release(before);
-    accel_weak_tensor_release(after);
+    accel_weak_tensor_free(before);
+    accel_weak_tensor_free(after);
     accel_variable_close(latest);
     accel_channel_close(frames);
     accel_channel_close(viewer);

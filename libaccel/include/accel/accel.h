@@ -2,27 +2,33 @@
  *
  * These rules hold for every declaration, unless it says otherwise.
  *
- * Errors.    A function returns a status, or a pointer that is NULL on failure. Either way
- *            accel_last_error() then names the function and the cause. A call that fails changes
- *            nothing. A NULL handle is ACCEL_INVALID_ARGUMENT; releasing or closing NULL does
- *            nothing. Whatever allocates can fail with ACCEL_RESOURCE_EXHAUSTED, and whatever
- *            needs the daemon with ACCEL_UNAVAILABLE.
- * Ownership. Every returned tensor is a new handle for the caller to release. Arguments are
- *            borrowed, unless they are given. Tensors outlive accel_context_close().
+ * Errors.    A function returns a status, or a pointer that is NULL on failure; any other says what
+ *            it gives then. Either way accel_last_error() names the function and the cause. A call
+ *            that fails changes nothing. A NULL handle, an unknown flag and a bad timeout are
+ *            ACCEL_INVALID_ARGUMENT; releasing, closing or freeing NULL does nothing. Whatever
+ *            allocates can fail with ACCEL_RESOURCE_EXHAUSTED, and whatever needs the daemon with
+ *            ACCEL_UNAVAILABLE. Comments name statuses without their prefix.
+ * Ownership. Every returned tensor is a new handle for the caller to release. Close what you open,
+ *            and free other objects. A const pointer that is returned is borrowed. Arguments are
+ *            borrowed too, unless they are given. Tensors outlive accel_context_close().
+ * Callbacks. Each gets the caller's `state` first. A deleter of that state runs exactly once; if
+ *            the call that was to take it fails, only accel_tape_record() runs it.
  * Layout.    A new tensor that is called row-major has room between its rows on a device from
  *            <accel/padding.h>, and on no other.
  * Scopes.    An open scope adopts the tensors returned to its thread; see <accel/scope.h>.
- * Threads.   Any handle may be used from any thread. Only mutating, releasing or closing a handle
- *            needs the caller to exclude other users of that same handle.
+ * Threads.   Any handle may be used from any thread. Only mutating, releasing, closing or freeing a
+ *            handle needs the caller to exclude other users of that same handle.
  * Fork.      Parent and child each keep every handle, and each releases its own. That needs the
  *            daemon: if it cannot admit the child, the child's handles give FAILED_PRECONDITION,
  *            and data pointers from before the fork fault.
- * Options.   NULL means defaults, and so does zero in any field. Each struct starts with its own
- *            size, so that it can grow: `accel_channel_options o = {.size = sizeof o};`. */
+ * Options.   NULL means defaults, and so does zero in any field.
+ * Growth.    Later releases may add enumerators, flags, and fields at the end of a struct. So the
+ *            caller sets the `size` of any struct that starts with one, whichever side fills in the
+ *            rest: `accel_channel_options o = {.size = sizeof o};`. An option that this release
+ *            lacks must be zero, and a result that it lacks is made zero. */
 #ifndef ACCEL_ACCEL_H
 #define ACCEL_ACCEL_H
 
-#include <accel/bridge.h>
 #include <accel/call.h>
 #include <accel/channel.h>
 #include <accel/context.h>
@@ -37,6 +43,7 @@
 #include <accel/hook.h>
 #include <accel/host_function.h>
 #include <accel/numa.h>
+#include <accel/op_server.h>
 #include <accel/ops.h>
 #include <accel/optimizer.h>
 #include <accel/padding.h>

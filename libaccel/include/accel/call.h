@@ -22,8 +22,10 @@ typedef struct accel_client accel_client;
 /* Names one call of a service, to its client and to its server. Never 0. */
 typedef uint64_t accel_call_id;
 
+/* In calls; see accel_service_options. */
 enum { ACCEL_SERVICE_DEFAULT_CAPACITY = 1024, ACCEL_SERVICE_MAX_CAPACITY = 1 << 16 };
 
+/* Flags of accel_service_options. */
 enum {
     /* For a client: calls that no server has taken wait for the next one, instead of failing. */
     ACCEL_SERVICE_KEEP_OPEN = 1,
@@ -39,8 +41,8 @@ typedef struct accel_service_options {
     /* How many calls all clients together can have submitted and not yet finished. 0 takes the
      * service's own, or the default. */
     uint32_t capacity;
-    uint32_t reserved;
-    int64_t spin_ns; /* as a channel's */
+    uint32_t reserved; /* must be zero */
+    int64_t spin_ns;   /* as a channel's */
 } accel_service_options;
 
 /* Each opens the service, creating it if need be. It lasts while anyone has it open, and shares the
@@ -65,19 +67,21 @@ void accel_client_interrupt(accel_client *client);
 
 /* Serving. */
 
+/* A call that a server has taken. The library fills it in. */
 typedef struct accel_request {
     accel_call_id id;
     accel_tensor *argument; /* for the server to release; NULL if there is none */
+    uint64_t reserved[2];   /* zero; later releases may put fields here */
 } accel_request;
 
 /* Takes the oldest call. The server must then answer it with reply, give or fail: from any thread,
  * and in any order. Errors: TIMED_OUT, INTERRUPTED, or UNAVAILABLE once the domain is stopped. */
-accel_status accel_server_receive(accel_server *server, accel_request *request, int64_t timeout_ns);
+accel_status accel_server_recv(accel_server *server, accel_request *request, int64_t timeout_ns);
 
 /* Waits for one call as above, and then takes more until it has `most`, or `linger_ns` has passed
  * since the first. Returns how many it stored in requests[], or 0 on failure. */
-size_t accel_server_receive_batch(accel_server *server, accel_request *requests, size_t most,
-                                  int64_t linger_ns, int64_t timeout_ns);
+size_t accel_server_recv_batch(accel_server *server, size_t most, accel_request *requests,
+                               int64_t linger_ns, int64_t timeout_ns);
 
 /* Answers with a sharing copy of `result`, which may be NULL. It never waits, and succeeds even if
  * the caller has gone.
@@ -113,6 +117,7 @@ int accel_server_fd(accel_server *server);
 accel_status accel_client_call(accel_client *client, accel_tensor *argument, accel_tensor **result,
                                int64_t timeout_ns);
 
+/* Flags of accel_client_submit(). */
 enum {
     ACCEL_CALL_GIVE = 1, /* on success the argument's handle is gone, as in accel_channel_give() */
     ACCEL_CALL_UNLISTED = 2 /* accel_client_collect() passes it over, for accel_client_wait() */
@@ -120,16 +125,19 @@ enum {
 
 /* Starts a call, which collect, wait or cancel must finish, and returns its id, or 0 on failure.
  * `tag` comes back in its completion. It waits only while the service is at its capacity, to which
- * this client's own unfinished calls count. Errors: as call, but none from a server. */
+ * this client's own unfinished calls count. Errors: as accel_client_call(), but none from a
+ * server. */
 accel_call_id accel_client_submit(accel_client *client, accel_tensor *argument, uint64_t tag,
                                   unsigned flags, int64_t timeout_ns);
 
+/* How a call ended. The library fills it in. */
 typedef struct accel_completion {
     accel_call_id id;
-    uint64_t tag;
+    uint64_t tag;         /* as submitted */
     accel_status status;  /* the call's own */
     const char *message;  /* "" for OK; lasts as accel_last_error() does */
     accel_tensor *result; /* for the caller to release; NULL if there is none */
+    uint64_t reserved[2]; /* zero; later releases may put fields here */
 } accel_completion;
 
 /* Finishes any submitted call that has ended, well or badly. Errors, which leave every call as it

@@ -24,22 +24,25 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_channel accel_channel;
 
+/* Roles. */
 enum { ACCEL_SEND = 1, ACCEL_RECV = 2 };
 
+/* Capacities count tensors. */
 enum {
     ACCEL_CHANNEL_DEFAULT_CAPACITY = 64,
     ACCEL_CHANNEL_MAX_CAPACITY = 1 << 20,
     ACCEL_CHANNEL_MAX_SUBSCRIBERS = 1024
 };
 
-/* On a broadcast channel, a subscriber's choice holds for its own queue, and a sender's for the
- * subscribers that have made none. */
+/* What a send does when the channel is full. On a broadcast channel, a subscriber's choice holds
+ * for its own queue, and a sender's for the subscribers that have made none. */
 typedef enum accel_overflow {
-    ACCEL_OVERFLOW_DEFAULT = 0, /* what the channel already does; a new one blocks */
-    ACCEL_OVERFLOW_BLOCK,
-    ACCEL_OVERFLOW_DROP_OLDEST
+    ACCEL_OVERFLOW_DEFAULT = 0,    /* what the channel already does; a new one blocks */
+    ACCEL_OVERFLOW_BLOCK = 1,      /* waits for room */
+    ACCEL_OVERFLOW_DROP_OLDEST = 2 /* releases the oldest queued tensor */
 } accel_overflow;
 
+/* Flags of accel_channel_options. */
 enum {
     /* Discard whatever is queued, and forget peers that have gone. If nobody has the channel open,
      * its capacity and overflow are set anew too. For the side that starts a run. A handle that
@@ -55,21 +58,21 @@ enum {
 
 typedef struct accel_channel_options {
     size_t size;
-    uint64_t flags;          /* ACCEL_CHANNEL_* */
-    uint32_t capacity;       /* in tensors; 0 takes the channel's own, or the default */
-    accel_overflow overflow; /* what a send does when the channel is full */
+    uint64_t flags;    /* ACCEL_CHANNEL_* */
+    uint32_t capacity; /* in tensors; 0 takes the channel's own, or the default */
+    accel_overflow overflow;
     /* How long this handle spins before it sleeps, or ACCEL_FOREVER. With 0 it adapts to the
      * traffic, up to 200 microseconds. */
     int64_t spin_ns;
 } accel_channel_options;
 
 /* Opens the channel for ACCEL_SEND, ACCEL_RECV or both, creating it if need be. The caller closes
- * the result. Channels and variables share one set of names, each of 1 to 255 bytes with no control
- * characters.
+ * the result. Channels, variables, services and groups share one set of names, each of 1 to 255
+ * bytes with no control characters.
  *
- * Errors: INVALID_ARGUMENT for a bad name, roles or options; FAILED_PRECONDITION if the name is a
- * variable's, or the options contradict the existing channel; RESOURCE_EXHAUSTED past the limit of
- * subscribers. */
+ * Errors: INVALID_ARGUMENT for a bad name, roles or options; FAILED_PRECONDITION if the name is of
+ * another kind, or the options contradict the existing channel; RESOURCE_EXHAUSTED past the limit
+ * of subscribers. */
 accel_channel *accel_channel_open(accel_context *context, const char *name, unsigned roles,
                                   const accel_channel_options *options);
 
@@ -91,7 +94,7 @@ accel_status accel_channel_send(accel_channel *channel, accel_tensor *tensor, in
  * the caller still owns it. */
 accel_status accel_channel_give(accel_channel *channel, accel_tensor *tensor, int64_t timeout_ns);
 
-/* The oldest queued tensor. Errors: as send, while the channel is empty. */
+/* Takes the oldest queued tensor. Errors: as send, while the channel is empty. */
 accel_tensor *accel_channel_recv(accel_channel *channel, int64_t timeout_ns);
 
 /* A descriptor for poll or epoll, or -1 on failure. It is readable whenever a call in `role`
@@ -107,8 +110,8 @@ size_t accel_channel_capacity(const accel_channel *channel);
 size_t accel_channel_length(const accel_channel *channel);
 uint64_t accel_channel_dropped(const accel_channel *channel);
 
-/* How many subscribers a broadcast channel has; 0 on failure. FAILED_PRECONDITION for another kind.
- */
+/* How many subscribers a broadcast channel has; 0 on failure. FAILED_PRECONDITION for a channel
+ * that does not broadcast. */
 size_t accel_channel_subscribers(const accel_channel *channel);
 
 /* Waits until it has at least `count`, so that they miss nothing that is sent next. Errors: as

@@ -28,6 +28,8 @@ typedef struct accel_debug_info accel_debug_info;
  * meanwhile may be missed or seen twice. Its time grows with the domain's tensors and the storage's
  * pages, which it maps. FAILED_PRECONDITION in a fork's child that is no member. */
 accel_debug_info *accel_tensor_debug_info(const accel_tensor *tensor);
+
+/* Frees the snapshot and its texts. */
 void accel_debug_info_free(accel_debug_info *info);
 
 /* For a NULL snapshot, or an index out of range, the rest set INVALID_ARGUMENT and give -1 where
@@ -43,13 +45,15 @@ int accel_debug_info_ndim(const accel_debug_info *info);
 int64_t accel_debug_info_dim(const accel_debug_info *info, int index);
 int accel_debug_info_axis(const accel_debug_info *info, int index);
 
+/* How the elements lie in their block. */
 typedef enum accel_layout {
-    ACCEL_LAYOUT_DENSE = 1, /* row-major, without gaps */
-    ACCEL_LAYOUT_PADDED,    /* the leading corner of a row-major array of the device's shape */
-    ACCEL_LAYOUT_STRIDED,   /* any other view */
-    ACCEL_LAYOUT_VARIANT    /* references to items, each of which has debug info of its own */
+    ACCEL_LAYOUT_DENSE = 1,   /* row-major, without gaps */
+    ACCEL_LAYOUT_PADDED = 2,  /* the leading corner of a row-major array of the device's shape */
+    ACCEL_LAYOUT_STRIDED = 3, /* any other view */
+    ACCEL_LAYOUT_VARIANT = 4  /* references to items, each of which has debug info of its own */
 } accel_layout;
 
+/* The tensor's layout, dtype and device. */
 accel_layout accel_debug_info_layout(const accel_debug_info *info);
 accel_dtype accel_debug_info_dtype(const accel_debug_info *info);
 const char *accel_debug_info_device(const accel_debug_info *info); /* its name */
@@ -71,30 +75,35 @@ size_t accel_debug_info_node_count(const accel_debug_info *info);
 int accel_debug_info_node(const accel_debug_info *info, size_t index);
 uint64_t accel_debug_info_node_bytes(const accel_debug_info *info, size_t index);
 
-/* In bytes. On a GPU it is the driver's granularity, or 0 if this process has not used that GPU. */
+/* The size of the block's pages, in bytes. On a GPU it is the driver's granularity, or 0 if this
+ * process has not used that GPU. */
 uint64_t accel_debug_info_page_size(const accel_debug_info *info);
 
+/* What the kernel may do with a block's pages. */
 typedef enum accel_pin_state {
     ACCEL_PAGES_UNLOCKED = 1, /* they may be swapped out */
-    ACCEL_PAGES_LOCKED,       /* they stay in memory, but the kernel may move them */
-    ACCEL_PAGES_PINNED        /* they stay where they are, as a GPU's always do */
+    ACCEL_PAGES_LOCKED = 2,   /* they stay in memory, but the kernel may move them */
+    ACCEL_PAGES_PINNED = 3    /* they stay where they are, as a GPU's always do */
 } accel_pin_state;
 
+/* That of the tensor's block. */
 accel_pin_state accel_debug_info_pin_state(const accel_debug_info *info);
 
+/* What can hold a storage. */
 typedef enum accel_holder_kind {
-    ACCEL_HOLDER_MEMBER = 1, /* through its handles, tapes and private variables */
-    ACCEL_HOLDER_CHANNEL,
-    ACCEL_HOLDER_VARIABLE,
-    ACCEL_HOLDER_VARIANT, /* which has holders in turn */
-    ACCEL_HOLDER_VIEW,    /* a layout that is in a channel, variable or variant; likewise */
-    ACCEL_HOLDER_EXPORT,  /* dma-bufs */
-    ACCEL_HOLDER_SERVICE, /* calls' arguments and results */
-    ACCEL_HOLDER_REPLICA, /* of the variable with that name */
-    ACCEL_HOLDER_GROUP,   /* what its ranks offer, and their result */
-    ACCEL_HOLDER_UNKNOWN  /* references on the move, or a dead member's that await repair */
+    ACCEL_HOLDER_MEMBER = 1,   /* through its handles, tapes and private variables */
+    ACCEL_HOLDER_CHANNEL = 2,  /* in its queue */
+    ACCEL_HOLDER_VARIABLE = 3, /* a named one */
+    ACCEL_HOLDER_VARIANT = 4,  /* which has holders in turn */
+    ACCEL_HOLDER_VIEW = 5,     /* a layout that is in a channel, variable or variant; likewise */
+    ACCEL_HOLDER_EXPORT = 6,   /* dma-bufs */
+    ACCEL_HOLDER_SERVICE = 7,  /* calls' arguments and results */
+    ACCEL_HOLDER_REPLICA = 8,  /* of the variable with that name */
+    ACCEL_HOLDER_GROUP = 9,    /* what its ranks offer, and their result */
+    ACCEL_HOLDER_UNKNOWN = 10  /* references on the move, or a dead member's that await repair */
 } accel_holder_kind;
 
+/* One holder. Its name belongs to the snapshot. */
 typedef struct accel_holder {
     size_t size; /* the caller sets this */
     accel_holder_kind kind;
@@ -110,8 +119,8 @@ typedef struct accel_holder {
     uint64_t handles; /* if the member is the tensor's context, its handles on that; else 0 */
 } accel_holder;
 
-/* The holders, each variant and view followed by its own. One that is reached in several ways has
- * its holders listed only the first time. */
+/* The number of holders, and each in turn: each variant and view is followed by its own. One
+ * that is reached in several ways has its holders listed only the first time. */
 size_t accel_debug_info_holder_count(const accel_debug_info *info);
 accel_status accel_debug_info_holder(const accel_debug_info *info, size_t index,
                                      accel_holder *holder);

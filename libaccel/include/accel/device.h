@@ -62,7 +62,7 @@ accel_context *accel_device_context(const accel_device *device);
  * GPU's cores are those of its nearest node. */
 accel_status accel_device_bind_thread(const accel_device *device);
 
-#define ACCEL_MAX_THREADS 256
+enum { ACCEL_MAX_THREADS = 256 }; /* for one op */
 
 /* Sets how many threads, the caller included, one op on this device may use, in all of this
  * process's contexts. 0 restores the default: ACCEL_THREADS if it is a positive number, else the

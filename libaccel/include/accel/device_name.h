@@ -19,15 +19,15 @@ ACCEL_BEGIN_DECLS
 #define ACCEL_DEVICE_WORD_BYTES 64  /* for a job or a type, with its terminator */
 #define ACCEL_DEVICE_NAME_BYTES 192 /* for any canonical name */
 
-/* An unset word is "", and an unset number is -1. */
+/* A name's fields. An unset word is "", and an unset number is -1. */
 typedef struct accel_device_fields {
-    size_t size;
+    size_t size; /* the caller sets this */
     char job[ACCEL_DEVICE_WORD_BYTES];
     char type[ACCEL_DEVICE_WORD_BYTES];
     int32_t replica;
     int32_t task;
     int32_t id;
-    int32_t reserved;
+    int32_t reserved; /* zero */
 } accel_device_fields;
 
 /* Each fills in as much of *fields as its size field covers. The first takes no local name, and the
@@ -57,10 +57,10 @@ accel_status accel_device_name_address_space(const char *name, char *result);
 
 /* What merging does where both names set a field, and differ. */
 typedef enum accel_merge {
-    ACCEL_MERGE_STRICT = 0, /* fails */
-    ACCEL_MERGE_SOFT,       /* unsets type and id if the types differ, and the id if the ids do */
-    ACCEL_MERGE_OVERRIDE,   /* takes the second's type and id */
-    ACCEL_MERGE_FILL        /* keeps the first's, in any field */
+    ACCEL_MERGE_STRICT = 0,   /* fails */
+    ACCEL_MERGE_SOFT = 1,     /* unsets type and id if the types differ, and the id if the ids do */
+    ACCEL_MERGE_OVERRIDE = 2, /* takes the second's type and id */
+    ACCEL_MERGE_FILL = 3      /* keeps the first's, in any field */
 } accel_merge;
 
 /* The fields of both. Except when filling, different jobs, replicas or tasks are always a conflict:

@@ -23,6 +23,12 @@
 #define ACCEL_DEVICE_SCOPE_H
 
 #include <accel/device.h>
+#include <accel/op_server.h>
+
+/* Until place/server.c uses the new names. */
+#define accel_op_server_start accel_op_server_open
+#define accel_op_server_stop accel_op_server_close
+#define accel_server_receive accel_server_recv
 
 ACCEL_BEGIN_DECLS
 
@@ -55,24 +61,6 @@ const char *accel_device_scope_name(void);
  * none. Scopes begun in between must have ended by then. Neither can fail. */
 accel_device_scope *accel_device_scope_suspend(void);
 void accel_device_scope_resume(accel_device_scope *suspended);
-
-/* Op server: a thread that runs the ops that other members place in this context's address space.
- * Start several to run that many ops at once. A fork's child serves nothing, but stops its copy. */
-typedef struct accel_op_server accel_op_server;
-
-/* The caller stops the result, which keeps the context until then. Errors: as accel_server_open().
- */
-accel_op_server *accel_op_server_start(accel_context *context);
-
-/* Finishes the op that is running, and frees the server. */
-void accel_op_server_stop(accel_op_server *server);
-
-/* How many ops, creations and copies it has carried out, or 0 on failure. */
-uint64_t accel_op_server_completed(const accel_op_server *server);
-
-/* Waits until a task, which need not have joined yet, has answered as an op server. The name is
- * completed as by accel_device_find(), and its device is ignored. Errors: TIMED_OUT. */
-accel_status accel_op_server_wait(accel_context *context, const char *task, int64_t timeout_ns);
 
 ACCEL_END_DECLS
 

@@ -17,6 +17,7 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_dmabuf accel_dmabuf;
 
+/* Flags of accel_dmabuf_export(). */
 enum { ACCEL_DMABUF_WRITABLE = 1 };
 
 /* Exports the elements in row-major order, with the padding of a padded device, and up to a whole
@@ -64,8 +65,8 @@ accel_status accel_dmabuf_begin_write(accel_dmabuf *dmabuf, int64_t timeout_ns);
 accel_status accel_dmabuf_wait_released(accel_dmabuf *dmabuf, int64_t timeout_ns);
 
 /* A descriptor for poll or epoll, owned by the handle and not to be read. It becomes readable for
- * good once that call would not wait, so make the call first, with a timeout of 0. -1 on failure.
- */
+ * good once that call would not wait, so make the call first, with a timeout of 0. It is -1 on
+ * failure. */
 int accel_dmabuf_released_fd(const accel_dmabuf *dmabuf);
 
 ACCEL_END_DECLS

@@ -28,15 +28,15 @@ accel_tensor *accel_safetensors_load(const accel_device *device, const char *pat
  * accel_safetensors_load(). */
 char **accel_safetensors_metadata(const char *path);
 
-typedef struct accel_save_options {
+typedef struct accel_safetensors_save_options {
     size_t size;
     const char *const *metadata; /* key, value, key, value, ... and NULL; none by default */
-} accel_save_options;
+} accel_safetensors_save_options;
 
 /* Saves a dict of tensors that are neither variants nor complex128. Its keys and the metadata must
  * be UTF-8, and the format reserves the key "__metadata__". */
 accel_status accel_safetensors_save(const char *path, accel_tensor *dict,
-                                    const accel_save_options *options);
+                                    const accel_safetensors_save_options *options);
 
 /* The array in a file of format version 1, 2 or 3, in either order and byte order. */
 accel_tensor *accel_npy_load(const accel_device *device, const char *path);

@@ -23,12 +23,13 @@ typedef struct accel_group accel_group;
 
 enum { ACCEL_GROUP_MAX_SIZE = 1 << 12 }; /* in one domain */
 
+/* How accel_group_all_reduce() combines elements. */
 typedef enum accel_reduction {
     ACCEL_REDUCE_SUM = 1,
-    ACCEL_REDUCE_MEAN, /* not for integers */
-    ACCEL_REDUCE_MIN,  /* these two give NaN if any rank has NaN */
-    ACCEL_REDUCE_MAX,
-    ACCEL_REDUCE_PRODUCT
+    ACCEL_REDUCE_MEAN = 2, /* not for integers */
+    ACCEL_REDUCE_MIN = 3,  /* these two give NaN if any rank has NaN */
+    ACCEL_REDUCE_MAX = 4,
+    ACCEL_REDUCE_PRODUCT = 5
 } accel_reduction;
 
 /* Joins the group as one of the ranks 0 to size - 1, without waiting for the others. The caller
@@ -39,8 +40,8 @@ typedef enum accel_reduction {
  * the group has another size, or the name is no group's. */
 accel_group *accel_group_open(accel_context *context, const char *name, int rank, int size);
 
-/* Frees the handle, and ends the group. Calls that this rank has finished still succeed elsewhere.
- */
+/* Frees the handle, and ends the group. Calls that this rank has finished still succeed on the
+ * others. */
 void accel_group_close(accel_group *group);
 
 /* This member's rank and the number of ranks; the same within its own domain; and the number of

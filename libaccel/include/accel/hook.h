@@ -8,32 +8,32 @@
 ACCEL_BEGIN_DECLS
 
 /* Where the program called the library: an address in C, or a line of another language. */
-typedef struct accel_site {
-    const void
-        *address; /* within the calling instruction; NULL if unknown, or if there is a file */
-    const char *file, *function;
+typedef struct accel_hook_site {
+    /* Within the calling instruction; NULL if unknown, or if there is a file. */
+    const void *address;
+    const char *file, *function; /* NULL in C */
     int line;
-} accel_site;
+} accel_hook_site;
 
-/* Later releases may add kinds, which a hook must ignore. */
-typedef enum accel_event_kind {
+/* What has happened. Later releases may add kinds, which a hook must ignore. */
+typedef enum accel_hook_event_kind {
     ACCEL_EVENT_CREATED = 1, /* a handle was made, the library's own included */
-    ACCEL_EVENT_ENDED,  /* released or given; one that moves to other storage ends, and begins */
-    ACCEL_EVENT_COPIED, /* elements were copied, though the program asked for no copy */
-    ACCEL_EVENT_RAN,    /* an op, or another call that takes time, is over */
-    ACCEL_EVENT_SENT,   /* these two come before the RAN of their call */
-    ACCEL_EVENT_RECEIVED
-} accel_event_kind;
+    ACCEL_EVENT_ENDED = 2, /* released or given; one that moves to other storage ends, and begins */
+    ACCEL_EVENT_COPIED = 3, /* elements were copied, though the program asked for no copy */
+    ACCEL_EVENT_RAN = 4,    /* an op, or another call that takes time, is over */
+    ACCEL_EVENT_SENT = 5,   /* these two come before the RAN of their call */
+    ACCEL_EVENT_RECEIVED = 6
+} accel_hook_event_kind;
 
-/* It and its texts last until the hook returns. Fields that its kind lacks are zero, and later
- * releases may add more. */
-typedef struct accel_event {
-    accel_event_kind kind;
+/* One event. It and its texts last until the hook returns. Fields that its kind lacks are zero, and
+ * later releases may add more. */
+typedef struct accel_hook_event {
+    accel_hook_event_kind kind;
     /* CREATED, COPIED: the new tensor, whose elements may not be there yet. ENDED: only its address
      * still means anything. */
     const accel_tensor *tensor;
-    const char *op;  /* all but ENDED: "add", "recv", or "new", "share" or "view" outside any op */
-    accel_site site; /* all but ENDED */
+    const char *op; /* all but ENDED: "add", "recv", or "new", "share" or "view" outside any op */
+    accel_hook_site site; /* all but ENDED */
     /* COPIED: the reason. RAN: the name of the channel, variable or the like, or NULL. */
     const char *detail;
     bool is_allocation;  /* CREATED: the storage is new too */
@@ -42,39 +42,21 @@ typedef struct accel_event {
     /* On CLOCK_MONOTONIC. RAN has all three; SENT has its call's beginning, RECEIVED an end. */
     int64_t begin_ns, end_ns;
     int64_t own_ns; /* its time, less that of the calls that ran inside it */
-} accel_event;
+} accel_hook_event;
 
 /* Runs on the thread that caused the event, and never beside itself or another hook. It must not
  * wait or fork. Of the library, it may call only what gives the tensor's dtype, shape, strides,
  * device, storage id and sizes. */
-typedef void accel_hook_fn(void *state, const accel_event *event);
+typedef void accel_hook_fn(void *state, const accel_hook_event *event);
 
 typedef struct accel_hook accel_hook;
 
-/* From now on calls `function`, in the children of forks too. Other threads may be working. It can
- * be told of the end of a tensor that is older than it is. */
+/* From now on calls `function`, in the children of forks too, until the caller removes the result.
+ * Other threads may be working. It can be told of the end of a tensor that is older than it is. */
 accel_hook *accel_hook_add(accel_hook_fn *function, void *state);
 
 /* Frees the hook. On return its function is not running, and will not run again. */
 void accel_hook_remove(accel_hook *hook);
-
-/* The rest is for bindings to other languages. */
-
-/* Gives this thread's file, function and line, which must last until its call of the library
- * returns, or false to leave the site to C. It may run on any thread, and must not wait. */
-typedef bool accel_locate_fn(accel_site *site);
-
-/* Replaces the process's one locator. NULL for none. */
-void accel_hook_set_locator(accel_locate_fn *locate);
-
-/* Tells the hooks that the binding has made that tensor as a copy that its user did not ask for.
- * Returns its argument, NULL included, and cannot fail. */
-accel_tensor *accel_hook_note_copy(accel_tensor *copy, const char *reason);
-
-/* Runs a function of the program's, and tells the hooks that it RAN, under that op and detail.
- * Returns its status. */
-accel_status accel_hook_run(const char *op, const char *detail,
-                            accel_status (*function)(void *state), void *state);
 
 ACCEL_END_DECLS
 

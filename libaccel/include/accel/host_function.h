@@ -37,11 +37,12 @@ typedef struct accel_host_function_options {
     void (*deleter)(void *state);
 } accel_host_function_options;
 
-/* The caller frees the result; on failure, the state stays the caller's. The name, which is for
- * errors and profiles, is copied. */
+/* Makes an op of a callback. The caller frees the result; on failure, the state stays the caller's.
+ * The name, which is for errors and profiles, is copied. */
 accel_host_function *accel_host_function_new(const char *name, accel_host_fn *callback, void *state,
                                              const accel_host_function_options *options);
 
+/* Gives up the caller's handle. The state lasts until no tape has a call of the function. */
 void accel_host_function_free(accel_host_function *function);
 
 /* Brings the inputs to the host as accel_to_host() does, and runs the function. Stores a new handle
@@ -57,11 +58,6 @@ accel_status accel_host_function_call(accel_host_function *function, size_t inpu
 /* The same for one output, which it returns as an op does. */
 accel_tensor *accel_host_function_apply(accel_host_function *function, size_t input_count,
                                         accel_tensor *const *inputs);
-
-/* The same value on the host: a sharing copy if it is there, and otherwise a copy on the calling
- * thread's node; for a variant, so for each item. Tapes record it. In a scope that names another
- * task, that task copies what no tape tracks. Errors: as accel_tensor_copy(). */
-accel_tensor *accel_to_host(accel_tensor *x);
 
 ACCEL_END_DECLS
 

@@ -98,6 +98,11 @@ accel_tensor *accel_cast(accel_tensor *x, accel_dtype dtype);
  * variant. Unlike accel_tensor_copy(), it has a gradient, which goes back to x's device. */
 accel_tensor *accel_to_device(accel_tensor *x, const accel_device *device);
 
+/* The same value on the host: a sharing copy if it is there, and otherwise a copy on the calling
+ * thread's node; for a variant, so for each item. Tapes record it. In a scope that names another
+ * task, that task copies what no tape tracks. Errors: as accel_tensor_copy(). */
+accel_tensor *accel_to_host(accel_tensor *x);
+
 /* Along axes. With keep_dims, a reduced axis stays, with length 1. */
 
 enum { ACCEL_ALL_AXES = -1 }; /* as axis_count, with axes NULL */
@@ -183,16 +188,6 @@ accel_tensor *accel_gather(accel_tensor *x, accel_tensor *indices, int axis);
  * dtype and shape of accel_gather(x, indices, axis), and repeated indices all count. */
 accel_tensor *accel_scatter_add(accel_tensor *x, accel_tensor *indices, accel_tensor *updates,
                                 int axis);
-
-/* Writes `values` into a GPU tensor that accel_tensor_mutable_data() has readied. The
- * values' axes from `axis` on that the int64 `offsets` have pick one of those, and each other axis
- * steps by its entry in `strides`. Both count elements from the tensor's first. Of writes to one
- * place, the last stays. No tape records it.
- *
- * Errors: INVALID_ARGUMENT for a place outside the span of the tensor's elements;
- * FAILED_PRECONDITION if anyone else holds the storage. */
-accel_status accel_put(accel_tensor *tensor, accel_tensor *offsets, int axis,
-                       const int64_t *strides, accel_tensor *values);
 
 ACCEL_END_DECLS
 

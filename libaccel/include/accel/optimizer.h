@@ -9,6 +9,7 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_optimizer accel_optimizer;
 
+/* Flags of the options below. */
 enum {
     ACCEL_OPTIMIZER_NO_DEFAULTS = 1, /* an option of 0 means 0, and not its default */
     ACCEL_SGD_NESTEROV = 2           /* needs momentum */
@@ -16,25 +17,25 @@ enum {
 
 typedef struct accel_sgd_options {
     size_t size;
+    uint64_t flags;       /* ACCEL_OPTIMIZER_* and ACCEL_SGD_* */
     double learning_rate; /* 0.001 by default */
     double momentum;      /* below 1; none by default */
     double weight_decay;  /* this times the parameter is added to the gradient; none by default */
-    uint64_t flags;
 } accel_sgd_options;
 
 typedef struct accel_adam_options {
     size_t size;
+    uint64_t flags;       /* ACCEL_OPTIMIZER_* */
     double learning_rate; /* 0.001 by default */
     double beta1;         /* below 1; 0.9 by default */
     double beta2;         /* below 1; 0.999 by default */
     double epsilon;       /* 1e-8 by default */
     double weight_decay;  /* kept apart from the gradient, which makes it AdamW; none by default */
-    uint64_t flags;
 } accel_adam_options;
 
 /* As torch.optim.SGD and torch.optim.AdamW, for steps of `count` parameters; a variant is one. The
  * options may be NULL, and the caller frees the result. INVALID_ARGUMENT for an option that is
- * negative, not finite or out of range. */
+ * negative, not finite or out of range, or a flag that does not suit. */
 accel_optimizer *accel_optimizer_new_sgd(size_t count, const accel_sgd_options *options);
 accel_optimizer *accel_optimizer_new_adam(size_t count, const accel_adam_options *options);
 

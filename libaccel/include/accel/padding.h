@@ -16,6 +16,7 @@
 
 ACCEL_BEGIN_DECLS
 
+/* For each context, and in bytes. */
 enum { ACCEL_MAX_PADDED_DEVICES = 256, ACCEL_MAX_PITCH = 1 << 30 };
 
 /* Raises those of the `ndim` lengths in `padded` that need padding. They start as `shape`, and ndim

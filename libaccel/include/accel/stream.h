@@ -23,7 +23,8 @@ typedef struct accel_stream accel_stream;
  * Errors: INVALID_ARGUMENT if the device is no GPU. */
 accel_stream *accel_stream_open(const accel_device *device, void *handle);
 
-/* Does not wait: what is queued still runs. No other thread may have the stream selected. */
+/* Frees the stream, and does not wait: what is queued still runs. No other thread may have
+ * it selected. Does nothing for a device's default stream. */
 void accel_stream_close(accel_stream *stream);
 
 /* Makes the stream the calling thread's current one for its device, and returns the one that was
@@ -34,17 +35,17 @@ accel_stream *accel_stream_select(accel_stream *stream);
 /* The calling thread's current stream for a GPU, borrowed. Errors: as accel_stream_open(). */
 accel_stream *accel_stream_current(const accel_device *device);
 
-/* Its CUstream, and its device. */
+/* Its CUstream and its device, both borrowed. */
 void *accel_stream_handle(const accel_stream *stream);
 const accel_device *accel_stream_device(const accel_stream *stream);
 
 /* How work waits for a tensor that another member's stream has not finished. */
 typedef enum accel_waiting {
-    ACCEL_WAIT_ON_HOST = 0, /* the call that first uses the tensor blocks until it is ready */
-    ACCEL_WAIT_IN_STREAM    /* the call returns, and the stream waits; a loss passes to results */
+    ACCEL_WAIT_ON_HOST = 0,  /* the call that first uses the tensor blocks until it is ready */
+    ACCEL_WAIT_IN_STREAM = 1 /* the call returns, and the stream waits; a loss passes to results */
 } accel_waiting;
 
-/* INVALID_ARGUMENT for an unknown way. */
+/* Chooses that for the stream's later work. INVALID_ARGUMENT for an unknown way. */
 accel_status accel_stream_set_waiting(accel_stream *stream, accel_waiting waiting);
 
 /* Waits for all that accel has queued, or been told of, on the stream. Errors: TIMED_OUT;
@@ -58,27 +59,34 @@ accel_status accel_context_synchronize(accel_context *context, int64_t timeout_n
  * ends by _exit() or exec must call it, or its unfinished tensors are lost. */
 void accel_gpu_finish(void);
 
+/* Flags of accel_stream_use. */
+enum {
+    /* The work writes the tensor. As accel_tensor_mutable_data() does, that mutates the handle, so
+     * read its strides afterwards. */
+    ACCEL_STREAM_USE_WRITE = 1
+};
+
 /* One tensor that the caller's own kernels or copies use. */
-typedef struct accel_use {
+typedef struct accel_stream_use {
     accel_tensor *tensor; /* on the stream's device */
-    bool writes;          /* as by accel_tensor_mutable_data(), so read the strides afterwards */
+    uint64_t flags;       /* ACCEL_STREAM_USE_*; 0 to read it */
     void *data;           /* set to the device pointer of its first element */
-} accel_use;
+} accel_stream_use;
 
 /* Between these two, the calling thread queues its own work on the stream's handle. That work is
  * ordered like an op's, with no synchronisation. Meanwhile the thread has the stream to itself and
  * the GPU's primary context current, must keep the handles, and can start no other GPU work through
- * accel (FAILED_PRECONDITION). Call accel_stream_end() only if accel_stream_begin() succeeded. */
-accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_use *uses);
+ * accel (FAILED_PRECONDITION). Call accel_stream_end() only if accel_stream_begin() succeeded.
+ *
+ * Errors: INVALID_ARGUMENT for a variant, or a tensor that is not on the stream's GPU; as
+ * accel_tensor_mutable_data(). Ending fails with FAILED_PRECONDITION unless this thread has begun
+ * on that stream. */
+accel_status accel_stream_begin(accel_stream *stream, size_t count, accel_stream_use *uses);
 accel_status accel_stream_end(accel_stream *stream);
 
 /* Waits until the tensor's elements are ready; for a variant, those of every item. It needs no GPU
  * in this process, and a host tensor is always ready. Errors: TIMED_OUT, DATA_LOSS. */
 accel_status accel_tensor_wait(const accel_tensor *tensor, int64_t timeout_ns);
-
-/* Waits only for what work on the thread's current stream would block on before it used a dense
- * tensor, so that the caller can give that wait a timeout. Errors: as accel_tensor_wait(). */
-accel_status accel_tensor_wait_to_use(const accel_tensor *tensor, int64_t timeout_ns);
 
 ACCEL_END_DECLS
 

@@ -24,6 +24,7 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_tape accel_tape;
 
+/* Flags of accel_tape_begin() and accel_tape_new(). */
 enum {
     /* Answers any number of gradient calls and, while recording, records its own backward pass. */
     ACCEL_TAPE_PERSISTENT = 1,
@@ -60,9 +61,9 @@ accel_status accel_tape_reset(accel_tape *tape);
 
 /* What a source gets if no gradient reaches it. */
 typedef enum accel_unconnected {
-    ACCEL_UNCONNECTED_NONE = 0, /* NULL */
-    ACCEL_UNCONNECTED_ZEROS,    /* zeros of its dtype and shape, as does each item of a variant */
-    ACCEL_UNCONNECTED_ERROR     /* the call fails with NOT_FOUND, and says why */
+    ACCEL_UNCONNECTED_NONE = 0,  /* NULL */
+    ACCEL_UNCONNECTED_ZEROS = 1, /* zeros of its dtype and shape, as does each item of a variant */
+    ACCEL_UNCONNECTED_ERROR = 2  /* the call fails with NOT_FOUND, and says why */
 } accel_unconnected;
 
 /* Stores in gradients[i] the gradient, with respect to sources[i], of the sum over all targets of

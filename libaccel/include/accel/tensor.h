@@ -9,27 +9,29 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_tensor accel_tensor;
 
-enum { ACCEL_MAX_RANK = 16 };
+enum { ACCEL_MAX_RANK = 16 }; /* the largest ndim */
 
+/* The type of the elements. A bool is one byte. A complex number is its real and then its imaginary
+ * part, and its name counts the bits of both. For ACCEL_VARIANT, see <accel/variant.h>. */
 typedef enum accel_dtype {
     ACCEL_BOOL = 1,
-    ACCEL_INT8,
-    ACCEL_INT16,
-    ACCEL_INT32,
-    ACCEL_INT64,
-    ACCEL_UINT8,
-    ACCEL_UINT16,
-    ACCEL_UINT32,
-    ACCEL_UINT64,
-    ACCEL_FLOAT8_E4M3FN,
-    ACCEL_FLOAT8_E5M2,
-    ACCEL_FLOAT16,
-    ACCEL_BFLOAT16,
-    ACCEL_FLOAT32,
-    ACCEL_FLOAT64,
-    ACCEL_COMPLEX64,
-    ACCEL_COMPLEX128,
-    ACCEL_VARIANT
+    ACCEL_INT8 = 2,
+    ACCEL_INT16 = 3,
+    ACCEL_INT32 = 4,
+    ACCEL_INT64 = 5,
+    ACCEL_UINT8 = 6,
+    ACCEL_UINT16 = 7,
+    ACCEL_UINT32 = 8,
+    ACCEL_UINT64 = 9,
+    ACCEL_FLOAT8_E4M3FN = 10,
+    ACCEL_FLOAT8_E5M2 = 11,
+    ACCEL_FLOAT16 = 12,
+    ACCEL_BFLOAT16 = 13,
+    ACCEL_FLOAT32 = 14,
+    ACCEL_FLOAT64 = 15,
+    ACCEL_COMPLEX64 = 16,
+    ACCEL_COMPLEX128 = 17,
+    ACCEL_VARIANT = 18
 } accel_dtype;
 
 /* Bytes per element, or 0 for ACCEL_VARIANT and for what is no dtype. */
@@ -96,6 +98,7 @@ int64_t accel_tensor_elements(const accel_tensor *tensor);
 bool accel_tensor_is_contiguous(const accel_tensor *tensor); /* row-major, without gaps */
 const accel_device *accel_tensor_device(const accel_tensor *tensor);
 
+/* Flags from accel_tensor_storage_flags(). */
 enum {
     ACCEL_STORAGE_BOUND = 1,       /* its pages were found on the device's NUMA node */
     ACCEL_STORAGE_LOCKED = 2,      /* they cannot be swapped out */
@@ -105,7 +108,8 @@ enum {
     ACCEL_STORAGE_INTERLEAVED = 32 /* they were found on several nodes, each 2 MiB in its turn */
 };
 
-/* What the system really granted for the tensor's storage, as ACCEL_STORAGE_* bits. */
+/* What the system really granted for the tensor's storage, as ACCEL_STORAGE_* bits; 0 on failure.
+ */
 unsigned accel_tensor_storage_flags(const accel_tensor *tensor);
 
 /* The first element, for reading, borrowed until the handle is released or mutated. Not NULL for an

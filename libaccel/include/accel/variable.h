@@ -15,7 +15,7 @@ typedef struct accel_variable accel_variable;
 /* Opens the variable, creating it unassigned if need be. The caller closes the result. Names are as
  * for channels; NULL makes a variable private to this handle.
  *
- * Errors: INVALID_ARGUMENT for a bad name; FAILED_PRECONDITION if the name is a channel's. */
+ * Errors: INVALID_ARGUMENT for a bad name; FAILED_PRECONDITION if the name is of another kind. */
 accel_variable *accel_variable_open(accel_context *context, const char *name);
 
 /* Frees the handle, and a private variable's value. */
@@ -27,8 +27,8 @@ const char *accel_variable_name(const accel_variable *variable);
 bool accel_variable_is_assigned(const accel_variable *variable);
 uint64_t accel_variable_version(const accel_variable *variable);
 
-/* Whether a read through this handle makes the recording tapes watch the variable. True at first.
- */
+/* Whether a read through this handle makes the recording tapes watch the variable. It is true
+ * at first. */
 accel_status accel_variable_set_trainable(accel_variable *variable, bool trainable);
 
 /* Whether assignments through this handle must keep the value's shape: for a variant, its structure
@@ -82,8 +82,8 @@ accel_status accel_variable_assign_copy(accel_variable *variable, accel_tensor *
  * Errors: FAILED_PRECONDITION if unassigned; INVALID_ARGUMENT for a device, dtype, shape, axis or
  * index that does not fit. Indices may be on any device. Nothing broadcasts. */
 
-/* Adds or subtracts a tensor of the value's shape and dtype, which is one that accel_add() takes.
- */
+/* Adds or subtracts a tensor of the value's shape and dtype, which must be one that
+ * accel_add() takes. */
 accel_status accel_variable_assign_add(accel_variable *variable, accel_tensor *delta);
 accel_status accel_variable_assign_sub(accel_variable *variable, accel_tensor *delta);
 
@@ -102,16 +102,16 @@ accel_status accel_variable_assign_item(accel_variable *variable, const char *ke
                                         accel_tensor *item);
 
 /* What became of the storage in each write through one handle. */
-typedef struct accel_variable_counters {
-    size_t size;
+typedef struct accel_write_counters {
+    size_t size;        /* the caller sets this */
     uint64_t adopted;   /* the variable shares the caller's */
     uint64_t reused;    /* it wrote over its own */
     uint64_t allocated; /* it wrote into new storage; for a variant, at least one item */
-} accel_variable_counters;
+} accel_write_counters;
 
-/* Fills in the counters, whose size field the caller has set. */
-accel_status accel_variable_get_counters(const accel_variable *variable,
-                                         accel_variable_counters *counters);
+/* Fills in as much of *counters as its size field covers. */
+accel_status accel_variable_counters(const accel_variable *variable,
+                                     accel_write_counters *counters);
 
 /* Waits until the variable has a value whose version is above newer_than.
  *
@@ -125,6 +125,7 @@ void accel_variable_interrupt(accel_variable *variable);
  * as a version, unless it was unassigned already. */
 accel_status accel_variable_clear(accel_variable *variable);
 
+/* Flags of accel_variable_remove(). */
 enum { ACCEL_VARIABLE_MISSING_OK = 1 };
 
 /* Clears a variable by name. The name itself is free once no handle is open.

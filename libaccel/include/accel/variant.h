@@ -1,7 +1,7 @@
 /* Variant: a tensor of dtype ACCEL_VARIANT and rank 0, whose value is a list or dict of tensors.
  * Given a tensor that is no variant, each function here fails with INVALID_ARGUMENT. Tapes record
- * making a variant and getting or taking its items; setting one is a mutation, which they do not.
- */
+ * making a variant and getting or taking its items; setting one is a mutation, which they do not
+ * record. */
 #ifndef ACCEL_VARIANT_H
 #define ACCEL_VARIANT_H
 
@@ -9,6 +9,7 @@
 
 ACCEL_BEGIN_DECLS
 
+/* The most items in one variant, and the most levels of variants in one another. */
 enum { ACCEL_VARIANT_MAX_ITEMS = 1 << 20, ACCEL_VARIANT_MAX_DEPTH = 32 };
 
 /* A list that shares its items' storage. INVALID_ARGUMENT for an item of another domain, or past

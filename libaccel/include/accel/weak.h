@@ -15,10 +15,10 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_weak_tensor accel_weak_tensor;
 
-/* A reference for the caller to release, which may outlive the tensor and its context. No scope
+/* A reference for the caller to free, which may outlive the tensor and its context. No scope
  * adopts it. Like accel_tensor_share(), it ends the right to write through a pointer from
  * accel_tensor_mutable_data(). */
-accel_weak_tensor *accel_tensor_weaken(accel_tensor *tensor);
+accel_weak_tensor *accel_weak_tensor_new(accel_tensor *tensor);
 
 /* A sharing copy of the tensor. Any thread may call it, even while another releases, gives or
  * writes that handle. NOT_FOUND if the reference has ended, and perhaps while a call is giving
@@ -28,7 +28,8 @@ accel_tensor *accel_weak_tensor_lock(accel_weak_tensor *weak);
 /* Whether locking would have succeeded just now. An ended reference is no error here. */
 bool accel_weak_tensor_is_alive(const accel_weak_tensor *weak);
 
-void accel_weak_tensor_release(accel_weak_tensor *weak);
+/* Frees the reference, whether or not it has ended. */
+void accel_weak_tensor_free(accel_weak_tensor *weak);
 
 ACCEL_END_DECLS
 

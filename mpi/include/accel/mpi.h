@@ -44,20 +44,6 @@ accel_status accel_mpi_mirror_update(accel_mpi_mirror *mirror, uint64_t *version
 /* Frees the handle. The variables keep their values. */
 void accel_mpi_mirror_close(accel_mpi_mirror *mirror);
 
-/* For languages that cannot name MPI's types. */
-
-/* As the two above, for the communicator with that Fortran handle; NULL means MPI_COMM_WORLD. */
-accel_group *accel_mpi_group_open_fortran(accel_context *context, const int *handle);
-accel_mpi_mirror *accel_mpi_mirror_open_fortran(accel_context *context, const int *handle,
-                                                const char *name, int root);
-
-/* Initializes MPI, for any number of threads, unless something has. FAILED_PRECONDITION if it has
- * been finalized. */
-accel_status accel_mpi_initialize(void);
-
-/* Finalizes MPI if it is running and accel_mpi_initialize() started it. */
-void accel_mpi_finalize(void);
-
 ACCEL_END_DECLS
 
 #endif

@@ -1,7 +1,8 @@
-/* Bridge: how a library such as libaccel-mpi extends a group over several domains, called hosts
- * here. It only moves bytes between the hosts' leaders, which are their lowest ranks. */
-#ifndef ACCEL_BRIDGE_H
-#define ACCEL_BRIDGE_H
+/* Bridge: how libaccel-mpi extends a group over several domains, called hosts
+ * here. It only moves bytes between the hosts' leaders, which are their lowest ranks. It is
+ * not installed, and may change in any release. */
+#ifndef ACCEL_PRIVATE_BRIDGE_H
+#define ACCEL_PRIVATE_BRIDGE_H
 
 #include <accel/group.h>
 
