@@ -4,6 +4,7 @@
 # make bench      the benchmarks, beside their peers    } they lack
 # make coverage   which lines of the library and the daemon `make test` runs
 # make test-vm    the driver and NUMA suites, in QEMU guests
+# make test-aarch64  the single-process suites, cross-compiled and under qemu-user
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine
 # make module     the kernel driver, for the headers in KDIR; install-dkms hands it to DKMS
@@ -135,5 +136,5 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard */rules.mk)
-include tests/fuzz/rules.mk tests/gpu/rules.mk tests/vm/rules.mk
+include tests/aarch64/rules.mk tests/fuzz/rules.mk tests/gpu/rules.mk tests/vm/rules.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Usage: scripts/install-packages.sh GROUP...
 #
-# Installs what the groups (build, python, test, demo, bench, vm, lint, coverage, ci) need and this
-# machine lacks. Each need is probed for rather than looked up by package, so a copy from any source
-# counts. Without apt-get, it lists what is lacking, and fails only if some of that is required.
+# Installs what the groups (build, python, test, demo, bench, vm, aarch64, lint, coverage, ci) need and
+# this machine lacks. Each need is probed for rather than looked up by package, so a copy from any
+# source counts. Without apt-get, it lists what is lacking, and fails only if some of that is required.
 set -euo pipefail
 
 # Debian package, the groups that need it, whether they can do without it, and how to find it.
@@ -37,6 +37,9 @@ xz-utils                  vm          required  has_program xz
 libelf1                   vm          required  has_library libelf.so.1
 sparse                    vm          required  has_program sparse
 perl                      vm          required  has_path /usr/share/perl
+gcc-aarch64-linux-gnu     aarch64     required  has_program aarch64-linux-gnu-gcc
+libc6-dev-arm64-cross     aarch64     required  has_path /usr/aarch64-linux-gnu/include/stdio.h
+qemu-user                 aarch64     required  has_program qemu-aarch64
 clang-format              lint        required  has_program clang-format
 clang-tidy                lint        required  has_program clang-tidy
 shellcheck                lint        required  has_program shellcheck
@@ -95,13 +98,13 @@ install_with_apt() {
 }
 
 usage() {
-    echo "usage: $0 {build|python|test|demo|bench|vm|lint|coverage|ci}..." >&2
+    echo "usage: $0 {build|python|test|demo|bench|vm|aarch64|lint|coverage|ci}..." >&2
     exit 2
 }
 
 (($# > 0)) || usage
 for group; do
-    [[ $group =~ ^(build|python|test|demo|bench|vm|lint|coverage|ci)$ ]] || usage
+    [[ $group =~ ^(build|python|test|demo|bench|vm|aarch64|lint|coverage|ci)$ ]] || usage
 done
 
 mapfile -t packages < <(lacking 'required|optional' "$@")
