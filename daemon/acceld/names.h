@@ -1,31 +1,11 @@
-/* Channels, variables, groups and services by name. One lasts while it is open, or holds a tensor.
- */
+/* The table of names. One lasts while it is open, or holds a tensor. */
 #ifndef ACCELD_NAMES_H
 #define ACCELD_NAMES_H
 
-#include "daemon/acceld/broadcasts.h"
 #include "daemon/acceld/growth.h"
 #include "daemon/acceld/home.h"
-#include "daemon/acceld/ports.h"
-#include "shm/ring.h"
+#include "daemon/acceld/name.h"
 #include "uapi/message.h"
-
-struct name {
-    char text[ACCEL_SHM_NAME_BYTES]; /* first, so that a name is its own search key */
-    uint32_t index;
-    enum accel_shm_name_kind kind;
-    uint32_t handles;
-    uint32_t open[ACCEL_SHM_SIDES];
-    uint32_t replica_pool; /* these two are as in `shared` */
-    uint32_t original;
-    bool drops_oldest;
-    bool has_fifos;
-    struct heap_range ring_range;
-    struct ring ring;         /* a service's has tickets, not references */
-    struct port_list clients; /* of a service */
-    struct roster roster;     /* of a broadcast channel, or a subscription */
-    struct accel_shm_name *shared;
-};
 
 struct names {
     struct growth *growth;
@@ -47,10 +27,18 @@ struct names {
 accel_status names_open(struct names *names, struct growth *growth, const struct home *home);
 void names_close(struct names *names);
 
-/* Finds or creates the name, as a request that may hold anything says. If it begins a segment (see
- * growth.h), *name is NULL. The caller opens it, or calls names_tidy(). */
-accel_status names_obtain(struct names *names, const struct accel_msg_open *request,
-                          struct name **name, uint32_t *segment);
+/* NULL if there is none such. */
+struct name *names_find(const struct names *names, const char *text);
+
+/* Enters a copy of a name whose index, text and ring range are not in use. NULL if there is no
+ * memory; the range then goes back to the heap. */
+struct name *names_insert(struct names *names, const struct name *fields);
+
+/* Frees a group's text for a later one. */
+accel_status names_supersede(struct names *names, struct name *name);
+
+/* Releases what a channel or its subscriptions hold, and wakes whoever waits on it. */
+void names_empty_channel(struct names *names, struct name *name);
 
 /* Deletes the name if it is neither open nor holds anything. A replica holds nothing once it is
  * closed. Nor does a subscription, which stays as long as its channel, and may take that along. */

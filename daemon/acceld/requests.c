@@ -6,6 +6,7 @@
 #include "daemon/acceld/address_spaces.h"
 #include "daemon/acceld/gpu_requests.h"
 #include "daemon/acceld/log.h"
+#include "daemon/acceld/opening.h"
 #include "daemon/acceld/trim.h"
 
 typedef accel_status handler(struct service *service, struct session *session);
@@ -188,7 +189,7 @@ static accel_status open_name(struct service *service, struct session *session)
     if (describe_opened(service, session))
         return ACCEL_OK; /* the request is a repeat */
     struct name *name;
-    accel_status status = names_obtain(&domain->names, request, &name, &session->segment);
+    accel_status status = opening_obtain(&domain->names, request, &name, &session->segment);
     if (!name)
         return status;
     status = endpoints_add(&domain->endpoints, (struct endpoint){session->member, request->handle,
