@@ -128,6 +128,7 @@ accel_status exports_add(struct exports *exports, const struct accel_msg_export 
     exports->count++;
     accel_status status =
         accelmem_export(&store->module, range, request->is_writable, cell, dmabuf);
+    store->is_starved = status == ACCEL_RESOURCE_EXHAUSTED; /* the limit on pins */
     if (status == ACCEL_OK)
         exports->module_ids[cell] = dmabuf->id;
     else

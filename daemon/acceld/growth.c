@@ -131,17 +131,6 @@ void growth_release_pool(struct growth *growth, uint32_t pool)
     heap_trim(heap_of(growth), pool);
 }
 
-/* If there is no room for the segment, gives back all that is empty in every pool, and tries again.
- */
-static accel_status begin_segment(struct growth *growth, uint32_t pool, uint64_t bytes,
-                                  uint32_t keeper, uint32_t *segment)
-{
-    if (heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment) == ACCEL_OK)
-        return ACCEL_OK;
-    growth_release_idle(growth);
-    return heap_begin_segment(heap_of(growth), pool, bytes, keeper, segment);
-}
-
 /* Enough that a size in steady use needs few calls, and little enough that a rare one wastes
  * little. */
 static uint64_t batch_blocks(const struct growth *growth, struct block_class class)
@@ -227,7 +216,8 @@ accel_status growth_add_blocks(struct growth *growth, uint32_t pool, uint64_t by
     if (displace_for(growth, pool_of(class), class.bytes))
         return carve(growth, class, blocks, &carved);
     heap_trim(heap_of(growth), pool_of(class)); /* what was freed is of no use here */
-    return begin_segment(growth, pool_of(class), segment_bytes(growth, class), 0, segment);
+    return heap_begin_segment(heap_of(growth), pool_of(class), segment_bytes(growth, class), 0,
+                              segment);
 }
 
 /* Each GPU segment is a descriptor in every process that uses it, so they grow with what the pool
@@ -272,7 +262,7 @@ accel_status growth_take_control(struct growth *growth, uint64_t bytes, struct h
     *segment = NO_SEGMENT;
     if (heap_take(heap_of(growth), ACCEL_SHM_CONTROL_POOL, bytes, range))
         return ACCEL_OK;
-    return begin_segment(growth, ACCEL_SHM_CONTROL_POOL, bytes, 0, segment);
+    return heap_begin_segment(heap_of(growth), ACCEL_SHM_CONTROL_POOL, bytes, 0, segment);
 }
 
 accel_status growth_reserve(struct growth *growth, uint32_t pool, uint64_t bytes, uint32_t member,
@@ -282,7 +272,7 @@ accel_status growth_reserve(struct growth *growth, uint32_t pool, uint64_t bytes
     accel_status status = check_possible(growth, pool, bytes);
     if (status != ACCEL_OK)
         return status;
-    return begin_segment(growth, pool, max_u64(bytes, 1), member, segment);
+    return heap_begin_segment(heap_of(growth), pool, max_u64(bytes, 1), member, segment);
 }
 
 void growth_sweep(struct growth *growth)

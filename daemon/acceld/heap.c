@@ -230,21 +230,25 @@ static accel_status find_entry(struct heap *heap, uint32_t *id)
     return store_add_entry(heap->store, ACCEL_SHM_SEGMENTS, *id, sizeof(struct accel_shm_segment));
 }
 
+static accel_status take_unused(struct heap *heap, struct segment *segment)
+{
+    if (gaps_take(&heap->unused, segment->bytes, &segment->offset))
+        return ACCEL_OK;
+    return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's address space has no gap of %s left",
+                bytes_text(segment->bytes).text);
+}
+
 accel_status heap_begin_segment(struct heap *heap, uint32_t pool, uint64_t bytes, uint32_t keeper,
                                 uint32_t *segment)
 {
     struct segment added = {.pool = pool, .flags = ACCEL_SHM_SEGMENT_GRANTS, .keeper = keeper};
     added.bytes = align_up(bytes, ACCEL_SHM_HUGE_PAGE);
-    accel_status status = heap_check_room(heap, pool, added.bytes, 0);
-    if (status != ACCEL_OK)
-        return status;
     uint32_t id;
-    status = find_entry(heap, &id);
-    if (status != ACCEL_OK)
-        return status;
-    if (!gaps_take(&heap->unused, added.bytes, &added.offset))
-        return fail(ACCEL_RESOURCE_EXHAUSTED, "the domain's address space has no gap of %s left",
-                    bytes_text(added.bytes).text);
+    if (heap_check_room(heap, pool, added.bytes, 0) != ACCEL_OK ||
+        find_entry(heap, &id) != ACCEL_OK || take_unused(heap, &added) != ACCEL_OK) {
+        heap->store->is_starved = true;
+        return error_status();
+    }
     enter_segment(heap, id, added);
     *segment = id;
     return ACCEL_OK;
@@ -322,6 +326,7 @@ accel_status heap_fill_segment(struct heap *heap, uint32_t id, bool *ready)
     if (status != ACCEL_OK) {
         status = fail(status, "cannot reserve %s: %s", bytes_text(segment->bytes).text,
                       accel_last_error());
+        heap->store->is_starved = segment->pool & ACCEL_SHM_POOL_MUST_LOCK; /* ulimit -l */
         heap_remove_segment(heap, id);
         return status;
     }

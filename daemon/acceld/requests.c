@@ -149,12 +149,8 @@ static accel_status reserve(struct service *service, struct session *session)
 
 static accel_status add_export(struct service *service, struct session *session)
 {
-    struct domain *domain = service->domain;
     struct accelmem_dmabuf dmabuf;
-    accel_status status = exports_add(&domain->exports, &session->request.export, &dmabuf);
-    /* Idle memory may have been using up the limit on pins. */
-    if (status == ACCEL_RESOURCE_EXHAUSTED && growth_release_idle(&domain->growth))
-        status = exports_add(&domain->exports, &session->request.export, &dmabuf);
+    accel_status status = exports_add(&service->domain->exports, &session->request.export, &dmabuf);
     if (status == ACCEL_OK)
         session->granted = (struct wire_fds){2, {dmabuf.fd, dmabuf.released}};
     return status;
@@ -320,6 +316,12 @@ static accel_status check_form(struct service *service, const struct accel_msg_r
     return ACCEL_OK;
 }
 
+/* Gives idle memory back if a refusal was for want of it, and says whether to try again. */
+static bool make_room(struct domain *domain)
+{
+    return domain && domain->store.is_starved && growth_release_idle(&domain->growth);
+}
+
 static accel_status dispatch(struct service *service, struct session *session)
 {
     const struct request_kind *kind = &kinds[session->request.type];
@@ -328,10 +330,10 @@ static accel_status dispatch(struct service *service, struct session *session)
                     kind->caller == MEMBER ? "only" : "not");
     if (kind->caller == ANYONE && ensure_domain(service, 0) != ACCEL_OK)
         return error_status();
+    if (service->domain)
+        service->domain->store.is_starved = false;
     accel_status status = kind->answer(service, session);
-    /* Idle segments may have the memory that the tables need. */
-    if (status == ACCEL_RESOURCE_EXHAUSTED && service->domain &&
-        service->domain->store.is_starved && growth_release_idle(&service->domain->growth))
+    if (status == ACCEL_RESOURCE_EXHAUSTED && make_room(service->domain))
         status = kind->answer(service, session);
     /* Members may be about to unregister some. */
     if (status == ACCEL_RESOURCE_EXHAUSTED && service->domain &&
@@ -362,15 +364,12 @@ void service_continue(struct service *service, struct session *session)
 {
     bool is_ready = false;
     struct domain *domain = service->domain;
-    bool must_lock = domain->heap.segments[session->segment].pool & ACCEL_SHM_POOL_MUST_LOCK;
     accel_status status = heap_fill_segment(&domain->heap, session->segment, &is_ready);
     if (status == ACCEL_OK && !is_ready)
         return;
     session->segment = NO_SEGMENT;
-    /* The segment was all that a reservation wanted; the others wanted room in it. One that could
-     * not be locked is worth another try if idle memory was using up the limit. */
-    if (status == ACCEL_OK ? session->request.type != ACCEL_MSG_RESERVE
-                           : must_lock && growth_release_idle(&domain->growth))
+    /* The segment was all that a reservation wanted; the others wanted room in it. */
+    if (status == ACCEL_OK ? session->request.type != ACCEL_MSG_RESERVE : make_room(domain))
         status = dispatch(service, session);
     if (status != ACCEL_OK)
         session_refuse(session);

@@ -18,7 +18,9 @@ struct store {
     uint64_t quota_bytes;
     uint64_t extent[ACCEL_SHM_TABLES];
     uint64_t unchecked_bytes; /* grows with the tables; at 1 MiB, headroom is checked again */
-    bool is_starved;          /* the latest check found none */
+    /* The present request has been refused for want of what idle memory may be using. Whoever
+     * refuses it sets this, and requests.c then gives that memory back and tries again. */
+    bool is_starved;
 };
 
 /* Each needs store_close() afterwards, whatever the result. */
