@@ -139,6 +139,37 @@ START_TEST(a_channel_counts_its_traffic_over_many_laps)
 }
 END_TEST
 
+START_TEST(a_service_holds_arguments_and_results_until_they_are_taken)
+{
+    accel_server *server = accel_server_open(context, "s", NULL);
+    accel_client *client = accel_client_open(context, "s", NULL);
+    accel_call_id id = accel_client_submit(client, mebibytes(1), 0, ACCEL_CALL_GIVE, 0);
+    ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), MIB);
+    accel_request request;
+    assert_ok(accel_server_receive(server, &request, 0));
+    ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), 0);
+    assert_ok(accel_server_give(server, id, mebibytes(2)));
+    ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), 2 * MIB);
+    accel_tensor_release(request.argument);
+    accel_client_close(client);
+    accel_server_close(server);
+}
+END_TEST
+
+START_TEST(a_group_holds_what_a_rank_has_offered)
+{
+    accel_group *group = accel_group_open(context, "g", 0, 2);
+    accel_tensor *offer = mebibytes(1);
+    assert_null(accel_group_all_gather(group, offer, 0), ACCEL_TIMED_OUT, "");
+    accel_tensor_release(offer);
+    json_t *row = row_with(sampled("groups"), "group", json_string("g"));
+    ck_assert_int_eq(integer_in(row, "ranks"), 1);
+    ck_assert_int_eq(integer_in(row, "bytes"), MIB);
+    assert_prints(0, "\naccel_group_host_bytes{domain=\"test\",group=\"g\"} 1048576\n", "metrics");
+    accel_group_close(group);
+}
+END_TEST
+
 static void churn(void *argument)
 {
     (void)argument;
@@ -471,6 +502,8 @@ Suite *test_suite(void)
     TCase *tests = test_case_host(suite, "monitor");
     tcase_add_test(tests, memory_is_counted_by_device_and_by_member);
     tcase_add_test(tests, a_channel_counts_its_traffic_over_many_laps);
+    tcase_add_test(tests, a_service_holds_arguments_and_results_until_they_are_taken);
+    tcase_add_test(tests, a_group_holds_what_a_rank_has_offered);
     tcase_add_test(tests, rates_are_seen_under_load_and_are_zero_without);
     tcase_add_test(tests, an_old_version_is_shown_until_it_is_released);
     tcase_add_loop_test(tests, items_count_as_old_only_if_they_have_changed, 0, 2);

@@ -85,11 +85,6 @@ static struct usage walk_finish(struct census *census)
     return usage;
 }
 
-static void reach_from_ring(struct census *census, const struct accel_shm_name *name)
-{
-    peek_name(census->memory, name, ACCEL_SHM_CHANNEL, reach_peeked, census);
-}
-
 static void reach_from_subscriptions(struct census *census, const struct accel_shm_name *name)
 {
     for (int left = ACCEL_CHANNEL_MAX_SUBSCRIBERS; left > 0; left--) {
@@ -97,7 +92,7 @@ static void reach_from_subscriptions(struct census *census, const struct accel_s
         if (index >= census->names)
             return;
         name = region_name(&census->region, index);
-        reach_from_ring(census, name);
+        peek_name(census->memory, name, ACCEL_SHM_SUBSCRIPTION, reach_peeked, census);
     }
 }
 
@@ -115,19 +110,17 @@ static void count_name(struct census *census, struct name_row *row)
 {
     const struct accel_shm_name *name =
         region_name(&census->region, row->entry.index % ACCEL_SHM_MAX_NAMES);
-    bool is_variable = row->entry.kind == ACCEL_SHM_VARIABLE;
-    bool is_subscription = row->entry.kind == ACCEL_SHM_SUBSCRIPTION;
-    if (is_subscription)
+    const uint32_t kind = row->entry.kind;
+    if (kind == ACCEL_SHM_SUBSCRIPTION)
         name_subscriber(census, row);
     walk_begin(census);
-    if (is_variable)
-        reach(census, slot_record(atomic_load(&name->value.word)));
-    else if (row->entry.is_broadcast && row->entry.length > 0)
+    /* An empty ring is not worth reading. A group's length says nothing of its slots. */
+    if (row->entry.is_broadcast && row->entry.length > 0)
         reach_from_subscriptions(census, name);
-    else if ((row->entry.kind == ACCEL_SHM_CHANNEL || is_subscription) && row->entry.length > 0)
-        reach_from_ring(census, name);
+    else if (row->entry.length > 0 || kind == ACCEL_SHM_GROUP || kind == ACCEL_SHM_VARIABLE)
+        peek_name(census->memory, name, kind, reach_peeked, census);
     row->held = walk_finish(census);
-    for (uint32_t i = 0; is_variable && i < census->reached_count; i++)
+    for (uint32_t i = 0; kind == ACCEL_SHM_VARIABLE && i < census->reached_count; i++)
         census->origins[census->reached[i]] = IS_CURRENT;
 }
 
@@ -339,12 +332,34 @@ static struct short_text place_name(const struct census *census, uint32_t place)
     return name;
 }
 
+struct place {
+    struct usage used, exported;
+    uint64_t reserved;
+};
+
+static struct place *place_of_record(const struct census *census, struct place *places,
+                                     uint32_t index)
+{
+    return &places[place_of(slab_field(record_slab(&census->region, index), bucket))];
+}
+
+static void count_exports(struct census *census, struct place *places)
+{
+    const accel_shm_cell *cells = region_table(&census->region, ACCEL_SHM_EXPORTS);
+    uint32_t count =
+        peek_entries(&census->region, ACCEL_SHM_EXPORTS, sizeof *cells, ACCEL_SHM_MAX_EXPORTS);
+    walk_begin(census);
+    for (uint32_t i = 0; i < count; i++)
+        reach(census, cell_load(&cells[i]));
+    for (uint32_t i = 0; i < census->reached_count; i++) {
+        uint32_t index = census->reached[i];
+        add_usage(census, &place_of_record(census, places, index)->exported, index);
+    }
+}
+
 static accel_status count_devices(struct census *census)
 {
-    struct {
-        struct usage usage;
-        uint64_t reserved;
-    } places[PLACES] = {0};
+    struct place places[PLACES] = {0};
     uint32_t segments = peek_entries(&census->region, ACCEL_SHM_SEGMENTS,
                                      sizeof(struct accel_shm_segment), ACCEL_SHM_MAX_SEGMENTS);
     for (uint32_t id = 0; id < segments; id++) {
@@ -352,20 +367,20 @@ static accel_status count_devices(struct census *census)
         uint64_t bytes = atomic_load(&segment->bytes); /* pairs with the daemon's last store */
         places[place_of(segment->pool)].reserved += bytes;
     }
-    for (uint32_t index = 0; index < census->records; index++) {
-        uint32_t bucket = slab_field(record_slab(&census->region, index), bucket);
+    for (uint32_t index = 0; index < census->records; index++)
         if (is_live(census, index))
-            add_usage(census, &places[place_of(bucket)].usage, index);
-    }
+            add_usage(census, &place_of_record(census, places, index)->used, index);
+    count_exports(census, places);
     for (uint32_t place = 0; place < PLACES; place++) {
-        struct usage usage = places[place].usage;
+        struct usage usage = places[place].used;
         if (places[place].reserved == 0 && usage.tensors == 0)
             continue;
         struct device_row *row = rows_add(census->sample->devices);
         if (!row)
             return error_status();
         *row = (struct device_row){place_name(census, place), usage.tensors,
-                                   usage.host_bytes + usage.gpu_bytes, places[place].reserved};
+                                   usage.host_bytes + usage.gpu_bytes, places[place].reserved,
+                                   places[place].exported.host_bytes};
     }
     return ACCEL_OK;
 }

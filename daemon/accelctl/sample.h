@@ -18,6 +18,7 @@ struct device_row {
     uint64_t tensors;
     uint64_t bytes_used;
     uint64_t bytes_reserved;
+    uint64_t bytes_exported; /* of those used, the blocks that dma-bufs hold */
 };
 
 struct member_row {

@@ -34,6 +34,8 @@ static const struct column device_columns[] = {
      "device_used_bytes", "The device's memory that tensors occupy."},
     {"bytes_reserved", COLUMN_BYTES, FIELD(device_row, bytes_reserved), "RESERVED",
      "device_reserved_bytes", "The device's memory that the domain has taken, used or not."},
+    {"bytes_exported", COLUMN_BYTES, FIELD(device_row, bytes_exported), "EXPORTED",
+     "device_exported_bytes", "The device's memory that dma-bufs hold, alone or not."},
     {0}};
 
 static const struct column member_columns[] = {
@@ -100,6 +102,20 @@ static const struct column service_columns[] = {
      "service_clients", "Handles that are open to call."},
     {"servers", COLUMN_COUNT, FIELD(name_row, entry.open[ACCEL_SHM_RECEIVERS]), "SERVERS",
      "service_servers", "Handles that are open to serve."},
+    {"bytes", COLUMN_BYTES, FIELD(name_row, held.host_bytes), "HOST",
+     "service_host_bytes", "Host memory in arguments and results that wait to be taken."},
+    {"gpu_bytes", COLUMN_BYTES, FIELD(name_row, held.gpu_bytes), NULL,
+     "service_gpu_bytes", "GPU memory in arguments and results that wait to be taken."},
+    {0}};
+
+static const struct column group_columns[] = {
+    {"group", COLUMN_TEXT, FIELD(name_row, text), "GROUP", NULL, NULL},
+    {"ranks", COLUMN_COUNT, FIELD(name_row, entry.open[ACCEL_SHM_RECEIVERS]), "RANKS",
+     "group_ranks", "Ranks that have the group open."},
+    {"bytes", COLUMN_BYTES, FIELD(name_row, held.host_bytes), "HOST",
+     "group_host_bytes", "Host memory in the offers and result of the group's present call."},
+    {"gpu_bytes", COLUMN_BYTES, FIELD(name_row, held.gpu_bytes), "GPU",
+     "group_gpu_bytes", "GPU memory in the offers and result of the group's present call."},
     {0}};
 
 static const struct column variable_columns[] = {
@@ -153,6 +169,7 @@ struct table sample_table(const struct sample *sample, size_t number)
         {"channels", channel_columns, ALL(sample->names), ACCEL_SHM_CHANNEL},
         {"subscribers", subscriber_columns, ALL(sample->names), ACCEL_SHM_SUBSCRIPTION},
         {"services", service_columns, ALL(sample->names), ACCEL_SHM_SERVICE},
+        {"groups", group_columns, ALL(sample->names), ACCEL_SHM_GROUP},
         {"variables", variable_columns, ALL(sample->names), ACCEL_SHM_VARIABLE},
         {"replicas", replica_columns, ALL(sample->replicas), 0},
         {"old_versions", old_columns, ALL(sample->old), 0},

@@ -34,7 +34,7 @@ struct table {
 };
 
 /* The first has one row, the domain itself. */
-enum { TABLE_DOMAIN = 0, TABLE_COUNT = 9 };
+enum { TABLE_DOMAIN = 0, TABLE_COUNT = 10 };
 
 struct table sample_table(const struct sample *sample, size_t number);
 
