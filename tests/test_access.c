@@ -255,28 +255,6 @@ START_TEST(rubbish_is_refused_and_delays_nobody)
 }
 END_TEST
 
-static struct accel_msg_reply ask_with_copies_of(int socket, enum accel_msg_type type, int fd,
-                                                 size_t copies)
-{
-    alignas(struct cmsghdr) char control[CMSG_SPACE(8 * sizeof fd)] = {0};
-    struct accel_msg_request request = peer_request(type);
-    struct accel_msg_reply reply;
-    struct iovec body = {&request, sizeof request};
-    struct msghdr header = {.msg_iov = &body,
-                            .msg_iovlen = 1,
-                            .msg_control = control,
-                            .msg_controllen = CMSG_SPACE(copies * sizeof fd)};
-    struct cmsghdr *attached = (struct cmsghdr *)control;
-    attached->cmsg_len = CMSG_LEN(copies * sizeof fd);
-    attached->cmsg_level = SOL_SOCKET;
-    attached->cmsg_type = SCM_RIGHTS;
-    for (size_t i = 0; i < copies; i++)
-        memcpy(control + CMSG_LEN(i * sizeof fd), &fd, sizeof fd);
-    require(sendmsg(socket, &header, 0) == sizeof request);
-    require(recv(socket, &reply, sizeof reply, 0) == sizeof reply);
-    return reply;
-}
-
 START_TEST(descriptors_that_are_not_the_domains_are_refused_and_closed)
 {
     int ends[2];
@@ -286,8 +264,9 @@ START_TEST(descriptors_that_are_not_the_domains_are_refused_and_closed)
     ck_assert_int_ne(peer_ask(socket, ACCEL_MSG_RESUME, NULL).status, ACCEL_OK);
     int before = descriptors_of(daemon);
     for (size_t copies = 1; copies <= 8; copies++)
-        ck_assert_int_eq(ask_with_copies_of(socket, ACCEL_MSG_RESUME, ends[0], copies).status,
-                         ACCEL_INVALID_ARGUMENT);
+        ck_assert_int_eq(
+            peer_ask_with(socket, peer_request(ACCEL_MSG_RESUME), ends[0], copies).status,
+            ACCEL_INVALID_ARGUMENT);
     ck_assert_int_eq(descriptors_of(daemon), before);
     use_domain(NULL);
 }

@@ -1,5 +1,7 @@
 /* GPU memory across processes: their deaths, their forks and their different views of the GPUs. */
+#include <netinet/in.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/gpu_memory.h"
@@ -277,6 +279,48 @@ START_TEST(a_quarantined_block_is_not_used_again)
 }
 END_TEST
 
+/* Stands for a hung GPU's memory: the last close() of this socket waits until *unblock is closed,
+ * since it lingers over bytes that nobody reads. */
+static int slow_to_close(int *unblock)
+{
+    static const char bytes[1 << 16];
+    struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int slow = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(listener, (struct sockaddr *)&address, size) != 0 || listen(listener, 1) != 0 ||
+        getsockname(listener, (struct sockaddr *)&address, &size) != 0 ||
+        connect(slow, (struct sockaddr *)&address, size) != 0)
+        skip_test("there is no loopback interface");
+    *unblock = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    close(listener);
+    while (send(slow, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
+        continue;
+    const struct linger for_an_hour = {1, 3600};
+    ck_assert_int_eq(setsockopt(slow, SOL_SOCKET, SO_LINGER, &for_an_hour, sizeof for_an_hour), 0);
+    return slow;
+}
+
+START_TEST(memory_that_is_slow_to_be_freed_holds_up_no_request)
+{
+    int unblock, slow = slow_to_close(&unblock), peer = peer_join(NULL);
+    struct accel_msg_request request = peer_request(ACCEL_MSG_GROW);
+    request.memory = (struct accel_msg_memory){.bytes = 100,
+                                               .bucket = ACCEL_SHM_POOL_GPU |
+                                                         peer_ask(peer, ACCEL_MSG_GPU, NULL).index,
+                                               .attached_bytes = ACCEL_SHM_HUGE_PAGE};
+    ck_assert_int_eq(peer_ask_with(peer, request, slow, 1).status, ACCEL_OK);
+    close(slow);
+
+    request.type = ACCEL_MSG_RECALL;
+    ck_assert_int_eq(peer_exchange(peer, &request, sizeof request, NULL).status, ACCEL_INTERRUPTED);
+    ck_assert_uint_eq(stats_of(context).gpu_bytes_reserved, 0);
+    close(unblock);
+    assert_eventually(peer_exchange(peer, &request, sizeof request, NULL).status == ACCEL_OK);
+    close(peer);
+}
+END_TEST
+
 const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
@@ -294,5 +338,7 @@ Suite *test_suite(void)
     tcase_add_test(daemon, a_survivor_brings_its_segments_to_the_next_daemon);
     tcase_add_test(daemon, a_suspended_survivor_is_waited_for);
     tcase_add_test(daemon, a_segment_that_only_the_daemon_held_is_lost_with_it);
+    tcase_add_test(test_case_host(suite, "hung GPU"),
+                   memory_that_is_slow_to_be_freed_holds_up_no_request);
     return suite;
 }

@@ -121,7 +121,7 @@ accel_status gpu_recall(struct service *service, struct session *session)
         return error_status();
     growth_release_pool(&domain->growth, pool);
     if (heap_expects_memory(&domain->heap, pool))
-        return fail(ACCEL_INTERRUPTED, "members are still unmapping idle GPU memory");
+        return fail(ACCEL_INTERRUPTED, "idle GPU memory is still being given back");
     return ACCEL_OK;
 }
 

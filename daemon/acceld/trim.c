@@ -1,6 +1,7 @@
 #include "daemon/acceld/trim.h"
 
 #include "base/clock.h"
+#include "daemon/acceld/closer.h"
 #include "daemon/acceld/pinning.h"
 
 #define RECALL_PATIENCE (2 * SECOND)
@@ -96,5 +97,5 @@ bool heap_expects_memory(struct heap *heap, uint32_t pool)
             trim(heap, id);
         }
     }
-    return any;
+    return any || ((pool & ACCEL_SHM_POOL_GPU) && closer_is_busy(RECALL_PATIENCE));
 }

@@ -12,8 +12,8 @@
 void heap_trim(struct heap *heap, uint32_t pool);
 void heap_sweep(struct heap *heap);
 
-/* Whether a segment of the pool, or with 0 of the host, was recalled so lately that it is worth
- * asking again. Removes those that members have let go of. */
+/* Whether a segment of the pool, or with 0 of the host, was recalled or is being freed, and so
+ * lately that it is worth asking again. Removes those that members have let go of. */
 bool heap_expects_memory(struct heap *heap, uint32_t pool);
 
 #endif

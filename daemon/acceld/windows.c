@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/wire.h"
+#include "daemon/acceld/closer.h"
 
 accel_status windows_open(struct windows *windows, struct store *store)
 {
@@ -67,7 +68,8 @@ bool windows_take_at(struct windows *windows, uint64_t offset, uint32_t segment)
 
 void windows_give(struct windows *windows, uint32_t window)
 {
-    close_fd(&windows->descriptor[window]);
+    closer_take(windows->descriptor[window]);
+    windows->descriptor[window] = -1;
     ids_give(&windows->ids, window);
     windows->count--;
 }

@@ -2,12 +2,16 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/clock.h"
+#include "daemon/acceld/closer.h"
 
 static struct home home = {.domain = "fuzz", .group = NO_GROUP};
 static int descriptors_at_rest;
@@ -64,6 +68,8 @@ void rig_close(struct rig *rig)
         close_fd(&rig->clients[i].memory);
     close_fd(&rig->memory);
     close_fd(&rig->gpu_segment);
+    while (closer_is_busy(NEVER))
+        sched_yield();
     insist(count_descriptors() == descriptors_at_rest);
 }
 

@@ -71,6 +71,27 @@ struct accel_msg_reply peer_ask(int socket, enum accel_msg_type type, int *memor
     return peer_exchange(socket, &request, sizeof request, memory);
 }
 
+struct accel_msg_reply peer_ask_with(int socket, struct accel_msg_request request, int fd,
+                                     size_t copies)
+{
+    alignas(struct cmsghdr) char control[CMSG_SPACE(8 * sizeof fd)] = {0};
+    struct accel_msg_reply reply;
+    struct iovec body = {&request, sizeof request};
+    struct msghdr header = {.msg_iov = &body,
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = CMSG_SPACE(copies * sizeof fd)};
+    struct cmsghdr *attached = (struct cmsghdr *)control;
+    attached->cmsg_len = CMSG_LEN(copies * sizeof fd);
+    attached->cmsg_level = SOL_SOCKET;
+    attached->cmsg_type = SCM_RIGHTS;
+    for (size_t i = 0; i < copies; i++)
+        memcpy(control + CMSG_LEN(i * sizeof fd), &fd, sizeof fd);
+    require(sendmsg(socket, &header, 0) == sizeof request);
+    require(recv(socket, &reply, sizeof reply, 0) == sizeof reply);
+    return reply;
+}
+
 int peer_join(int *memory)
 {
     int socket = peer_connect();

@@ -23,6 +23,10 @@ struct accel_msg_reply peer_exchange(int socket, const void *message, size_t siz
 /* The same for a request that has nothing but its type. */
 struct accel_msg_reply peer_ask(int socket, enum accel_msg_type type, int *memory);
 
+/* Sends the request with up to 8 copies of a descriptor attached, and waits for the reply. */
+struct accel_msg_reply peer_ask_with(int socket, struct accel_msg_request request, int fd,
+                                     size_t copies);
+
 /* A connection that is a member's, for the caller to close. */
 int peer_join(int *memory);
 
