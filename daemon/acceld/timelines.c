@@ -38,13 +38,38 @@ void timelines_close(struct timelines *timelines)
     ids_free(&timelines->ids);
 }
 
+static void note_if_lost(const struct region *region, uint64_t point, bool *tells_loss)
+{
+    if (point_state(region, point) == POINT_LOST)
+        tells_loss[point_timeline(point)] = true;
+}
+
+/* Once a point is lost, nobody starts to copy it to another record. A dead member's GPU may write
+ * to its timeline late, so this takes the one that failed longest ago. */
+static bool find_forgotten(const struct timelines *timelines, uint32_t *found)
+{
+    const struct region *region = &store_of(timelines)->region;
+    bool tells_loss[ACCEL_SHM_MAX_TIMELINES] = {false};
+    FOR_EACH_RECORD (index, timelines->slabs) {
+        note_if_lost(region, atomic_load(&record_at(region, index)->ready), tells_loss);
+        note_if_lost(region, atomic_load(&record_at(region, index)->source), tells_loss);
+    }
+    *found = 0;
+    FOR_EACH_ID (index, &timelines->ids)
+        if (timelines->members[index] == 0 && !tells_loss[index] &&
+            (*found == 0 || timelines->failure_number[index] < timelines->failure_number[*found]))
+            *found = index;
+    return *found != 0;
+}
+
 accel_status timelines_add(struct timelines *timelines, uint32_t member, uint32_t *index)
 {
     struct store *store = store_of(timelines);
-    if (!ids_find(&timelines->ids, 1, index))
-        return fail(ACCEL_RESOURCE_EXHAUSTED,
-                    "the domain has its limit of %d streams, with those that ended unfinished",
-                    ACCEL_SHM_MAX_TIMELINES - 1);
+    if (!ids_find(&timelines->ids, 1, index) && !find_forgotten(timelines, index))
+        return fail(
+            ACCEL_RESOURCE_EXHAUSTED,
+            "the domain has its limit of %d streams, with those whose lost tensors are still held",
+            ACCEL_SHM_MAX_TIMELINES - 1);
     /* All at once, since each member registers the table as a whole. */
     if (store->extent[ACCEL_SHM_TIMELINES] < TIMELINE_TABLE_BYTES &&
         store_add_entry(store, ACCEL_SHM_TIMELINES, 0, TIMELINE_TABLE_BYTES) != ACCEL_OK)
@@ -97,7 +122,7 @@ static void quarantine_exposed(struct timelines *timelines, uint32_t member)
 
 void timelines_remove_member(struct timelines *timelines, uint32_t member)
 {
-    bool any_failed = false;
+    const uint64_t failures_before = timelines->failures;
     bool is_first = true;
     FOR_EACH_ID (index, &timelines->ids) {
         if (timelines->members[index] != member)
@@ -113,9 +138,9 @@ void timelines_remove_member(struct timelines *timelines, uint32_t member)
             atomic_compare_exchange_strong(&timeline->owner, &owner, 0))
             ids_give(&timelines->ids, index);
         else
-            any_failed = true;
+            timelines->failure_number[index] = ++timelines->failures;
     }
-    if (any_failed)
+    if (timelines->failures != failures_before)
         quarantine_lost(timelines);
 }
 

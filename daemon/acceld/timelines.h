@@ -8,8 +8,10 @@
 struct timelines {
     struct slabs *slabs;
     const struct members *holders;
-    struct ids ids; /* those in use, and those that have failed, which are never used again */
+    struct ids ids;                            /* those in use, and those that have failed */
     uint16_t members[ACCEL_SHM_MAX_TIMELINES]; /* the trusted copy; 0 once the member has gone */
+    uint64_t failures;
+    uint64_t failure_number[ACCEL_SHM_MAX_TIMELINES]; /* 0 if it failed under an earlier daemon */
 };
 
 /* Takes over the timelines that the store lists. */
@@ -17,6 +19,7 @@ accel_status timelines_open(struct timelines *timelines, struct slabs *slabs,
                             const struct members *members);
 void timelines_close(struct timelines *timelines);
 
+/* A failed one is used again only when there is no other, and no record is lost through it. */
 accel_status timelines_add(struct timelines *timelines, uint32_t member, uint32_t *index);
 
 /* Frees a member's finished timelines. It fails the others, and quarantines the blocks that the
