@@ -58,7 +58,7 @@ void group_note_arrival(const struct name *name, uint32_t roles, uint32_t member
 
 void group_note_departure(const struct name *name, uint32_t roles, accel_status how)
 {
-    uint32_t none = 0; /* pairs with group_ending(), and comes before the bells are rung */
+    uint32_t none = 0; /* pairs with group_has_ended(), and comes before the bells are rung */
     atomic_compare_exchange_strong(&group_of(name)->ending, &none,
                                    rank_of(roles) << ACCEL_SHM_GROUP_RANK_SHIFT | how);
 }

@@ -184,7 +184,7 @@ struct name_text fields_text(const accel_device_fields *fields)
     return result;
 }
 
-accel_device_fields fields_of_address_space(const struct accel_shm_address_space *space)
+static accel_device_fields fields_of_address_space(const struct accel_shm_address_space *space)
 {
     accel_device_fields fields = NO_DEVICE_FIELDS;
     memcpy(fields.job, space->job, strnlen(space->job, sizeof fields.job - 1));

@@ -34,8 +34,6 @@ struct name_text {
 struct name_text fields_text(const accel_device_fields *fields);
 struct name_text address_space_text(const struct accel_shm_address_space *space);
 
-accel_device_fields fields_of_address_space(const struct accel_shm_address_space *space);
-
 /* Gives each unset field the value that it has in `from`. */
 void fields_fill(accel_device_fields *fields, const accel_device_fields *from);
 

@@ -37,7 +37,7 @@ static COLD void ring_poller(accel_server *server, uint32_t client, struct accel
     uint64_t cached = atomic_exchange(place, 0);
     if (cached >> 32 != key >> 32) {
         close_cached(cached);
-        int fd = service_open_fifo(&server->service, port_fifo_owner(client), 0);
+        int fd = endpoint_open_fifo(&server->service.endpoint, port_fifo_owner(client), 0);
         /* Unless the client has gone, descriptors may have run out: let the daemon ring. */
         if (fd < 0 && errno != ENOENT)
             endpoint_call(&server->service.endpoint, ACCEL_MSG_RING);

@@ -27,22 +27,6 @@ void accel_client_interrupt(accel_client *client)
     bell_ring(service_bell(&client->service, FIFO_ROOM));
 }
 
-int accel_client_fd(accel_client *client, unsigned role)
-{
-    if (REPORT_IF_NULL(client))
-        return -1;
-    int fd = -1;
-    if (role == ACCEL_SEND)
-        fd = service_poll(&client->service, FIFO_ROOM, client_has_room);
-    else if (role == ACCEL_RECV)
-        fd = service_poll(&client->service, FIFO_ANSWERS, client_has_news);
-    else
-        error_set(ACCEL_INVALID_ARGUMENT, "role is %u; use ACCEL_SEND or ACCEL_RECV", role);
-    if (fd < 0)
-        error_report(__func__);
-    return fd;
-}
-
 accel_status client_explain_ending(const struct service *service, accel_status status)
 {
     if (status == ACCEL_UNAVAILABLE)
@@ -88,12 +72,28 @@ static ALWAYS_INLINE struct accel_shm_call *find_free(const accel_client *client
     return NULL;
 }
 
-bool client_has_room(void *argument)
+static bool has_room(void *argument)
 {
     const accel_client *client = argument;
     struct ring_place place;
     return (find_slot(&client->service, &place) && find_free(client)) ||
            client_ending(&client->service) != ACCEL_OK;
+}
+
+int accel_client_fd(accel_client *client, unsigned role)
+{
+    if (REPORT_IF_NULL(client))
+        return -1;
+    int fd = -1;
+    if (role == ACCEL_SEND)
+        fd = service_poll(&client->service, FIFO_ROOM, has_room);
+    else if (role == ACCEL_RECV)
+        fd = service_poll(&client->service, FIFO_ANSWERS, client_has_news);
+    else
+        error_set(ACCEL_INVALID_ARGUMENT, "role is %u; use ACCEL_SEND or ACCEL_RECV", role);
+    if (fd < 0)
+        error_report(__func__);
+    return fd;
 }
 
 static ALWAYS_INLINE struct accel_shm_call *claim(accel_client *client, uint64_t claimed)
@@ -213,10 +213,10 @@ static NOINLINE accel_status await_room(accel_client *client, struct wait *wait)
     wait->bell = service_bell(service, FIFO_ROOM);
     accel_status status;
     do
-        status = wait_pause(wait, client_has_room, client);
-    while (status == ACCEL_OK && !client_has_room(client));
+        status = wait_pause(wait, has_room, client);
+    while (status == ACCEL_OK && !has_room(client));
     if (status == ACCEL_TIMED_OUT)
-        service_rearm(service, FIFO_ROOM, client_has_room);
+        service_rearm(service, FIFO_ROOM, has_room);
     return status == ACCEL_OK
                ? ACCEL_OK
                : service_explain_wait(service, status, "room for a call", wait->timeout_ns);

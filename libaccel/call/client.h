@@ -54,8 +54,7 @@ struct submission {
 /* Queues a call. It waits for room under `wait`, whose bell it sets. */
 accel_status client_submit(accel_client *client, struct submission *submission, struct wait *wait);
 
-/* Conditions, which take the service. */
-bool client_has_room(void *argument);
+/* A wait_condition, which takes the client. */
 bool client_has_news(void *argument);
 
 #endif

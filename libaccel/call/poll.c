@@ -1,35 +1,13 @@
 /* A service's descriptors for poll and epoll. They are FIFOs, for the reasons in channel/poll.c. */
-#include <unistd.h>
-
 #include "call/service.h"
-
-int service_open_fifo(const struct service *service, uint32_t owner, unsigned number)
-{
-    const struct link *link = &service_context(service)->link;
-    int folder;
-    if (runtime_open(&link->folder, &folder) != ACCEL_OK)
-        return -1;
-    int fd = runtime_open_fifo(folder, link->domain, owner, number);
-    if (fd < 0)
-        error_set_errno("cannot open the service's FIFO in %s", link->folder.path);
-    close(folder);
-    return fd;
-}
 
 /* The handle's own descriptor of that FIFO, or -1. */
 static int own_fifo(struct service *service, enum service_fifo fifo)
 {
-    int known = atomic_load(&service->fifo[fifo]);
-    if (known >= 0)
-        return known;
-    int fd =
-        fifo == FIFO_ANSWERS
-            ? service_open_fifo(service, port_fifo_owner(service->endpoint.port), 0)
-            : service_open_fifo(service, service->endpoint.index, fifo * ACCEL_SHM_POLLER_KINDS);
-    if (fd < 0 || atomic_compare_exchange_strong(&service->fifo[fifo], &known, fd))
-        return fd;
-    close(fd);
-    return known;
+    const struct endpoint *end = &service->endpoint;
+    if (fifo == FIFO_ANSWERS)
+        return endpoint_keep_fifo(end, port_fifo_owner(end->port), 0, &service->fifo[fifo]);
+    return endpoint_keep_fifo(end, end->index, fifo * ACCEL_SHM_POLLER_KINDS, &service->fifo[fifo]);
 }
 
 void service_ring_pollers(struct service *service, enum service_fifo fifo)

@@ -133,9 +133,6 @@ static inline void service_note(const struct service *service, accel_hook_event_
 COLD accel_status service_explain_wait(const struct service *service, accel_status status,
                                        const char *wanted, int64_t timeout_ns);
 
-/* The descriptor of a FIFO that the daemon has made, for the caller to close, or -1. */
-int service_open_fifo(const struct service *service, uint32_t owner, unsigned number);
-
 /* Makes the descriptors of those who poll for it readable. */
 COLD void service_ring_pollers(struct service *service, enum service_fifo fifo);
 

@@ -18,40 +18,13 @@ static unsigned own_fifo(const accel_channel *channel, enum accel_shm_side side)
     return side * ACCEL_SHM_POLLER_KINDS + kind;
 }
 
-/* A new descriptor for a FIFO that the daemon has made for a name, or -1. */
-static int open_fifo(const accel_channel *channel, uint32_t name, unsigned fifo)
-{
-    const struct link *link = &channel->endpoint.context->link;
-    int folder;
-    if (runtime_open(&link->folder, &folder) != ACCEL_OK)
-        return -1;
-    int fd = runtime_open_fifo(folder, link->domain, name, fifo);
-    if (fd < 0)
-        error_set_errno("cannot open the channel's FIFO in %s", link->folder.path);
-    close(folder);
-    return fd;
-}
-
-/* The same, but it is opened once, and stays in *kept. */
-static int keep_fifo(const accel_channel *channel, uint32_t name, unsigned fifo, _Atomic int *kept)
-{
-    int known = atomic_load(kept);
-    if (known >= 0)
-        return known;
-    int fd = open_fifo(channel, name, fifo);
-    if (fd < 0 || atomic_compare_exchange_strong(kept, &known, fd))
-        return fd;
-    close(fd);
-    return known;
-}
-
 static void ring_if_armed(accel_channel *channel, uint32_t name, unsigned fifo, _Atomic int *kept)
 {
     struct accel_shm_bell *bells = region_name(&channel->endpoint.context->region, name)->bell;
     _Atomic uint32_t *pollers = bell_pollers(bells, fifo);
     if (!bell_is_armed(pollers))
         return;
-    int fd = keep_fifo(channel, name, fifo, kept);
+    int fd = endpoint_keep_fifo(&channel->endpoint, name, fifo, kept);
     if (fd >= 0)
         bell_ring_fifo(pollers, fd);
     else /* out of descriptors, perhaps: let the daemon ring */
@@ -99,8 +72,9 @@ accel_status broadcast_renew_polling(accel_channel *channel)
     int inherited = atomic_load(&channel->fifo[fifo]);
     if (inherited < 0)
         return ACCEL_OK;
-    int fd =
-        endpoint_call(end, ACCEL_MSG_FIFO) == ACCEL_OK ? open_fifo(channel, end->index, fifo) : -1;
+    int fd = endpoint_call(end, ACCEL_MSG_FIFO) == ACCEL_OK
+                 ? endpoint_open_fifo(end, end->index, fifo)
+                 : -1;
     if (fd < 0)
         return error_status();
     accel_status status = dup3(fd, inherited, O_CLOEXEC) < 0
@@ -121,7 +95,7 @@ static accel_status start_polling(accel_channel *channel, enum accel_shm_side si
     const struct endpoint *end = channel_end(channel, side);
     unsigned fifo = own_fifo(channel, side);
     if (endpoint_call(end, ACCEL_MSG_FIFO) != ACCEL_OK ||
-        keep_fifo(channel, end->index, fifo, &channel->fifo[fifo]) < 0)
+        endpoint_keep_fifo(&channel->endpoint, end->index, fifo, &channel->fifo[fifo]) < 0)
         return error_status();
     atomic_fetch_or(&channel->polled_roles, 1U << side);
     channel_rearm_pollers(channel, side);

@@ -34,7 +34,8 @@ static const struct entry_point {
 #define DESCRIBE(name, version, ...) {"cu" #name, version, (void *)&cuda.name},
     CUDA_ENTRY_POINTS(DESCRIBE)};
 
-bool cuda_is_sticky(CUresult result)
+/* Whether the result tells of a fault in earlier work, after which the context is of no use. */
+static bool is_sticky(CUresult result)
 {
     return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_ILLEGAL_ADDRESS ||
            result == CUDA_ERROR_LAUNCH_TIMEOUT || result == CUDA_ERROR_ASSERT ||
@@ -66,7 +67,7 @@ void cuda_set_error(CUresult result, const char *function)
         error_set(status_of(result), "%s gave %s (%s)", function, name, text);
     else
         error_set(status_of(result), "%s gave CUDA error %d", function, (int)result);
-    if (cuda_is_sticky(result))
+    if (is_sticky(result))
         error_set(ACCEL_UNAVAILABLE,
                   "earlier work of this process, perhaps another library's, faulted on the GPU, "
                   "which it cannot use again until it restarts: %s",

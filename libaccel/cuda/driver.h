@@ -81,9 +81,6 @@ COLD accel_status cuda_fail_inherited(void);
  * what the GPU cannot do or, after a fault, can do no more, and otherwise INTERNAL. */
 COLD void cuda_set_error(CUresult result, const char *function);
 
-/* Whether the result tells of a fault in earlier work, after which the context is of no use. */
-bool cuda_is_sticky(CUresult result);
-
 /* For the library's own threads, before their calls. By default those could break a graph that
  * another thread of the program is capturing. */
 static inline void cuda_spare_captures(void)

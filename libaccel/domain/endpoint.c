@@ -1,6 +1,7 @@
 #include "domain/endpoint.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 accel_status endpoint_open(struct endpoint *endpoint, accel_context *context, const char *name,
                            const struct accel_msg_open *request)
@@ -30,6 +31,32 @@ accel_status endpoint_call(const struct endpoint *endpoint, enum accel_msg_type 
     wire_call_init(&call, type);
     call.request.open.handle = endpoint->handle;
     return context_call(endpoint->context, &call);
+}
+
+int endpoint_open_fifo(const struct endpoint *endpoint, uint32_t owner, unsigned fifo)
+{
+    const struct link *link = &endpoint->context->link;
+    int folder;
+    if (runtime_open(&link->folder, &folder) != ACCEL_OK)
+        return -1;
+    int fd = runtime_open_fifo(folder, link->domain, owner, fifo);
+    if (fd < 0)
+        error_set_errno("cannot open the FIFO for polling in %s", link->folder.path);
+    close(folder);
+    return fd;
+}
+
+int endpoint_keep_fifo(const struct endpoint *endpoint, uint32_t owner, unsigned fifo,
+                       _Atomic int *kept)
+{
+    int known = atomic_load(kept);
+    if (known >= 0)
+        return known;
+    int fd = endpoint_open_fifo(endpoint, owner, fifo);
+    if (fd < 0 || atomic_compare_exchange_strong(kept, &known, fd))
+        return fd;
+    close(fd);
+    return known;
 }
 
 void endpoint_close(struct endpoint *endpoint)

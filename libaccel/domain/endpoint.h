@@ -19,6 +19,15 @@ accel_status endpoint_open(struct endpoint *endpoint, accel_context *context, co
 /* Makes a request that takes only the endpoint's handle. */
 accel_status endpoint_call(const struct endpoint *endpoint, enum accel_msg_type type);
 
+/* A new descriptor, for the caller to close, of a FIFO that the daemon has made for a name or a
+ * port. -1 on failure. */
+int endpoint_open_fifo(const struct endpoint *endpoint, uint32_t owner, unsigned fifo);
+
+/* The same, but it is opened once, and stays in *kept, which starts as -1. The CAS that sets that
+ * pairs with other threads' loads. */
+int endpoint_keep_fifo(const struct endpoint *endpoint, uint32_t owner, unsigned fifo,
+                       _Atomic int *kept);
+
 /* Leaves the last error as it is. */
 void endpoint_close(struct endpoint *endpoint);
 

@@ -3,10 +3,7 @@
 #define ACCEL_OPS_COMMON_H
 
 #include "ops/op.h"
-#include "tensor/shape.h"
-
-/* For messages. The text lasts until the end of the statement. */
-#define SHAPE_OF(x) (shape_text((x)->ndim, (x)->shape).text)
+#include "tensor/axes.h"
 
 static inline void result_set_shape(struct op_result *result, int ndim, const int64_t *shape)
 {
@@ -54,12 +51,6 @@ static inline accel_status check_same_dtype(const accel_tensor *a, const accel_t
 {
     return likely(a->dtype == b->dtype) ? ACCEL_OK : refuse_mixed_dtypes(a, b);
 }
-
-/* Also turns a negative axis into the one it means. */
-accel_status check_axis(const accel_tensor *x, int *axis);
-
-/* The same for a list of distinct axes, which goes to `axes` in order. */
-accel_status check_axes(const accel_tensor *x, int count, const int *list, uint8_t *axes);
 
 /* Whether a tape will record what a gradient computes from `g` and the saved values. If none will,
  * the gradient may use a fused op that has no gradient of its own. */

@@ -10,11 +10,7 @@ accel_status gather_shape(const struct op_call *call, struct op_result *result)
     if (x->ndim - 1 + indices->ndim > ACCEL_MAX_RANK)
         return fail(ACCEL_INVALID_ARGUMENT, "indexing shape %s with shape %s gives a rank above %d",
                     SHAPE_OF(x), SHAPE_OF(indices), ACCEL_MAX_RANK);
-    result_set_shape(result, call->with->axis, x->shape);
-    for (int axis = 0; axis < indices->ndim; axis++)
-        result->shape[result->ndim++] = indices->shape[axis];
-    for (int axis = call->with->axis + 1; axis < x->ndim; axis++)
-        result->shape[result->ndim++] = x->shape[axis];
+    result->ndim = picked_shape(x, indices, call->with->axis, result->shape);
     return ACCEL_OK;
 }
 

@@ -28,7 +28,8 @@ static void notice_fork(accel_profile *profile)
     accounts_restart(&profile->ledger.accounts);
 }
 
-void profile_lock(accel_profile *profile)
+/* Takes the hooks' lock, and begins a new stint if this is a fork's child. */
+static void profile_lock(accel_profile *profile)
 {
     hooks_lock();
     notice_fork(profile);

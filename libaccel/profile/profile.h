@@ -37,9 +37,6 @@ struct accel_profile {
 accel_profile *profile_start(const accel_profile_options *options);
 accel_snapshot *profile_snapshot(accel_profile *profile);
 
-/* Takes the hooks' lock, and begins a new stint if this is a fork's child. */
-void profile_lock(accel_profile *profile);
-
 /* files.c */
 
 /* The absolute path of a folder that exists and may be written, for the caller to free. */

@@ -1,5 +1,6 @@
 /* Writes that compute a variable's next elements from its present ones. */
 #include "kernels/dispatch.h"
+#include "tensor/axes.h"
 #include "tensor/pack.h"
 #include "tensor/padded.h"
 #include "variable/write.h"
@@ -35,8 +36,7 @@ static accel_status update_all(struct variable_write *write, void *argument)
         return error_status();
     if (!shape_equal(old->ndim, old->shape, delta->ndim, delta->shape))
         return fail(ACCEL_INVALID_ARGUMENT, "the variable %s has shape %s, but the delta has %s",
-                    write->variable->label.text, shape_text(old->ndim, old->shape).text,
-                    shape_text(delta->ndim, delta->shape).text);
+                    write->variable->label.text, SHAPE_OF(old), SHAPE_OF(delta));
     if (write->may_reuse && tensor_is_exclusive(old))
         write_stage_in_place(write, STORAGE_REUSED);
     else if (write_stage(write, padded_new_like(old), STORAGE_ALLOCATED) != ACCEL_OK)
@@ -61,34 +61,22 @@ accel_status accel_variable_assign_sub(accel_variable *variable, accel_tensor *d
     return report(__func__, write_through(variable, update_all, &update));
 }
 
-/* Whether the updates' shape is the value's, with the indices' in place of the axis. */
-static bool has_picked_shape(const accel_tensor *value, const struct update *update, int axis)
-{
-    const accel_tensor *updates = update->operand, *indices = update->indices;
-    int after = value->ndim - axis - 1;
-    return updates->ndim == axis + indices->ndim + after &&
-           shape_equal(axis, updates->shape, axis, value->shape) &&
-           shape_equal(indices->ndim, updates->shape + axis, indices->ndim, indices->shape) &&
-           shape_equal(after, updates->shape + axis + indices->ndim, after,
-                       value->shape + axis + 1);
-}
-
+/* Also turns a negative axis into the one it means. */
 static accel_status check_positions(const accel_tensor *value, const struct update *update,
-                                    int axis)
+                                    int *axis)
 {
     const accel_tensor *updates = update->operand, *indices = update->indices;
+    int64_t picked[2 * ACCEL_MAX_RANK];
     if (!dtype_in(indices->dtype, DTYPES_INDEX))
         return fail(ACCEL_INVALID_ARGUMENT, "the indices have dtype %s, not int32 or int64",
                     accel_dtype_name(indices->dtype));
-    if (axis < 0 || axis >= value->ndim)
-        return fail(ACCEL_INVALID_ARGUMENT, "shape %s has no axis %d",
-                    shape_text(value->ndim, value->shape).text, update->axis);
-    if (!has_picked_shape(value, update, axis))
+    if (check_axis(value, axis) != ACCEL_OK)
+        return error_status();
+    const int ndim = picked_shape(value, indices, *axis, picked);
+    if (!shape_equal(updates->ndim, updates->shape, ndim, picked))
         return fail(ACCEL_INVALID_ARGUMENT,
                     "updates of shape %s do not fit indices of shape %s into axis %d of shape %s",
-                    shape_text(updates->ndim, updates->shape).text,
-                    shape_text(indices->ndim, indices->shape).text, axis,
-                    shape_text(value->ndim, value->shape).text);
+                    SHAPE_OF(updates), SHAPE_OF(indices), *axis, SHAPE_OF(value));
     return tensor_check_dense(indices);
 }
 
@@ -98,8 +86,8 @@ static accel_status update_picked(struct variable_write *write, void *argument)
     accel_tensor *old = write->current;
     if (check_operand(write, update) != ACCEL_OK)
         return error_status();
-    int axis = update->axis < 0 ? update->axis + old->ndim : update->axis;
-    if (check_positions(old, update, axis) != ACCEL_OK)
+    int axis = update->axis;
+    if (check_positions(old, update, &axis) != ACCEL_OK)
         return error_status();
     /* Scattering into a strided value would copy all of it each time, so it is made dense once. */
     if (write->may_reuse && tensor_is_exclusive(old) && padded_is_as_new(old))

@@ -58,7 +58,11 @@ accel_status queue_repeat(const struct gpu_work *work, const struct array *out, 
     return gpu_move(work, &move);
 }
 
-accel_status gpu_convert_repeat(accel_tensor *out, const void *element)
+typedef accel_status queue_fill_fn(const struct gpu_work *work, const struct array *out,
+                                   const void *with);
+
+/* For work that writes all of `out`, and reads no tensor. */
+static accel_status fill(accel_tensor *out, queue_fill_fn *queue, const void *with)
 {
     if (out->elements == 0)
         return ACCEL_OK;
@@ -66,7 +70,12 @@ accel_status gpu_convert_repeat(accel_tensor *out, const void *element)
     struct array array;
     if (operands_begin(&work, 1, 1, (const accel_tensor *[]){out}, &array) != ACCEL_OK)
         return error_status();
-    return gpu_end(&work, queue_repeat(&work, &array, element));
+    return gpu_end(&work, queue(&work, &array, with));
+}
+
+accel_status gpu_convert_repeat(accel_tensor *out, const void *element)
+{
+    return fill(out, queue_repeat, element);
 }
 
 accel_status gpu_convert_fill(accel_tensor *out, double value)
@@ -76,18 +85,19 @@ accel_status gpu_convert_fill(accel_tensor *out, double value)
     return gpu_convert_repeat(out, element);
 }
 
+static accel_status queue_series(const struct gpu_work *work, const struct array *out,
+                                 const void *parameters)
+{
+    struct series_parameters placed = *(const struct series_parameters *)parameters;
+    placed.out = pointer_to(out);
+    return gpu_launch(work, KERNEL_series, pieces_of(placed.count, 2), &placed);
+}
+
 accel_status gpu_sequence_fill(accel_tensor *out, struct series series)
 {
-    if (out->elements == 0)
-        return ACCEL_OK;
-    struct gpu_work work;
-    struct array array;
-    if (operands_begin(&work, 1, 1, (const accel_tensor *[]){out}, &array) != ACCEL_OK)
-        return error_status();
-    const struct series_parameters parameters = {pointer_to(&array), out->dtype,
-                                                 (int)array.element_bytes, out->elements, series};
-    return gpu_end(&work,
-                   gpu_launch(&work, KERNEL_series, pieces_of(out->elements, 2), &parameters));
+    const struct series_parameters parameters = {0, out->dtype, (int)dtype_size(out->dtype),
+                                                 out->elements, series};
+    return fill(out, queue_series, &parameters);
 }
 
 /* Each step of a shuffle needs the one before, so the host does it. */
