@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tests/op_cases.h"
+#include "tests/support/files.h"
 #include "tests/support/members.h"
 #include "uapi/placement.h"
 
@@ -502,6 +503,27 @@ START_TEST(a_process_that_never_calls_the_driver_drives_anothers_gpu)
 }
 END_TEST
 
+/* The tensor is strided, and larger than the buffer that a file is written through. */
+START_TEST(saving_anothers_gpu_tensor_calls_no_driver)
+{
+    need_simulator();
+    pid_t worker = start_worker();
+    accel_tensor *values = random_bits(ACCEL_INT32, SHAPE(600, 500), 1);
+    accel_device_scope *scope = begin(WORKER "/device:GPU:0");
+    accel_tensor *there = accel_tensor_copy(values, accel_device_current(context));
+    there = accel_tensor_view(there, SHAPE(500, 600), (int64_t[]){1, 500}, 0);
+    assert_ok(accel_npy_save("x.npy", there));
+    assert_ok(accel_safetensors_save("x.safetensors", dict_of("x", there), NULL));
+    end(scope);
+
+    ck_assert_uint_eq(sim->calls(NULL), 0);
+    values = accel_tensor_view(values, SHAPE(500, 600), (int64_t[]){1, 500}, 0);
+    assert_same_bits(accel_npy_load(cpu, "x.npy"), values);
+    assert_same_bits(accel_safetensors_load(cpu, "x.safetensors"), dict_of("x", values));
+    kill_worker(worker);
+}
+END_TEST
+
 const bool suite_runs_on_gpu = true;
 
 Suite *test_suite(void)
@@ -511,6 +533,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_op_gives_what_it_gives_here);
     if (on_gpu) {
         tcase_add_test(tests, a_process_that_never_calls_the_driver_drives_anothers_gpu);
+        tcase_add_test(test_case_in_folder(suite, "files"),
+                       saving_anothers_gpu_tensor_calls_no_driver);
         return suite;
     }
     tcase_add_test(tests, a_host_function_runs_in_the_callers_pid_and_an_op_in_the_others);

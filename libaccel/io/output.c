@@ -14,8 +14,8 @@
 
 #include "base/wire.h"
 #include "io/path.h"
-#include "tensor/copy.h"
 #include "tensor/gpu.h"
+#include "tensor/placed.h"
 
 enum { BUFFER_BYTES = 1 << 20 };
 
@@ -75,7 +75,7 @@ static accel_status gather(struct output *output, const accel_tensor *tensor, in
         return ACCEL_OK;
     }
     accel_tensor *part = tensor_view(tensor, ndim, shape, strides, offset);
-    accel_status status = part ? tensor_store(part, to) : error_status();
+    accel_status status = part ? placed_store(part, to) : error_status();
     accel_tensor_release(part);
     return status;
 }
