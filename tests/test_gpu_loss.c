@@ -1,7 +1,9 @@
 /* Writers that end, or fault, with work in flight on a GPU. */
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/support/peer.h"
 #include "tests/support/queued.h"
 
 const bool suite_runs_on_gpu = true;
@@ -220,6 +222,48 @@ START_TEST(quarantined_segments_do_not_make_later_ones_larger)
 }
 END_TEST
 
+/* As the streams of many writers would, but far sooner. Gives how many it had. */
+static uint32_t fail_every_timeline(void)
+{
+    const size_t bytes = ACCEL_SHM_MAX_TIMELINES * sizeof(struct accel_shm_timeline);
+    int memory, peer = peer_join(&memory);
+    struct accel_shm_timeline *timelines =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory,
+             (off_t)accel_shm_offset(ACCEL_SHM_TIMELINES));
+    ck_assert_ptr_ne(timelines, MAP_FAILED);
+    uint32_t count = 0;
+    struct accel_msg_reply reply;
+    for (; (reply = peer_ask(peer, ACCEL_MSG_TIMELINE, NULL)).status == ACCEL_OK; count++)
+        timelines[reply.index].begun++;
+    ck_assert_msg(strstr(reply.text, "limit of 65535 streams"), "%s", reply.text);
+    munmap(timelines, bytes);
+    close(memory);
+    close(peer);
+    return count;
+}
+
+START_TEST(failed_timelines_are_used_again_unless_they_tell_of_a_loss)
+{
+    need_simulator();
+    if (IS_SANITIZED)
+        skip_test("it is too large to run under a sanitizer");
+    pid_t writer = child_start(write_and_hang, (char[]){"c"});
+    accel_channel *channel = channel_named("c", ACCEL_RECV);
+    accel_tensor *finished = receive(channel), *unfinished = receive(channel);
+    child_kill(writer);
+    assert_eventually(stats_of(context).members == 1);
+    ck_assert_uint_eq(fail_every_timeline(), 65534);
+    assert_eventually(stats_of(context).members == 1);
+
+    accel_tensor *fresh = bytes_filled(current_stream(), BYTES, 3);
+    ck_assert(bytes_are(fresh, 3) && bytes_are(finished, FINISHED) && is_lost(unfinished));
+    accel_tensor_release(fresh);
+    accel_tensor_release(finished);
+    accel_tensor_release(unfinished);
+    accel_channel_close(channel);
+}
+END_TEST
+
 static void end_cleanly(void *closes)
 {
     setenv("CUSIM_LINGER_MS", "0", 1);
@@ -408,6 +452,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_result_of_two_unfinished_writers_is_lost_with_either);
     tcase_add_loop_test(tests, late_writes_reach_no_later_tensor, 0, PLACES);
     tcase_add_test(tests, quarantined_segments_do_not_make_later_ones_larger);
+    tcase_add_test(tests, failed_timelines_are_used_again_unless_they_tell_of_a_loss);
     tcase_add_loop_test(tests, a_fault_in_a_living_writer_hangs_nobody, 0, 3);
     tcase_add_test(tests, what_comes_back_of_unfinished_work_is_used_only_on_its_stream);
     tcase_add_loop_test(tests, under_random_kills_each_result_is_right_or_lost, 0, 2);

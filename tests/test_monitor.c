@@ -146,7 +146,7 @@ START_TEST(a_service_holds_arguments_and_results_until_they_are_taken)
     accel_call_id id = accel_client_submit(client, mebibytes(1), 0, ACCEL_CALL_GIVE, 0);
     ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), MIB);
     accel_request request;
-    assert_ok(accel_server_receive(server, &request, 0));
+    assert_ok(accel_server_recv(server, &request, 0));
     ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), 0);
     assert_ok(accel_server_give(server, id, mebibytes(2)));
     ck_assert_int_eq(integer_in(json_array_get(sampled("services"), 0), "bytes"), 2 * MIB);

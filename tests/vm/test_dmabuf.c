@@ -40,6 +40,7 @@ START_TEST(an_importer_holds_the_block_until_it_lets_go)
     ck_assert(imported[0] == 3 && imported[WORDS - 1] == 3 + 7 * (WORDS - 1));
     ck_assert(stats_of(context).exports == 1 && stats_of(context).tensors == 1);
     assert_prints(0, "\"matched\": 1", "check", TEST_DOMAIN, "--json");
+    assert_prints(0, "\"bytes_exported\": 65536", "top", TEST_DOMAIN, "--json", "--interval=0.01");
     ck_assert(!is_readable(accel_dmabuf_released_fd(dmabuf), 0));
 
     munmap(imported, BYTES);
