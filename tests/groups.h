@@ -19,6 +19,7 @@ struct wire {
     } sends[MOST_TRANSFERS], receives[MOST_TRANSFERS];
     unsigned sent, awaited, done;
     uint64_t notice;
+    unsigned char skew; /* is added to the first byte of each transfer */
 };
 
 struct rank {
@@ -59,6 +60,7 @@ static void wire_deliver(struct wire *wire)
         const struct transfer to = wire->receives[wire->done % MOST_TRANSFERS];
         require(from.bytes == to.bytes && from.bytes > 0);
         memcpy(to.data, from.data, to.bytes);
+        *(unsigned char *)to.data += wire->skew;
     }
 }
 

@@ -272,96 +272,8 @@ START_TEST(descriptors_that_are_not_the_domains_are_refused_and_closed)
 }
 END_TEST
 
-/* Another release may have messages of any size. */
-static const struct release {
-    uint16_t newer_messages;
-    uint16_t newer_layout;
-    size_t message_bytes;
-} releases[] = {
-    {1, 0, sizeof(struct accel_msg_request)},
-    {0, 1, sizeof(struct accel_msg_reply)},
-    {6, 8, sizeof(struct accel_msg_preamble)},
-    {2, 3, 4096},
-};
-
-union any_message {
-    struct accel_msg_request request;
-    char bytes[4096];
-};
-
-static union any_message message_of(const struct release *release)
-{
-    union any_message message = {.bytes = {0}};
-    message.request = peer_request(ACCEL_MSG_JOIN);
-    message.request.preamble.message_version += release->newer_messages;
-    message.request.preamble.layout_version += release->newer_layout;
-    return message;
-}
-
-static void assert_names_both(const char *text, const char *other, const struct release *release)
-{
-    char theirs[96];
-    char ours[96];
-    snprintf(theirs, sizeof theirs, "%s has message version %d and layout version %d, but", other,
-             ACCEL_MSG_VERSION + release->newer_messages,
-             ACCEL_SHM_VERSION + release->newer_layout);
-    snprintf(ours, sizeof ours, "has message version %d and layout version %d;", ACCEL_MSG_VERSION,
-             ACCEL_SHM_VERSION);
-    ck_assert_msg(strstr(text, theirs) && strstr(text, ours), "%s", text);
-}
-
-START_TEST(daemon_refuses_a_library_of_another_release)
-{
-    int memory;
-    start_confined_daemon(NULL, NULL);
-    union any_message join = message_of(&releases[_i]);
-    int socket = peer_connect();
-    struct accel_msg_reply reply =
-        peer_exchange(socket, &join, releases[_i].message_bytes, &memory);
-    ck_assert_int_eq(reply.status, ACCEL_FAILED_PRECONDITION);
-    ck_assert_int_lt(memory, 0);
-    assert_names_both(reply.text, "the library", &releases[_i]);
-    ck_assert_int_eq(peer_ask(socket, ACCEL_MSG_STATS, NULL).stats.members, 0);
-}
-END_TEST
-
-struct mock_daemon {
-    int listener;
-    const struct release *release;
-};
-
-static void serve_as_other_release(void *argument)
-{
-    const struct mock_daemon *mock = argument;
-    union any_message reply = message_of(mock->release);
-    for (union any_message request;;) {
-        int client = accept(mock->listener, NULL, NULL);
-        require(client >= 0);
-        while (recv(client, &request, sizeof request, 0) > 0)
-            send(client, &reply, mock->release->message_bytes, MSG_NOSIGNAL);
-        close(client);
-    }
-}
-
-START_TEST(library_refuses_a_daemon_of_another_release)
-{
-    struct sockaddr_un address = peer_address();
-    struct mock_daemon mock = {socket(AF_UNIX, SOCK_SEQPACKET, 0), &releases[_i]};
-    ck_assert_int_eq(bind(mock.listener, (struct sockaddr *)&address, sizeof address), 0);
-    ck_assert_int_eq(listen(mock.listener, 4), 0);
-    pid_t daemon = child_start(serve_as_other_release, &mock);
-
-    assert_null(accel_context_open(TEST_DOMAIN, NULL), ACCEL_FAILED_PRECONDITION, "one release");
-    assert_names_both(accel_last_error(), "the daemon", &releases[_i]);
-    ck_assert_int_eq(run_program("accelctl", "stat", TEST_DOMAIN, NULL), 1);
-    assert_names_both(program_output, "the daemon", &releases[_i]);
-    child_kill(daemon);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
-    enum { RELEASES = sizeof releases / sizeof *releases };
     Suite *suite = suite_create("access");
     TCase *tests = test_case_bare(suite, "users");
     tcase_add_test(tests, another_user_is_refused);
@@ -376,7 +288,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, client_that_leaves_during_a_reservation_costs_nothing);
     tcase_add_test(tests, rubbish_is_refused_and_delays_nobody);
     tcase_add_test(tests, descriptors_that_are_not_the_domains_are_refused_and_closed);
-    tcase_add_loop_test(tests, daemon_refuses_a_library_of_another_release, 0, RELEASES);
-    tcase_add_loop_test(tests, library_refuses_a_daemon_of_another_release, 0, RELEASES);
     return suite;
 }

@@ -29,11 +29,18 @@
 
 enum stage { STAGE_SUMMARISE, STAGE_AGREE, STAGE_DEAL, STAGE_SPREAD };
 
+/* Hosts may run different releases. Any change to what leaders send needs a new version. */
+enum { EXCHANGE_VERSION = 1 };
+
 struct summary {
+    uint64_t version;
     struct accel_shm_request request; /* with the status of the host's part */
     uint64_t parcel_bytes;
     char cause[ACCEL_SHM_GROUP_CAUSE_BYTES];
 };
+
+static_assert(sizeof(struct summary) == 576 && offsetof(struct summary, version) == 0,
+              "these must never change, so that a mismatch can always be explained");
 
 struct exchange {
     enum stage stage;
@@ -172,7 +179,7 @@ void exchange_begin(accel_group *group, accel_status outcome)
 {
     struct exchange *exchange = group->hosts->exchange;
     struct peer *own = &exchange->peers[group->hosts->own];
-    own->summary = (struct summary){.request = group->call.request};
+    own->summary = (struct summary){.version = EXCHANGE_VERSION, .request = group->call.request};
     own->summary.request.status = outcome == ACCEL_OK ? pack_offers(group, own) : outcome;
     if (own->summary.request.status != ACCEL_OK)
         snprintf(own->summary.cause, sizeof own->summary.cause, "%s", accel_last_error());
@@ -189,9 +196,25 @@ static void swap_summaries(const struct hosts *hosts)
     }
 }
 
+static accel_status check_versions(const struct hosts *hosts)
+{
+    for (int host = 0; host < hosts->count; host++) {
+        const uint64_t version = hosts->exchange->peers[host].summary.version;
+        if (version != EXCHANGE_VERSION)
+            return fail(ACCEL_FAILED_PRECONDITION,
+                        "rank %d has version %llu of the messages between hosts, but rank %d has "
+                        "version %d; run all hosts from one release",
+                        hosts_rank(hosts, host, 0), (unsigned long long)version,
+                        hosts_rank(hosts, hosts->own, 0), EXCHANGE_VERSION);
+    }
+    return ACCEL_OK;
+}
+
 static accel_status check_agreement(const struct hosts *hosts)
 {
     const struct peer *peers = hosts->exchange->peers;
+    if (check_versions(hosts) != ACCEL_OK)
+        return error_status();
     for (int host = 0; host < hosts->count; host++) {
         const struct summary *summary = &peers[host].summary;
         if (summary->request.status != ACCEL_OK)

@@ -14,7 +14,9 @@
 #include "io/output.h"
 #include "tensor/storage.h"
 
-static const char magic[16] = "accel events 1\n";
+/* The number is the format's version. A release that has a new one must still read the old. */
+#define MAGIC_STEM "accel events "
+static const char magic[16] = MAGIC_STEM "1\n";
 
 /* A loop that polls would push all else out, and so would a note of each allocation. */
 #define SHORTEST_TIMEOUT (20 * MICROSECOND)
@@ -176,8 +178,11 @@ static accel_status read_pages(const struct input *input, struct journal_copy *c
         return error_status();
     if (!copy->pages->magic[0])
         return ACCEL_OK;
+    if (memcmp(copy->pages->magic, MAGIC_STEM, strlen(MAGIC_STEM)) != 0)
+        return fail(ACCEL_DATA_LOSS, "it is no file of events");
     if (memcmp(copy->pages->magic, magic, sizeof magic) != 0)
-        return fail(ACCEL_DATA_LOSS, "it is no file of events from this release of accel");
+        return fail(ACCEL_FAILED_PRECONDITION,
+                    "its events are in the format of a later release than accel " ACCEL_VERSION);
     keep_whole_entries(copy, (max_u64(bytes, bytes_for(0)) - bytes_for(0)) /
                                  sizeof(struct journal_entry));
     return ACCEL_OK;

@@ -206,7 +206,7 @@ static void print_json_row(FILE *stream, const accel_snapshot_row *row)
 
 static bool print_json(FILE *stream, const accel_snapshot *snapshot)
 {
-    fputs("{\"program\": ", stream);
+    fputs("{\"version\": 1, \"program\": ", stream);
     escape_for_json(stream, program_invocation_short_name);
     fprintf(stream,
             ", \"pid\": %d, \"duration_ns\": %" PRId64 ", \"lost_events\": %" PRId64
