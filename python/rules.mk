@@ -20,11 +20,23 @@ PYTHON_EXTENSION := $(PYTHON_PACKAGE)/_core.$(PYTHON_ABI).so
 PYTHON_OBJECTS := $(patsubst python/src/%.c,$(BUILD)/obj/python/$(PYTHON_ABI)/%.o, \
 	$(wildcard python/src/*.c))
 
-python: $(PYTHON_EXTENSION) $(PROGRAMS)
-	@find $(PYTHON_PACKAGE) -type l -delete
-	@cp -Rsf '$(CURDIR)/python/accel' $(BUILD)/python
-	@ln -sfr $(BUILD)/lib/$(SONAME) $(if $(MPI),$(BUILD)/lib/$(MPI_SONAME)) $(PROGRAMS) \
-		$(PYTHON_PACKAGE)
+MODULE_LINKS := $(patsubst %,$(BUILD)/%,$(shell find python/accel -name '*.py' -o -name '*.pyi' \
+	-o -name py.typed))
+LIBRARY_LINKS := $(addprefix $(PYTHON_PACKAGE)/,$(SONAME) $(if $(MPI),$(MPI_SONAME)))
+PROGRAM_LINKS := $(PROGRAMS:$(BUILD)/bin/%=$(PYTHON_PACKAGE)/%)
+
+# A link that is good stays as it is, since a running program may be about to follow it.
+python: $(PYTHON_EXTENSION) $(MODULE_LINKS) $(LIBRARY_LINKS) $(PROGRAM_LINKS)
+	@find $(PYTHON_PACKAGE) -xtype l -delete
+
+$(MODULE_LINKS): $(BUILD)/%: %
+	@mkdir -p $(@D) && ln -sfr $< $@
+
+$(LIBRARY_LINKS): $(PYTHON_PACKAGE)/%: | $(SHARED_LIBRARY)
+	@mkdir -p $(@D) && ln -sf ../../lib/$* $@
+
+$(PROGRAM_LINKS): $(PYTHON_PACKAGE)/%: $(BUILD)/bin/%
+	@mkdir -p $(@D) && ln -sfr $< $@
 
 # CPython's callbacks have parameters that most of them do not use.
 $(BUILD)/obj/python/$(PYTHON_ABI)/%.o: python/src/%.c | dependencies

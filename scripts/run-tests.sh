@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: BUILD=build [TEST_JOBS=N] scripts/run-tests.sh PROGRAM...
 #
-# Runs the suites, N at a time (by default one more than there are cores, since they often wait),
-# and ends with the totals. A suite's last line of totals has the form
+# Runs the suites in order, N at a time (by default one more than there are cores, since they often
+# wait), and ends with the totals. A suite's last line of totals has the form
 # "suite: N passed, N failed, N skipped". One more failure is counted for a suite that has no such
 # line or whose exit status contradicts it, and for each sanitizer report from any process.
 set -uo pipefail
@@ -86,12 +86,11 @@ run_suite() {
     flock "$work" cat "$own/log"
 }
 
-# Whichever lane makes a suite's folder runs it. The scripts build things, so one lane has them all.
+# Whichever lane makes a suite's folder runs it.
 run_lane() {
     local index
     for index in "${!programs[@]}"; do
-        # shellcheck disable=SC2053 # it is a pattern
-        if [[ ${programs[index]} == $1 ]] && mkdir -m 711 "$work/$index" 2>/dev/null; then
+        if [[ ! -d $work/$index ]] && mkdir -m 711 "$work/$index" 2>/dev/null; then
             run_suite "$index"
         fi
     done
@@ -101,10 +100,9 @@ run_lane() {
 # lanes are a pipeline, through which nothing flows.
 run_lanes() {
     if (($1 == 1)); then
-        run_lane '*.sh'
-        run_lane '*'
+        run_lane
     else
-        run_lane '!(*.sh)' >&3 | run_lanes $(($1 - 1))
+        run_lane >&3 | run_lanes $(($1 - 1))
     fi
 }
 

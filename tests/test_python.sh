@@ -20,6 +20,7 @@ python=$(scripts/python-env.sh test)
 MAKEFLAGS='' make -s -j"$(nproc)" BUILD="$build" PYTHON="$python" python
 PYTHONPATH=$(realpath "$build/python")
 export PYTHONPATH
+unset PYTHONDONTWRITEBYTECODE # or each child that is spawned compiles its modules anew
 
 if [[ -n ${SANITIZE:-} ]]; then
     [[ -x $build/tests/python ]] || skip "$python has no shared library to link with ASan"

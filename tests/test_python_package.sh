@@ -9,20 +9,30 @@ source tests/support/suite.sh
 [[ -z ${SANITIZE:-} ]] || skip_suite "pip builds without a sanitizer"
 
 python=$(scripts/python-env.sh test) || exit
-checkout=$PWD source=$work/source venv=$work/venv
+checkout=$PWD source=$work/source venv=$work/venv dist=$(realpath -m "${BUILD:-build}/tests/dist")
 unset PYTHONPATH CPPFLAGS LDFLAGS
 
 pip() {
     "$python" -m pip --quiet --disable-pip-version-check "$@"
 }
 
+# Into the build folder, where it serves until a file of the checkout changes.
+build_wheel() {
+    local sum
+    sum=$({ echo "$python ${CC:-}" && tar -cC "$source" --sort=name --mtime=@0 .; } | sha256sum)
+    [[ -f $dist/sum && $(<"$dist/sum") == "$sum" ]] && return
+    rm -rf "$dist"
+    CUDA='' CFLAGS=-O0 "$python" -m build --no-isolation --outdir "$dist" "$source"
+    echo "$sum" >"$dist/sum"
+}
+
 install_wheel() {
     mkdir "$source"
-    tar -cC "$checkout" --exclude-vcs --exclude=./build --exclude='./.*' --exclude='*.egg-info' . |
-        tar -xC "$source"
-    CUDA='' CFLAGS=-O0 "$python" -m build --no-isolation --outdir "$work/dist" "$source"
+    (cd "$checkout" && find . \( -path ./build -o -name '.?*' -o -name '*.egg-info' -o \
+        -name __pycache__ \) -prune -o ! -type d -print0 | tar -c --null -T -) | tar -xC "$source"
+    build_wheel
     "$python" -m venv --without-pip "$venv"
-    pip --python "$venv/bin/python" install --no-index "$work"/dist/libaccel-*.whl
+    pip --python "$venv/bin/python" install --no-index "$dist"/libaccel-*.whl
 }
 
 test_processes_share_a_tensor_through_the_installed_daemon() {

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "tests/support/devices.h"
+#include "tests/support/peer.h"
 
 enum { TIMEOUT_SECONDS = 120 };
 
@@ -42,11 +43,23 @@ static void open_domain(void)
     cpu = accel_device_current(context);
 }
 
+/* What `accelctl check` does. Starting that costs as much as most tests do. */
+static void check_counts(void)
+{
+    int daemon = peer_connect();
+    ck_assert_int_ge(daemon, 0);
+    struct accel_msg_reply reply = peer_ask(daemon, ACCEL_MSG_CHECK, NULL);
+    close(daemon);
+    ck_assert_msg(reply.status == ACCEL_OK, "%s", reply.text);
+    ck_assert_uint_eq(reply.check.too_high, 0);
+    ck_assert_uint_eq(reply.check.too_low, 0);
+}
+
 static void check_and_close_domain(void)
 {
     assert_eventually(stats_of(context).tensors == 0);
     assert_eventually(stats_of(context).bytes_used + stats_of(context).gpu_bytes_used == 0);
-    ck_assert_msg(run_program("accelctl", "check", TEST_DOMAIN, NULL) == 0, "%s", program_output);
+    check_counts();
     accel_context_close(context);
 }
 
@@ -122,6 +135,9 @@ int main(void)
         perror("cannot set the tests up");
         return 1;
     }
+    /* accel needs none of hwloc's plugins, and loading them is nearly half of a short test. The
+     * suites that are scripts run with them. */
+    setenv("HWLOC_PLUGINS_PATH", "/nowhere", false);
     int run = 0;
     int failed = 0;
     if (is_wanted("cpu"))
