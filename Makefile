@@ -51,6 +51,9 @@ COMPILE_LIBRARY = $(CC) $(PRIVATE_CPPFLAGS) $(ALL_CFLAGS) -fPIC -fvisibility=hid
 # For programs one folder below $(BUILD) that use the library as its users do.
 LINK_LIBACCEL = -L$(BUILD)/lib -laccel -Wl,-rpath,'$$ORIGIN/../lib'
 
+# For targets that install packages and then build: on every core, unless the caller gave a -j.
+ON_ALL_CORES = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 # The kernels' inner loops are compiled once for each instruction set; see libaccel/rules.mk.
 ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)

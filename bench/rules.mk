@@ -19,7 +19,7 @@ MODELS_SOURCES := bench/models/*.c bench/require.c examples/demo/model.c example
 
 bench:
 	@scripts/install-packages.sh build bench
-	@$(MAKE) --no-print-directory bench-programs
+	@$(MAKE) $(ON_ALL_CORES) bench-programs
 	@+BUILD='$(BUILD)' scripts/run-benchmarks.sh $(BENCH_ARGS)
 
 bench-programs: all $(BENCH_PROGRAM) $(MODELS_PROGRAM)

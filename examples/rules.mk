@@ -8,7 +8,7 @@ GPT2_MODEL := $(call objects,examples/gpt2/model.c examples/gpt2/weights.c)
 
 demo:
 	@scripts/install-packages.sh build demo
-	@$(MAKE) --no-print-directory examples
+	@$(MAKE) $(ON_ALL_CORES) examples
 	$(BUILD)/examples/demo $(DEMO_FLAGS)
 
 check-gpt2: $(BUILD)/examples/gpt2 $(BUILD)/tests/gpt2_probe

@@ -16,10 +16,10 @@ AARCH64_SETTINGS = BUILD='$(AARCH64_BUILD)' CUDA= MPI= SANITIZE= CFLAGS='$(AARCH
 
 test-aarch64:
 	@scripts/install-packages.sh build aarch64
-	@$(MAKE) --no-print-directory $(BUILD)/bin/accelctl $(BUILD)/tests/acceld-small
+	@$(MAKE) $(ON_ALL_CORES) $(BUILD)/bin/accelctl $(BUILD)/tests/acceld-small
 	@sysroot=$$(scripts/fetch-sysroot.sh) && PKG_CONFIG_SYSROOT_DIR=$$sysroot PKG_CONFIG_PATH= \
 		PKG_CONFIG_LIBDIR=$(AARCH64_LIBRARIES)/pkgconfig \
-		$(MAKE) --no-print-directory $(AARCH64_SETTINGS) all $(AARCH64_BUILD)/tests/acceld-small \
+		$(MAKE) $(ON_ALL_CORES) $(AARCH64_SETTINGS) all $(AARCH64_BUILD)/tests/acceld-small \
 		$(addprefix $(AARCH64_BUILD)/tests/test_,$(sort $(AARCH64_SUITES) $(AARCH64_WHOLE_SUITES)))
 	@tests/aarch64/run.sh '$(BUILD)' '$(AARCH64_SUITES)' '$(AARCH64_WHOLE_SUITES)'
 
