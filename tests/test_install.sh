@@ -217,6 +217,17 @@ test_cmake_finds_a_prefix_that_has_moved() {
     expect_daemon "$PWD/moved here/bin/acceld" out/handoff
 }
 
+test_readme_example_runs_with_pkg_config() {
+    skip_if_sanitized
+    "$checkout/tests/install/readme-example.sh" pkg-config "$prefix"
+}
+
+test_readme_example_runs_with_cmake() {
+    command -v cmake || skip "cmake is not installed"
+    skip_if_sanitized
+    "$checkout/tests/install/readme-example.sh" cmake "$prefix"
+}
+
 # Usage: cmake_finds ARGUMENT... They are find_package's. With no language, no compiler is probed.
 # shellcheck disable=SC2016 # CMake expands it
 cmake_finds() {
