@@ -1,3 +1,11 @@
+.PHONY: abi-tools abi-check abi-record
+
+abi-tools:
+	@scripts/install-packages.sh abi
+
+abi-check abi-record: abi-%: $(SHARED_LIBRARY) | abi-tools
+	@scripts/abi.sh $* libaccel $(SONAME) $<
+
 # Each source in kernels/isa is compiled once for each instruction set, and picked at run time.
 
 # What the compiler needs to vectorise them. Nothing here links OpenMP, or changes how NaN and

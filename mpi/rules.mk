@@ -6,7 +6,13 @@ MPI := $(MPI)
 MPI_SONAME := libaccel-mpi.so.0
 MPI_LIBRARY := $(BUILD)/lib/libaccel-mpi.so
 
-.PHONY: install-mpi uninstall-mpi
+.PHONY: install-mpi uninstall-mpi abi-check-mpi abi-record-mpi
+
+# Its header is checked even where the library is not built.
+abi-check: abi-check-mpi
+abi-record: abi-record-mpi
+abi-check-mpi abi-record-mpi: abi-%-mpi: $(if $(MPI),$(MPI_LIBRARY)) | abi-tools
+	@scripts/abi.sh $* mpi $(MPI_SONAME) $^
 
 uninstall: uninstall-mpi
 

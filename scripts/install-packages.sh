@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: scripts/install-packages.sh GROUP...
 #
-# Installs what the groups (build, python, test, demo, bench, vm, aarch64, lint, coverage, ci) need and
-# this machine lacks. Each need is probed for rather than looked up by package, so a copy from any
+# Installs what the groups (build, python, test, demo, bench, vm, aarch64, lint, abi, coverage, ci) need
+# and this machine lacks. Each need is probed for rather than looked up by package, so a copy from any
 # source counts. Without apt-get, it lists what is lacking, and fails only if some of that is required.
 set -euo pipefail
 
@@ -45,7 +45,8 @@ clang-tidy                lint        required  has_program clang-tidy
 shellcheck                lint        required  has_program shellcheck
 git                       lint        required  has_program git
 gcovr                     coverage    required  has_program gcovr
-gcc                       coverage,ci required  has_program gcc
+abigail-tools             abi,ci      required  has_program abidiff
+gcc                       abi,coverage,ci required has_program gcc
 g++                       ci          required  has_program g++
 clang                     ci          required  has_program clang
 libclang-rt-14-dev        ci          required  has_clang_sanitizers
@@ -98,13 +99,13 @@ install_with_apt() {
 }
 
 usage() {
-    echo "usage: $0 {build|python|test|demo|bench|vm|aarch64|lint|coverage|ci}..." >&2
+    echo "usage: $0 {build|python|test|demo|bench|vm|aarch64|lint|abi|coverage|ci}..." >&2
     exit 2
 }
 
 (($# > 0)) || usage
 for group; do
-    [[ $group =~ ^(build|python|test|demo|bench|vm|aarch64|lint|coverage|ci)$ ]] || usage
+    [[ $group =~ ^(build|python|test|demo|bench|vm|aarch64|lint|abi|coverage|ci)$ ]] || usage
 done
 
 mapfile -t packages < <(lacking 'required|optional' "$@")
