@@ -5,6 +5,7 @@
 # make coverage   which lines of the library and the daemon `make test` runs
 # make test-vm    the driver and NUMA suites, in QEMU guests
 # make test-aarch64  the single-process suites, cross-compiled and under qemu-user
+# make abi-check  that the API has only grown since it was recorded; abi-record renews the record
 # make check-gpt2 compares examples/gpt2 with PyTorch, on weights that it downloads
 # make gpu-check  the suites and benchmarks on a real GPU; gpu-bundle packs them for another machine
 # make module     the kernel driver, for the headers in KDIR; install-dkms hands it to DKMS
