@@ -5,19 +5,19 @@ TEST_SCRIPTS := $(wildcard tests/test_*.sh)
 TEST_SUPPORT := $(call objects,tests/support/*.c)
 
 # So that the lanes end together.
-LONG_SUITES := test_python.sh test_crash
+LONG_SUITES := test_crash test_python.sh test_limits test_manual.sh
 longest_first = $(foreach suite,$(LONG_SUITES),$(filter %/$(suite),$(1))) \
 	$(filter-out $(addprefix %/,$(LONG_SUITES)),$(1))
 
 # Once, before the suites that need it run side by side. If it fails, they fail, and the others run.
 build_python = python=$$(scripts/python-env.sh test) && \
-	$(MAKE) --no-print-directory PYTHON="$$python" python
+	$(MAKE) $(ON_ALL_CORES) PYTHON="$$python" python
 
 .PHONY: test test-programs
 
 test:
 	@scripts/install-packages.sh build test
-	@$(MAKE) --no-print-directory test-programs
+	@$(MAKE) $(ON_ALL_CORES) test-programs
 	-+@$(if $(filter thread,$(SANITIZE)),:,$(build_python))
 	@BUILD='$(BUILD)' scripts/run-tests.sh $(call longest_first,$(TEST_SCRIPTS) $(TEST_PROGRAMS))
 

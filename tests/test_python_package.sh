@@ -65,6 +65,10 @@ assert (tensor.item(), other) == (7, {1})
 END
 }
 
+test_readme_example_runs() {
+    "$checkout/tests/install/readme-example.sh" python "$venv"
+}
+
 test_daemon_is_on_the_path() {
     [[ $("$venv/bin/acceld" --help) == *acceld* ]]
 }

@@ -5,7 +5,7 @@
 
 # Unoptimised, so that every line has code of its own. The two suites that are left out link programs
 # as a user does, without gcov's runtime.
-coverage: COVERED = --no-print-directory BUILD='$(BUILD)/coverage' CC=gcc CFLAGS='-O0 -g' COVERAGE=1
+coverage: COVERED = $(ON_ALL_CORES) BUILD='$(BUILD)/coverage' CC=gcc CFLAGS='-O0 -g' COVERAGE=1
 coverage:
 	@scripts/install-packages.sh build test coverage
 	@$(MAKE) $(COVERED) test-programs
