@@ -3,6 +3,9 @@
 #
 # Runs the parts named, or all: those of accel-bench, and each bench/python/bench_PART.py. "python"
 # stands for all of the latter. They take --quick, and the other options are for accel-bench.
+#
+# A full run, which has no arguments, leaves figures.tsv and chart.svg in $BUILD/bench. Any other
+# puts "partial-" before those names, and has a chart only if it has parts in Python.
 set -euo pipefail
 shopt -s nullglob
 
@@ -22,6 +25,11 @@ for argument; do
     fi
     previous=$argument
 done
+
+results=$build/bench/${1:+partial-}
+BENCH_FIGURES=$(realpath -m "${results}figures.tsv")
+export BENCH_FIGURES
+: >"$BENCH_FIGURES"
 
 if $c_chosen || ((${#python_parts[@]} == 0)); then
     "$build/bench/accel-bench" "${c_arguments[@]}"
@@ -54,7 +62,15 @@ clean_up() {
 }
 trap clean_up EXIT
 
+failed=()
 for part in "${python_parts[@]}"; do
-    "$python" "$part" "${quick[@]}"
+    "$python" "$part" "${quick[@]}" || failed+=("$part")
     echo
 done
+
+"$python" bench/chart.py "$BENCH_FIGURES" >"${results}chart.svg"
+if ((${#failed[@]} > 0)); then
+    echo "$0: failed: ${failed[*]}" >&2
+    exit 1
+fi
+(($# > 0)) || echo "To put this run's chart in the README: cp ${results}chart.svg docs/chart.svg"

@@ -1,25 +1,19 @@
-/* GPT-2 on the weights in a variable, and plain reading of the same memory to compare with. */
+/* GPT-2 on the weights in a variable. */
 #include "examples/gpt2/gpt2.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 
 #include "bench/models/models.h"
 
-enum { PROMPT = 16, PAGE_BYTES = 4096, LINE_BYTES = 64 };
+enum { PROMPT = 16, PAGE_BYTES = 4096 };
 
 static struct gpt2 model;
 
-static size_t bytes_of(const accel_tensor *tensor)
+static void touch_pages(const accel_tensor *tensor)
 {
-    return (size_t)accel_tensor_elements(tensor) * accel_dtype_size(accel_tensor_dtype(tensor));
-}
-
-static void touch(const void *data, size_t begin, size_t end, size_t step)
-{
-    const volatile char *bytes = data;
-    for (size_t i = begin; i < end; i += step)
+    const volatile char *bytes = accel_tensor_data(tensor);
+    for (size_t i = 0, size = bytes_of(tensor); i < size; i += PAGE_BYTES)
         (void)bytes[i];
 }
 
@@ -30,7 +24,7 @@ static size_t touch_items(accel_tensor *dict)
     for (size_t i = 0; i < accel_variant_count(dict); i++) {
         accel_tensor *item = accel_variant_at(dict, i);
         require(item);
-        touch(accel_tensor_data(item), 0, bytes_of(item), PAGE_BYTES);
+        touch_pages(item);
         total += bytes_of(item);
         accel_tensor_release(item);
     }
@@ -90,50 +84,16 @@ void decode(const char *argument)
     require_ok(accel_scope_end(scope));
 }
 
-/* Takes its share of each matrix. */
-struct reader {
-    pthread_t thread;
-    size_t index, count, bytes_read;
-    int64_t passes;
-};
-
-/* One load a line is the least work that brings it all in, on any instruction set. */
-static void read_share(struct reader *reader, const accel_tensor *matrix)
+void read_weights(const char *way)
 {
-    const size_t begin = bytes_of(matrix) * reader->index / reader->count;
-    const size_t end = bytes_of(matrix) * (reader->index + 1) / reader->count;
-    touch(accel_tensor_data(matrix), begin, end, LINE_BYTES);
-    reader->bytes_read += end - begin;
-}
-
-static void *read_shares(void *argument)
-{
-    struct reader *reader = argument;
-    for (int64_t pass = 0; pass < reader->passes; pass++) {
-        for (int64_t i = 0; i < model.sizes.layers; i++) {
-            read_share(reader, model.blocks[i].attention_in.weight);
-            read_share(reader, model.blocks[i].attention_out.weight);
-            read_share(reader, model.blocks[i].mlp_in.weight);
-            read_share(reader, model.blocks[i].mlp_out.weight);
-        }
-        read_share(reader, model.unembedding);
+    const accel_tensor *matrices[4 * GPT2_MAX_LAYERS + 1];
+    size_t count = 0;
+    for (int64_t i = 0; i < model.sizes.layers; i++) {
+        matrices[count++] = model.blocks[i].attention_in.weight;
+        matrices[count++] = model.blocks[i].attention_out.weight;
+        matrices[count++] = model.blocks[i].mlp_in.weight;
+        matrices[count++] = model.blocks[i].mlp_out.weight;
     }
-    return NULL;
-}
-
-void read_weights(const char *argument)
-{
-    static struct reader readers[ACCEL_MAX_THREADS];
-    const size_t count = accel_device_threads(device);
-    const int64_t passes = parse_count(argument), start = now_ns();
-    for (size_t i = 0; i < count; i++) {
-        readers[i] = (struct reader){.index = i, .count = count, .passes = passes};
-        require(pthread_create(&readers[i].thread, NULL, read_shares, &readers[i]) == 0);
-    }
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        require(pthread_join(readers[i].thread, NULL) == 0);
-        bytes += readers[i].bytes_read;
-    }
-    printf("%g %zu\n", seconds_each(start, passes), bytes / (size_t)passes);
+    matrices[count++] = model.unembedding;
+    time_reading(way, count, matrices);
 }

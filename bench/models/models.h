@@ -25,14 +25,23 @@ command attach;
  * each of those, and the last. */
 command decode;
 
-/* Reads the matrices that each token needs that many times, on the device's number of threads.
- * Gives the time of once, and their size in bytes. */
+/* Calls time_reading() for the matrices that each token needs. */
 command read_weights;
+
+/* reading.c. Only reads the tensors, on the device's number of threads. `way` has three numbers:
+ * how many times, at how many places at once in each thread, and how many bytes ahead to prefetch,
+ * or 0. Gives the time of once, and their size in bytes. */
+void time_reading(const char *way, size_t count, const accel_tensor *const *tensors);
 
 /* The argument of a command that takes a count. */
 int64_t parse_count(const char *argument);
 
 extern int64_t started_ns;
+
+static inline size_t bytes_of(const accel_tensor *tensor)
+{
+    return (size_t)accel_tensor_elements(tensor) * accel_dtype_size(accel_tensor_dtype(tensor));
+}
 
 static inline double seconds_each(int64_t start, int64_t count)
 {

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import accel
-from harness import QUICK, format_seconds, peer, skip, verdict
+from harness import QUICK, format_seconds, peer, record, skip, verdict
 
 TITLE = "Four workers attached to GPT-2"
 WORKERS = 4
@@ -118,9 +118,9 @@ def main() -> None:
 
     requests, mixtures, refreshes = zip(*(results.get() for _ in workers), strict=True)
     refresh = statistics.median(seconds for each in refreshes for seconds in each)
-    print(
-        f"  processor time of publish()         {format_seconds(statistics.median(publications))}"
-    )
+    publication = statistics.median(publications)
+    record("attach", {"publish()": publication, "refresh()": refresh})
+    print(f"  processor time of publish()         {format_seconds(publication)}")
     print(f"  processor time of refresh()         {format_seconds(refresh)}")
     print(f"  {sum(mixtures)} of {sum(requests)} requests saw a mixture of {LAST_VERSION} versions")
     if any(mixtures):

@@ -10,8 +10,12 @@ import harness
 from models import GPT2, THREAD_COUNTS, Models, after_a_pause, published_gpt2
 
 PROMPT, HEAD_WIDTH = 16, 64
-TOKENS, READS, PASSES = (4, 2, 2) if harness.QUICK else (32, 16, 9)
-TARGET = 1.3
+TOKENS, READS, PASSES = (4, 2, 2) if harness.QUICK else (32, 6, 9)
+TARGET, BANDWIDTH_TARGET = 1.3, 0.85
+
+WAYS_OF_READING = [(1, 0), (1, 12288), (2, 512), (3, 0), (3, 512), (4, 0), (4, 2048), (8, 0)]
+"""The places that a thread reads at once, and the bytes ahead that it prefetches. Which is fastest
+depends on the processor."""
 
 Forward = Callable[[Any], Any]
 """Gives the logits that follow the tokens, and remembers those for its next call."""
@@ -111,28 +115,35 @@ def peers(torch: Any, path: Path, last_token: float) -> dict[str, harness.Block 
     return blocks
 
 
-def compare(models: Models, others: dict[str, harness.Block | None], threads: int) -> None:
-    _, size = models.ask("read", 1)
-    medians = harness.interleave(
-        {
-            "accel": after_a_pause(lambda: models.ask("decode", TOKENS)[0]),
-            "reading": after_a_pause(lambda: models.ask("read", READS)[0]),
-            **others,
-        },
-        PASSES,
+def reading(models: Models, streams: int, ahead: int) -> harness.Block:
+    return after_a_pause(lambda: models.ask("read", f"{READS} {streams} {ahead}")[0])
+
+
+def report_bandwidth(size: float, ours: float, readings: dict[str, float]) -> None:
+    way = min(readings, key=readings.__getitem__)
+    share = readings[way] / ours
+    print(
+        f"  only reading the {size / 1e6:.0f} MB of weights: {size / readings[way] / 1e9:.1f} GB/s"
+        f" at best ({way}), and {size / max(readings.values()) / 1e9:.1f} at worst\n"
+        f"  accel takes them in at {size / ours / 1e9:.1f} GB/s, or {share:.0%} of the best"
+        f"   target {BANDWIDTH_TARGET:.0%}: {harness.verdict(share >= BANDWIDTH_TARGET)}"
     )
-    ours, reading = medians["accel"], medians.pop("reading")
-    assert ours
-    assert reading
+
+
+def compare(models: Models, others: dict[str, harness.Block | None], threads: int) -> None:
+    ways = {
+        f"{streams} at once, prefetching {ahead} B ahead": reading(models, streams, ahead)
+        for streams, ahead in WAYS_OF_READING
+    }
+    decode = after_a_pause(lambda: models.ask("decode", TOKENS)[0])
+    medians = harness.interleave({"accel": decode, **ways, **others}, PASSES)
+    readings = {way: seconds for way in ways if (seconds := medians.pop(way))}
     model = "a tiny model" if harness.QUICK else "GPT-2"
     title = f"decode: a token of {model}, {threads} thread{'s' * (threads > 1)}"
     harness.report(title, medians, None if harness.QUICK else dict.fromkeys(others, TARGET))
-    if harness.QUICK:
-        return  # the tiny model fits in the caches
-    print(
-        f"  accel takes in {size / 1e6:.0f} MB of weights at {size / ours / 1e9:.1f} GB/s, which is"
-        f" {reading / ours:.0%} of the {size / reading / 1e9:.1f} GB/s of only reading them"
-    )
+    harness.record(title, {"only reading": min(readings.values())})
+    if medians["accel"] and not harness.QUICK:  # the tiny model fits in the caches
+        report_bandwidth(models.ask("read", "1 1 0")[1], medians["accel"], readings)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ def report(title: str, medians: dict[str, float | None], has_target: bool) -> No
     off, on = medians["off"], medians["on"]
     assert off
     assert on
+    harness.record(f"profile: {title}", medians)
     line = f"  off {harness.format_seconds(off)}, on {harness.format_seconds(on)}"
     if has_target:
         slowdown = on / off - 1

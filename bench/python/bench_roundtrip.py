@@ -138,10 +138,10 @@ def main() -> None:
         blocks["shared_memory and semaphores"] = start(over_shared_memory())
         blocks["iceoryx2"] = iceoryx2 and start(over_iceoryx2(iceoryx2))
         medians = interleave(blocks, PASSES)
-    report("Round trip of a 4 KiB tensor", medians, {TORCH: 100})
+    report("roundtrip: a 4 KiB tensor", medians, {TORCH: 300})
     if torch:
         drop_in = {name: medians[name] for name in QUEUES}
-        report("The same, from the drop-in queue", drop_in, {TORCH: 20})
+        report("roundtrip: the same, from the drop-in queue", drop_in, {TORCH: 20})
 
 
 if __name__ == "__main__":

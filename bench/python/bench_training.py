@@ -9,7 +9,7 @@ from models import THREAD_COUNTS, Models, after_a_pause
 
 PIXELS, HIDDEN, CLASSES, BATCH, BATCHES = 784, 256, 10, 128, 64
 STEPS, PASSES = (4, 2) if harness.QUICK else (2 * BATCHES, 15)
-TARGET = 0.7
+TARGET = 0.6
 
 
 def torch_step(torch: Any, device: str = "cpu") -> Callable[[], None]:
@@ -46,9 +46,11 @@ def compare(models: Models, torch: Any, threads: int) -> None:
         PASSES,
     )
     title = f"training: a step of the demo's model, {threads} thread{'s' * (threads > 1)}"
-    harness.report(title, medians, {"torch": 1 / TARGET})
+    harness.report(title, medians)
     if medians["accel"] and medians["torch"]:
-        print(f"  accel takes {medians['accel'] / medians['torch']:.2f} of torch's time")
+        share = medians["accel"] / medians["torch"]
+        verdict = harness.verdict(share <= TARGET)
+        print(f"  accel takes {share:.2f} of torch's time   at most {TARGET}: {verdict}")
 
 
 def main() -> None:

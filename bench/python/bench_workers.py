@@ -37,6 +37,7 @@ def measure(publisher: Models, size: float, stack: contextlib.ExitStack) -> None
     copies = sum(map(proportional_bytes, [*pids, int(daemon)])) / size
     attach, whole = statistics.median(attaching), statistics.median(starting)
 
+    harness.record("workers", {"joining and touching each page": attach})
     print(f"workers: {WORKERS} on {size / 1e6:.0f} MB of weights, {huge:.0%} on huge pages")
     print(
         f"  PSS with publisher and daemon {copies:8.3f} copies"

@@ -4,10 +4,12 @@ Each bench_PART.py beside this file is a program that scripts/run-benchmarks.sh 
 """
 
 import importlib
+import os
 import statistics
 import sys
 import timeit
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 QUICK = "--quick" in sys.argv[1:]
@@ -66,16 +68,26 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
+def record(heading: str, figures: Mapping[str, float | None]) -> None:
+    """Adds the seconds to the file that $BENCH_FIGURES names, as record_ns() does in C."""
+    if path := os.environ.get("BENCH_FIGURES"):
+        with Path(path).open("a") as file:
+            for row, seconds in figures.items():
+                if seconds is not None:
+                    print(heading, row, f"{seconds:g}", sep="\t", file=file)
+
+
 def report(
     title: str, medians: Mapping[str, float | None], targets: Mapping[str, float] | None = None
 ) -> None:
-    """Prints the medians, each peer's as a multiple of the first, which is accel's.
+    """Records and prints the medians, each peer's as a multiple of the first, which is accel's.
 
     `targets` says how many times as fast as a peer accel should be. A miss is printed and fails
     nothing, since a shared machine's timings decide nothing.
     """
     (subject, ours), *peers = medians.items()
     assert ours is not None
+    record(title, medians)
     width = max(24, *map(len, medians))
     print(f"{title}\n  {subject:<{width}} {format_seconds(ours):>10}")
     for name, theirs in peers:
