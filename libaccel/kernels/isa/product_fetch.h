@@ -1,4 +1,4 @@
-/* How products go through memory. The sizes here were measured on Zen 5. */
+/* How products go through memory. This was measured on Zen 5 for AVX-512, and on Zen 3 for AVX2. */
 #ifndef ACCEL_KERNELS_ISA_PRODUCT_FETCH_H
 #define ACCEL_KERNELS_ISA_PRODUCT_FETCH_H
 
@@ -11,10 +11,20 @@ enum {
     BLOCK_COLUMNS = 1024,
     WIDEST_BLOCK = 3072,
     FEW_ROWS_DEPTH = 8192,
+    STREAMS = 4,
+    MOST_ROWS_APART = VECTOR_BYTES == 64 ? 0 : 2,
     PANEL_COLUMN_BYTES = VECTOR_BYTES == 64 ? 512 : 1024, /* keeps a panel within NEAR_BYTES */
     WINDOW_BYTES = 12 << 10, /* of b, between where it is fetched and where it is used */
     NEAR_BYTES = 32 << 10    /* of the first-level cache, for what is read again and again */
 };
+
+/* Whether to read b at STREAMS places far apart, and leave the fetching to the processor, which
+ * keeps only so many lines of each stream under way. That is half as fast again as a fetcher on
+ * Zen 3, but fetches nothing while a second tile works on the same part of b. */
+static inline bool reads_apart(int64_t rows)
+{
+    return rows <= MOST_ROWS_APART;
+}
 
 /* Fetches the part of b that is needed next, at an even pace during the work on this one. It goes
  * in the order of the addresses, whatever the order of the work, since memory is fastest that way.
@@ -22,6 +32,13 @@ enum {
 struct fetcher {
     const char *next, *run_end;
     int64_t run_bytes, run_step, pace;
+};
+
+/* A tile gives its fetcher a turn of at most `bytes` for each `steps` rows of b. Both are
+ * constants. */
+struct turn {
+    int steps;
+    int64_t bytes;
 };
 
 /* For `runs` runs of `length` elements, `step` apart, to be fetched in that many turns. */

@@ -38,14 +38,25 @@ typedef double vector_float64 __attribute__((vector_size(VECTOR_BYTES)));
 #define ZIP_float64(half) ZIP_2(half, 2)
 #endif
 
-/* Interleaves the lower (0) or upper (1) halves of two vectors. */
+/* AVX2 takes two instructions over that, but one to do it within each 16 bytes, and one to join the
+ * lower or the upper 16 bytes of two vectors. */
+#define ZIP_WITHIN_float32(half) ZIP_4(2 * (half), 8), ZIP_4(2 * (half) + 4, 8)
+#define ZIP_WITHIN_float64(half) ZIP_2(half, 4), ZIP_2((half) + 2, 4)
+#define JOIN_float32(half) RUN_4(4 * (half)), RUN_4(4 * (half) + 8)
+#define JOIN_float64(half) RUN_2(2 * (half)), RUN_2(2 * (half) + 4)
+#define RUN_2(i) (i), (i) + 1
+#define RUN_4(i) RUN_2(i), RUN_2((i) + 2)
+
 #if defined(__clang__)
-#define ZIP(a, b, half) __builtin_shufflevector(a, b, TYPED(ZIP)(half))
+#define SHUFFLE(how, a, b, half) __builtin_shufflevector(a, b, TYPED(how)(half))
 #else
 typedef int32_t picks_float32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t picks_float64 __attribute__((vector_size(VECTOR_BYTES)));
-#define ZIP(a, b, half) __builtin_shuffle(a, b, (TYPED(picks)){TYPED(ZIP)(half)})
+#define SHUFFLE(how, a, b, half) __builtin_shuffle(a, b, (TYPED(picks)){TYPED(how)(half)})
 #endif
+
+/* Interleaves the lower (0) or upper (1) halves of two vectors. */
+#define ZIP(a, b, half) SHUFFLE(ZIP, a, b, half)
 
 static ALWAYS_INLINE vector_float32 load_float16(const uint16_t *codes)
 {

@@ -13,6 +13,7 @@
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define PANEL_WIDTH (TILE_VECTORS * LANES)
 #define PANEL_DEPTH (PANEL_COLUMN_BYTES / (int)sizeof(T))
+#define PANEL_STEPS (256 / (TILE_VECTORS * VECTOR_BYTES)) /* enough to repay a fetcher's turn */
 #define DOT_ROWS (VECTOR_REGISTERS / 8)
 #define DOT_COLUMNS (LANES < 4 ? LANES : 4)
 
@@ -62,24 +63,31 @@ static int64_t TYPED(tiles_in)(int64_t rows)
 static ALWAYS_INLINE struct fetcher TYPED(next_panel)(const struct TYPED(pass) * pass)
 {
     const struct matrix next = matrix_from(pass->b, 0, PANEL_WIDTH);
-    const int64_t turns = TYPED(tiles_in)(pass->rows) * pass->depth;
+    const int64_t turns = TYPED(tiles_in)(pass->rows) * (pass->depth / PANEL_STEPS);
     return next.row_step == 1 ? fetcher_for(next, PANEL_WIDTH, pass->depth, next.column_step, turns)
                               : fetcher_for(next, pass->depth, PANEL_WIDTH, next.row_step, turns);
+}
+
+/* On its own, so that nothing else competes for the registers. */
+static NOINLINE void TYPED(panel_tiles)(struct TYPED(pass) pass, T *panel)
+{
+    struct fetcher fetcher = TYPED(next_panel)(&pass);
+    pass.b = (struct matrix){panel, PANEL_WIDTH, 1, DTYPE};
+    TYPED(row_tiles)
+    (DTYPE, &pass, 0, TILE_VECTORS, &fetcher, (struct turn){PANEL_STEPS, CACHE_LINE});
 }
 
 static NOINLINE void TYPED(add_panel)(struct TYPED(pass) pass, T *panel)
 {
     const int64_t width = (pass.columns + LANES - 1) / LANES * LANES;
     TYPED(copy_matrix)((struct TYPED(copy)){panel, width, pass.depth, pass.columns}, &pass.b);
-    if (pass.columns == PANEL_WIDTH && pass.depth > 0) {
-        struct fetcher fetcher = TYPED(next_panel)(&pass);
-        pass.b = (struct matrix){panel, PANEL_WIDTH, 1, DTYPE};
-        TYPED(row_tiles)(DTYPE, &pass, 0, TILE_VECTORS, &fetcher, CACHE_LINE);
+    if (pass.columns == PANEL_WIDTH && pass.depth >= PANEL_STEPS) {
+        TYPED(panel_tiles)(pass, panel);
         return;
     }
     pass.b = (struct matrix){panel, width, 1, DTYPE};
     for (int64_t column = 0; column < pass.columns; column += LANES)
-        TYPED(row_tiles)(DTYPE, &pass, column, 1, NULL, 0);
+        TYPED(row_tiles)(DTYPE, &pass, column, 1, NULL, (struct turn){1, 0});
 }
 
 static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
@@ -91,7 +99,7 @@ static void TYPED(by_panels)(const struct TYPED(pass) * pass, T *panel)
 /* For whole panels. Each tile adds a few rows of b to c. */
 static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYPED(pass) * pass)
 {
-    const int64_t panel_bytes = PANEL_WIDTH * stored_bytes(dtype);
+    const struct turn turn = {1, PANEL_WIDTH * stored_bytes(dtype)};
     const int64_t depth = rows_at_once(pass->rows, pass->b);
     const int64_t ahead = distance_ahead(depth, pass->columns * stored_bytes(dtype));
     const int64_t turns = TYPED(tiles_in)(pass->rows) * (pass->columns / PANEL_WIDTH);
@@ -101,14 +109,48 @@ static ALWAYS_INLINE void TYPED(stream_rows)(accel_dtype dtype, const struct TYP
         const struct TYPED(pass) part = TYPED(depth_of)(*pass, k, depth);
         struct fetcher fetcher = fetcher_skip(first, k);
         for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH)
-            TYPED(row_tiles)(dtype, &part, column, TILE_VECTORS, &fetcher, panel_bytes);
+            TYPED(row_tiles)(dtype, &part, column, TILE_VECTORS, &fetcher, turn);
     }
+}
+
+/* Each tile adds one row from each of STREAMS equal shares of b. */
+static ALWAYS_INLINE void TYPED(add_rows_apart)(accel_dtype dtype, struct TYPED(pass) pass,
+                                                int rows)
+{
+    const int64_t share = pass.depth / STREAMS;
+    for (int64_t k = 0; k < share; k++) {
+        struct TYPED(pass) part = TYPED(depth_of)(pass, k, STREAMS);
+        T a[2 * STREAMS];
+        unrolled_for (int i = 0; i < rows * STREAMS; i++)
+            a[i] = part.a[i / STREAMS * part.a_step + i % STREAMS * share];
+        part.a_step = STREAMS;
+        part.b.row_step *= share;
+        for (int64_t column = 0; column < part.columns; column += PANEL_WIDTH) {
+            VECTOR sums[TILE_ROWS][TILE_VECTORS];
+            TYPED(clear_tile)(sums, rows, TILE_VECTORS);
+            unrolled_for (int stream = 0; stream < STREAMS; stream++)
+                TYPED(add_row)(dtype, &part, sums, a, stream, column, rows, TILE_VECTORS);
+            TYPED(finish_tile)(&part, sums, 0, column, rows, TILE_VECTORS);
+        }
+    }
+}
+
+/* For whole panels. Returns how much of the depth it has done. */
+static NOINLINE int64_t TYPED(by_rows_apart)(const struct TYPED(pass) * pass)
+{
+    if (pass->rows == 1)
+        SPECIALISED(TYPED(add_rows_apart), pass->b.dtype, *pass, 1);
+    else
+        SPECIALISED(TYPED(add_rows_apart), pass->b.dtype, *pass, 2);
+    return pass->depth / STREAMS * STREAMS;
 }
 
 static NOINLINE void TYPED(by_rows)(const struct TYPED(pass) * pass, T *panel)
 {
     const int64_t whole = pass->columns / PANEL_WIDTH * PANEL_WIDTH;
-    const struct TYPED(pass) most = TYPED(columns_of)(*pass, 0, whole);
+    struct TYPED(pass) most = TYPED(columns_of)(*pass, 0, whole);
+    if (whole > 0 && reads_apart(most.rows))
+        most = TYPED(depth_of)(most, TYPED(by_rows_apart)(&most), most.depth);
     if (whole > 0)
         SPECIALISED(TYPED(stream_rows), pass->b.dtype, &most);
     if (whole == pass->columns)
@@ -129,15 +171,31 @@ static ALWAYS_INLINE void TYPED(stream_columns)(accel_dtype dtype, const struct 
         struct fetcher fetcher = fetcher_skip(first, column);
         int64_t row = 0;
         for (; row + DOT_ROWS <= pass->rows; row += DOT_ROWS)
-            TYPED(dot_tile)(dtype, pass, row, column, DOT_ROWS, &fetcher);
+            TYPED(dot_tile)(dtype, pass, row, column, DOT_ROWS, 1, &fetcher);
         for (; row < pass->rows; row++)
-            TYPED(dot_tile)(dtype, pass, row, column, 1, &fetcher);
+            TYPED(dot_tile)(dtype, pass, row, column, 1, 1, &fetcher);
+    }
+}
+
+/* Each tile takes one column from each of DOT_COLUMNS shares of b. */
+static ALWAYS_INLINE void TYPED(dot_columns_apart)(accel_dtype dtype,
+                                                   const struct TYPED(pass) * pass)
+{
+    const int64_t share = (pass->columns + DOT_COLUMNS - 1) / DOT_COLUMNS;
+    for (int64_t column = 0; column < share; column++) {
+        if (pass->rows == 1)
+            TYPED(dot_tile)(dtype, pass, 0, column, 1, share, NULL);
+        else
+            TYPED(dot_tile)(dtype, pass, 0, column, 2, share, NULL);
     }
 }
 
 static NOINLINE void TYPED(by_columns)(struct TYPED(pass) pass)
 {
-    SPECIALISED(TYPED(stream_columns), pass.b.dtype, &pass);
+    if (reads_apart(pass.rows))
+        SPECIALISED(TYPED(dot_columns_apart), pass.b.dtype, &pass);
+    else
+        SPECIALISED(TYPED(stream_columns), pass.b.dtype, &pass);
 }
 
 /* Points the pass at its part of a, or at a copy of that. Many panels repay a copy even of dense

@@ -34,6 +34,27 @@ static ALWAYS_INLINE void TYPED(copy_rows)(accel_dtype dtype, struct TYPED(copy)
     }
 }
 
+#if VECTOR_BYTES == 32
+/* Exchanges two quarters of the square, and then transposes all four where they lie. */
+static ALWAYS_INLINE void TYPED(transpose)(VECTOR *square)
+{
+    enum { SIDE = LANES / 2 };
+    VECTOR next[LANES];
+    unrolled_for (int i = 0; i < SIDE; i++) {
+        next[i] = SHUFFLE(JOIN, square[i], square[i + SIDE], 0);
+        next[i + SIDE] = SHUFFLE(JOIN, square[i], square[i + SIDE], 1);
+    }
+    unrolled_for (int round = 0; round < __builtin_ctz(SIDE); round++) {
+        unrolled_for (int i = 0; i < LANES / 2; i++) {
+            const int from = i + i / (SIDE / 2) * (SIDE / 2);
+            square[2 * i] = SHUFFLE(ZIP_WITHIN, next[from], next[from + SIDE / 2], 0);
+            square[2 * i + 1] = SHUFFLE(ZIP_WITHIN, next[from], next[from + SIDE / 2], 1);
+        }
+        unrolled_for (int i = 0; i < LANES; i++)
+            next[i] = square[i];
+    }
+}
+#else
 /* Each round of interleaving moves one bit of an element's row number into its column number. */
 static ALWAYS_INLINE void TYPED(transpose)(VECTOR *square)
 {
@@ -47,6 +68,7 @@ static ALWAYS_INLINE void TYPED(transpose)(VECTOR *square)
             square[i] = next[i];
     }
 }
+#endif
 
 /* For dense columns. Past the last it repeats that one. */
 static ALWAYS_INLINE void TYPED(copy_columns)(accel_dtype dtype, struct TYPED(copy) copy,

@@ -30,31 +30,30 @@ static ALWAYS_INLINE void TYPED(fetch_tile)(const T *c, int64_t step)
             __builtin_prefetch(c + i * step + j, 1);
 }
 
-/* Sums of rows of b. Past the last column, a tile of one vector reads b's padding. Each step
- * gives the fetcher a turn of at most `fetched` bytes. */
-static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(pass) * pass,
-                                          int64_t row, int64_t column, int rows, int vectors,
-                                          struct fetcher *fetcher, int64_t fetched)
+static ALWAYS_INLINE void TYPED(clear_tile)(VECTOR sums[][TILE_VECTORS], int rows, int vectors)
 {
-    VECTOR sums[TILE_ROWS][TILE_VECTORS];
     unrolled_for (int i = 0; i < rows; i++)
         unrolled_for (int j = 0; j < vectors; j++)
             sums[i][j] = (VECTOR){0};
+}
 
-    if (rows == TILE_ROWS && vectors == TILE_VECTORS)
-        TYPED(fetch_tile)(pass->c + row * pass->c_step + column, pass->c_step);
-    const T *a = pass->a + row * pass->a_step;
-    for (int64_t k = 0; k < pass->depth; k++) {
-        VECTOR b[TILE_VECTORS];
+/* Adds row k of b, times each row's element of a. */
+static ALWAYS_INLINE void TYPED(add_row)(accel_dtype dtype, const struct TYPED(pass) * pass,
+                                         VECTOR sums[][TILE_VECTORS], const T *a, int64_t k,
+                                         int64_t column, int rows, int vectors)
+{
+    VECTOR b[TILE_VECTORS];
+    unrolled_for (int j = 0; j < vectors; j++)
+        b[j] = TYPED(load)(dtype, pass->b.data, k * pass->b.row_step + column + j * LANES);
+    unrolled_for (int i = 0; i < rows; i++)
         unrolled_for (int j = 0; j < vectors; j++)
-            b[j] = TYPED(load)(dtype, pass->b.data, k * pass->b.row_step + column + j * LANES);
-        if (fetched > 0)
-            fetch(fetcher, fetched);
-        unrolled_for (int i = 0; i < rows; i++)
-            unrolled_for (int j = 0; j < vectors; j++)
-                sums[i][j] += a[i * pass->a_step + k] * b[j];
-    }
+            sums[i][j] += a[i * pass->a_step + k] * b[j];
+}
 
+static ALWAYS_INLINE void TYPED(finish_tile)(const struct TYPED(pass) * pass,
+                                             VECTOR sums[][TILE_VECTORS], int64_t row,
+                                             int64_t column, int rows, int vectors)
+{
     const T scale = pass->scale;
     const int64_t lanes = vectors > 1 ? LANES : shorter(LANES, pass->columns - column);
     const int64_t start_step = pass->start_step, c_step = pass->c_step;
@@ -66,24 +65,47 @@ static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(
     (c + i * c_step + j * LANES, start + i * start_step + j * LANES, scale, sums[i][j], lanes);
 }
 
+/* Sums of rows of b. Past the last column, a tile of one vector reads b's padding. */
+static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(pass) * pass,
+                                          int64_t row, int64_t column, int rows, int vectors,
+                                          struct fetcher *fetcher, struct turn turn)
+{
+    VECTOR sums[TILE_ROWS][TILE_VECTORS];
+    TYPED(clear_tile)(sums, rows, vectors);
+    if (rows == TILE_ROWS && vectors == TILE_VECTORS)
+        TYPED(fetch_tile)(pass->c + row * pass->c_step + column, pass->c_step);
+    const T *a = pass->a + row * pass->a_step;
+    const int64_t whole = pass->depth - pass->depth % turn.steps;
+    for (int64_t k = 0; k < whole; k += turn.steps) {
+        if (turn.bytes > 0)
+            fetch(fetcher, turn.bytes);
+        /* Not unrolled: gcc then runs out of registers. */
+        for (int64_t step = k; step < k + turn.steps; step++)
+            TYPED(add_row)(dtype, pass, sums, a, step, column, rows, vectors);
+    }
+    for (int64_t k = whole; k < pass->depth; k++)
+        TYPED(add_row)(dtype, pass, sums, a, k, column, rows, vectors);
+    TYPED(finish_tile)(pass, sums, row, column, rows, vectors);
+}
+
 /* The tiles of one panel, or of one vector, from top to bottom. */
 static ALWAYS_INLINE void TYPED(row_tiles)(accel_dtype dtype, const struct TYPED(pass) * pass,
                                            int64_t column, int vectors, struct fetcher *fetcher,
-                                           int64_t fetched)
+                                           struct turn turn)
 {
     int64_t row = 0;
     for (; row + TILE_ROWS <= pass->rows; row += TILE_ROWS)
-        TYPED(row_tile)(dtype, pass, row, column, TILE_ROWS, vectors, fetcher, fetched);
+        TYPED(row_tile)(dtype, pass, row, column, TILE_ROWS, vectors, fetcher, turn);
     if ((pass->rows - row) & 4) {
-        TYPED(row_tile)(dtype, pass, row, column, 4, vectors, fetcher, fetched);
+        TYPED(row_tile)(dtype, pass, row, column, 4, vectors, fetcher, turn);
         row += 4;
     }
     if ((pass->rows - row) & 2) {
-        TYPED(row_tile)(dtype, pass, row, column, 2, vectors, fetcher, fetched);
+        TYPED(row_tile)(dtype, pass, row, column, 2, vectors, fetcher, turn);
         row += 2;
     }
     if (row < pass->rows)
-        TYPED(row_tile)(dtype, pass, row, column, 1, vectors, fetcher, fetched);
+        TYPED(row_tile)(dtype, pass, row, column, 1, vectors, fetcher, turn);
 }
 
 typedef T TYPED(dots) __attribute__((vector_size(DOT_COLUMNS * sizeof(T))));
@@ -111,23 +133,25 @@ static ALWAYS_INLINE TYPED(dots) TYPED(add_lanes)(const VECTOR *sums)
     return total;
 }
 
-/* Dot products with dense columns of b. Past the last it repeats that one. */
+/* Dot products with dense columns of b, which are `apart` apart. Past the last it repeats the
+ * first. The fetcher may be NULL. */
 static ALWAYS_INLINE void TYPED(dot_tile)(accel_dtype dtype, const struct TYPED(pass) * pass,
-                                          int64_t row, int64_t column, int rows,
+                                          int64_t row, int64_t column, int rows, int64_t apart,
                                           struct fetcher *fetcher)
 {
-    const int64_t columns = shorter(DOT_COLUMNS, pass->columns - column);
+    const int64_t left = pass->columns - column;
     const T *a = pass->a + row * pass->a_step;
     int64_t firsts[DOT_COLUMNS];
     VECTOR sums[DOT_ROWS][DOT_COLUMNS];
     unrolled_for (int j = 0; j < DOT_COLUMNS; j++) {
-        firsts[j] = (column + shorter(j, columns - 1)) * pass->b.column_step;
+        firsts[j] = (column + (j * apart < left ? j * apart : 0)) * pass->b.column_step;
         unrolled_for (int i = 0; i < rows; i++)
             sums[i][j] = (VECTOR){0};
     }
     const int64_t whole = pass->depth / LANES * LANES;
     for (int64_t k = 0; k < whole; k += LANES) {
-        fetch(fetcher, DOT_COLUMNS * LANES * stored_bytes(dtype));
+        if (fetcher)
+            fetch(fetcher, DOT_COLUMNS * LANES * stored_bytes(dtype));
         unrolled_for (int j = 0; j < DOT_COLUMNS; j++) {
             const VECTOR b = TYPED(load)(dtype, pass->b.data, firsts[j] + k);
             unrolled_for (int i = 0; i < rows; i++)
@@ -143,7 +167,7 @@ static ALWAYS_INLINE void TYPED(dot_tile)(accel_dtype dtype, const struct TYPED(
         const T *start = pass->start + (row + i) * pass->start_step + column;
         T *c = pass->c + (row + i) * pass->c_step + column;
         unrolled_for (int j = 0; j < DOT_COLUMNS; j++)
-            if (j < columns)
-                c[j] = pass->scale * totals[j] + start[j];
+            if (j * apart < left)
+                c[j * apart] = pass->scale * totals[j] + start[j * apart];
     }
 }
