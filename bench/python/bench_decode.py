@@ -13,7 +13,10 @@ PROMPT, HEAD_WIDTH = 16, 64
 TOKENS, READS, PASSES = (4, 2, 2) if harness.QUICK else (32, 6, 9)
 TARGET, BANDWIDTH_TARGET = 1.3, 0.85
 
-WAYS_OF_READING = [(1, 0), (1, 12288), (2, 512), (3, 0), (3, 512), (4, 0), (4, 2048), (8, 0)]
+WAYS_OF_READING = [
+    *((streams, 0) for streams in (1, 2, 3, 4, 6, 8)),
+    *((1, 12288), (2, 4096), (4, 256)),
+]
 """The places that a thread reads at once, and the bytes ahead that it prefetches. Which is fastest
 depends on the processor."""
 
