@@ -204,6 +204,9 @@ int main(int argc, char **argv)
     struct home home = {.group = NO_GROUP};
     struct service service = {.home = &home};
     int code = EXIT_SUCCESS;
+    /* hwloc would spend milliseconds, while the first member waits, on plugins that nothing needs.
+     */
+    setenv("HWLOC_PLUGINS_PATH", "", 0);
     if (parse(argc, argv, &settings, &service) != ACCEL_OK)
         code = EXIT_USAGE;
     else if (!settings.has_answered && run(&settings, &service) != ACCEL_OK)
