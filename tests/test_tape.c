@@ -250,6 +250,59 @@ START_TEST(the_seed_is_ones_of_the_target_dtype)
 }
 END_TEST
 
+enum { TABLE_ROWS = 12, TABLE_COLUMNS = 5 };
+
+static void count_tables(void *count, const accel_hook_event *event)
+{
+    if (event->kind == ACCEL_EVENT_CREATED && event->is_allocation &&
+        accel_tensor_elements(event->tensor) == (int64_t)TABLE_ROWS * TABLE_COLUMNS)
+        ++*(int *)count;
+}
+
+/* Both ways pick the row and the one two above it. A gather picks the row twice. */
+static accel_tensor *pick_rows(accel_tensor *table, int64_t row, bool gathers)
+{
+    return gathers ? accel_gather(table, INTEGERS(row, row - 2, row), 0)
+                   : accel_slice(table, 0, row, row > 2 ? row - 3 : INT64_MIN, -2);
+}
+
+START_TEST(many_parts_of_one_tensor_add_into_one_gradient)
+{
+    const bool gathers = _i;
+    accel_tensor *table =
+        accel_tensor_zeros(test_device(), ACCEL_FLOAT64, SHAPE(TABLE_ROWS, TABLE_COLUMNS));
+    accel_tape *tape = watching(table, 0);
+    accel_tensor *total = real(0);
+    double expected[TABLE_ROWS] = {0};
+    for (int row = 2; row < TABLE_ROWS; row++) {
+        accel_tensor *part = accel_mul(pick_rows(table, row, gathers), real(row));
+        total = accel_add(total, accel_sum(part, ACCEL_ALL_AXES, NULL, false));
+        expected[row] += gathers ? 2 * row : row;
+        expected[row - 2] += row;
+    }
+    int tables = 0;
+    accel_hook *hook = accel_hook_add(count_tables, &tables);
+    accel_tensor *result = gradient(tape, total, table);
+    accel_hook_remove(hook);
+    ck_assert_int_le(tables, 2);
+    for (int i = 0; i < TABLE_ROWS * TABLE_COLUMNS; i++)
+        ck_assert_double_eq(flat_at(result, i), expected[i / TABLE_COLUMNS]);
+    accel_tape_free(tape);
+}
+END_TEST
+
+START_TEST(the_gradient_of_a_part_leaves_a_seed_as_it_was)
+{
+    accel_tensor *x = REALS(1, 2, 3), *seed = REALS(10, 20, 30), *result;
+    accel_tape *tape = watching(x, 0);
+    accel_tensor *targets[] = {x, accel_slice(x, 0, 1, 3, 1), accel_gather(x, INTEGERS(2), 0)};
+    assert_ok(accel_tape_gradients(tape, 3, targets, LIST(seed, NULL, NULL), 1, &x, 0, &result));
+    ck_assert(flat_at(result, 0) == 10 && flat_at(result, 1) == 21 && flat_at(result, 2) == 32);
+    ck_assert(flat_at(seed, 1) == 20 && flat_at(seed, 2) == 30);
+    accel_tape_free(tape);
+}
+END_TEST
+
 /* Nesting. */
 
 START_TEST(a_persistent_tape_records_its_own_backward_pass)
@@ -386,6 +439,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_seed_weighs_each_element_and_must_match_its_target);
     tcase_add_test(tests, integers_have_no_gradient_and_a_selector_blocks_none);
     tcase_add_test(tests, the_seed_is_ones_of_the_target_dtype);
+    tcase_add_loop_test(tests, many_parts_of_one_tensor_add_into_one_gradient, 0, 2);
+    tcase_add_test(tests, the_gradient_of_a_part_leaves_a_seed_as_it_was);
     tcase_add_test(tests, a_persistent_tape_records_its_own_backward_pass);
     tcase_add_test(tests, an_outer_tape_records_only_what_it_tracks);
     tcase_add_test(tests, a_watched_seed_is_differentiable);

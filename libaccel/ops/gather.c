@@ -30,6 +30,12 @@ accel_tensor *gather_gradient(const struct op_backward *op, accel_tensor *g, int
                              op->with.axis);
 }
 
+accel_status gather_accumulate(const struct op_backward *op, const accel_tensor *g,
+                               accel_tensor *total)
+{
+    return dispatch_index_scatter(SCATTER_ADD, total, op->inputs[1], g, op->with.axis);
+}
+
 accel_status scatter_shape(const struct op_call *call, struct op_result *result)
 {
     const accel_tensor *x = call->inputs[0], *updates = call->inputs[2];

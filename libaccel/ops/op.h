@@ -160,6 +160,10 @@ typedef accel_tensor *op_gradient_fn(const struct op_backward *op, accel_tensor 
 typedef void op_gradients_fn(const struct op_backward *op, accel_tensor *g, const bool *needed,
                              accel_tensor **results);
 
+/* A shortcut past the first input's gradient; see closure_accumulate_fn. */
+typedef accel_status op_accumulate_fn(const struct op_backward *op, const accel_tensor *g,
+                                      accel_tensor *total);
+
 enum {
     SAVE_A = 1,
     SAVE_B = 2,
@@ -178,6 +182,7 @@ struct op {
     bool takes_indices;           /* as its second input, which may be on any device */
     int optional_inputs;          /* how many of the last inputs may be NULL, and so not count */
     op_gradients_fn *gradients;   /* instead of `gradient` */
+    op_accumulate_fn *accumulate; /* may be NULL */
     union {                       /* for the kernels that several ops share */
         enum map map;
         enum lane_function lane_function;
@@ -248,6 +253,7 @@ op_shape_fn identity_shape, reshape_shape, transpose_shape, slice_shape, broadca
 op_kernel_fn reshape_kernel, unslice_kernel;
 op_gradient_fn identity_gradient, reshape_gradient, transpose_gradient, slice_gradient,
     unslice_gradient;
+op_accumulate_fn slice_accumulate;
 
 /* transfer.c */
 op_shape_fn to_device_shape;
@@ -263,5 +269,6 @@ op_gradients_fn concat_gradients;
 op_shape_fn gather_shape, scatter_shape;
 op_kernel_fn gather_kernel, scatter_add_kernel;
 op_gradient_fn gather_gradient, scatter_add_gradient;
+op_accumulate_fn gather_accumulate;
 
 #endif

@@ -28,6 +28,12 @@ static accel_status backward(void *state, accel_tensor *const *output_gradients,
     return accel_scope_end(scope);
 }
 
+static accel_status accumulate(void *state, const accel_tensor *g, accel_tensor *total)
+{
+    const struct recorded_op *recorded = state;
+    return recorded->op->accumulate(&recorded->saved, g, total);
+}
+
 static void release_saved(void *state)
 {
     struct recorded_op *recorded = state;
@@ -93,6 +99,7 @@ accel_status op_record(const struct op_call *call, accel_tensor *out)
         closure_delete_due();
         return status;
     }
+    closure->accumulate = op->accumulate ? accumulate : NULL;
     closure->deleter = saves ? release_saved : NULL;
     return tape_record_new(closure, call->inputs, out);
 }

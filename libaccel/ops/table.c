@@ -147,7 +147,7 @@ const struct op op_table[OP_LIMIT] = {
     [OP_TRANSPOSE] = {"accel_transpose", 1, DTYPES_DENSE,
         transpose_shape, NULL, .gradient = transpose_gradient},
     [OP_SLICE] = {"accel_slice", 1, DTYPES_DENSE,
-        slice_shape, NULL, .gradient = slice_gradient},
+        slice_shape, NULL, .gradient = slice_gradient, .accumulate = slice_accumulate},
     [OP_UNSLICE] = {"unslice", 1, DTYPES_DENSE,
         given_shape, unslice_kernel, .gradient = unslice_gradient},
     [OP_BROADCAST] = {"accel_broadcast", 1, DTYPES_DENSE,
@@ -158,7 +158,8 @@ const struct op op_table[OP_LIMIT] = {
         concat_shape, concat_kernel, .gradients = concat_gradients},
 
     [OP_GATHER] = {"accel_gather", 2, DTYPES_DENSE,
-        gather_shape, gather_kernel, gather_gradient, {SAVE_B}, .takes_indices = true},
+        gather_shape, gather_kernel, gather_gradient, {SAVE_B}, .takes_indices = true,
+        .accumulate = gather_accumulate},
     [OP_SCATTER_ADD] = {"accel_scatter_add", 3, DTYPES_NUMBER,
         scatter_shape, scatter_add_kernel, scatter_add_gradient, {0, 0, SAVE_B},
         .takes_indices = true},

@@ -191,6 +191,20 @@ accel_tensor *slice_gradient(const struct op_backward *op, accel_tensor *g, int 
     return op_run(OP_UNSLICE, &g, &with);
 }
 
+accel_status slice_accumulate(const struct op_backward *op, const accel_tensor *g,
+                              accel_tensor *total)
+{
+    struct op_result layout;
+    describe_slice(&layout, total, op->with.axis, op->with.range);
+    accel_tensor *place =
+        tensor_view(total, layout.ndim, layout.shape, layout.strides, layout.offset);
+    if (!place)
+        return error_status();
+    const accel_status status = dispatch_map_binary(MAP_ADD, place, place, g);
+    accel_tensor_release(place);
+    return status;
+}
+
 accel_status unslice_kernel(const struct op_call *call, accel_tensor *out)
 {
     struct op_result layout;

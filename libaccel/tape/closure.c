@@ -42,6 +42,7 @@ struct closure *closure_new(const char *op, size_t input_count, accel_tensor *co
     closure->units = units;
     closure->op = op;
     closure->backward = backward;
+    closure->accumulate = NULL;
     closure->state = room;
     closure->deleter = NULL;
     closure->item = NULL;

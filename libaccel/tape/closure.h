@@ -19,9 +19,17 @@ struct item_place {
     size_t index;
 };
 
+/* Adds the gradient of an op's first input to `total`, which has its form and may be written in
+ * place. No tape is told. */
+typedef accel_status closure_accumulate_fn(void *state, const accel_tensor *output_gradient,
+                                           accel_tensor *total);
+
 struct closure {
     const char *op;
     accel_backward_fn *backward;
+    /* May be NULL. For an op with one output, that picks part of its only differentiable input, and
+     * whose gradient would be mostly zeros. */
+    closure_accumulate_fn *accumulate;
     void *state;
     void (*deleter)(void *state);  /* may be NULL */
     const struct item_place *item; /* if set, the gradient is of that item of the one input */

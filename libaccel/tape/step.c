@@ -103,6 +103,10 @@ static accel_status check_result(const struct closure *closure, size_t input,
 static accel_status differentiate(const struct step *step, const struct plan *plan)
 {
     const struct closure *closure = step->closure;
+    /* This keeps a pass over n slices of one tensor linear in n. */
+    const struct slot *first = closure->accumulate ? step->inputs[0] : NULL;
+    if (first && sum_takes_part(&first->sum, &closure->forms[0], plan->output_gradients[0]))
+        return closure->accumulate(closure->state, plan->output_gradients[0], first->sum.value);
     for (size_t i = 0; i < closure->input_count; i++)
         plan->needed[i] = step->inputs[i] != NULL;
     accel_status status = call_backward(closure, plan);

@@ -59,6 +59,16 @@ static bool can_add_in_place(const accel_tensor *sum, const accel_tensor *term)
            !tape_is_recorded(term);
 }
 
+bool sum_takes_part(const struct sum *sum, const struct form *form, const accel_tensor *term)
+{
+    const accel_tensor *value = sum->value;
+    return value && value->device == term->device && value->dtype == form->dtype &&
+           dtype_in(form->dtype, DTYPES_NUMBER) &&
+           shape_equal(value->ndim, value->shape, form->ndim, form->shape) &&
+           can_add_in_place(value, term) &&
+           !hold_was_lent(value->hold); /* or a view of the part might be a snapshot */
+}
+
 static accel_status add_dense(struct sum *sum, accel_tensor *term)
 {
     accel_tensor *value = sum->value;

@@ -16,6 +16,10 @@ struct sum {
 accel_status sum_add(struct sum *sum, accel_tensor *term);
 accel_status sum_add_item(struct sum *sum, const struct item_place *place, accel_tensor *term);
 
+/* Whether `term` may be added straight into part of the sum's value, as the gradient of a tensor of
+ * that form. */
+bool sum_takes_part(const struct sum *sum, const struct form *form, const accel_tensor *term);
+
 /* Makes `value` the whole sum again. */
 accel_status sum_join(struct sum *sum);
 
