@@ -223,6 +223,24 @@ START_TEST(reading_into_tensors_that_do_not_fit_writes_none)
 }
 END_TEST
 
+START_TEST(only_tied_items_may_be_read_into_one_tensor)
+{
+    accel_variable *variable = open_kind(_i);
+    accel_scope *scope = accel_scope_begin();
+    accel_tensor *twice = real(0), *other = real(0), *tied = real(1);
+    hand_over(variable, LIST_OF(real(1), real(2), real(3)));
+    assert_invalid(accel_variable_read_into(variable, 3, LIST(twice, other, twice), NULL),
+                   "tensor 2 repeats tensor 0");
+    ck_assert(value(twice) == 0 && value(other) == 0);
+
+    hand_over(variable, LIST_OF(accel_tensor_share(tied), real(2), accel_tensor_share(tied)));
+    assert_ok(accel_variable_read_into(variable, 3, LIST(twice, other, twice), NULL));
+    ck_assert(value(twice) == 1 && value(other) == 2);
+    accel_scope_end(scope);
+    discard(variable);
+}
+END_TEST
+
 static void add_for_ever(void *variable)
 {
     accel_tensor *ones = accel_fill(test_device(), ACCEL_INT64, SHAPE(ITEM_WORDS), 1);
@@ -317,6 +335,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "swap");
     tcase_add_loop_test(tests, reading_into_tensors_copies_only_what_changed, 0, KINDS);
     tcase_add_loop_test(tests, reading_into_tensors_that_do_not_fit_writes_none, 0, KINDS);
+    tcase_add_loop_test(tests, only_tied_items_may_be_read_into_one_tensor, 0, KINDS);
     tcase_add_test(tests, readers_see_whole_versions_while_a_writer_swaps_them);
     tcase_add_loop_test(tests, changing_one_item_costs_that_item, 0, KINDS);
     tcase_add_test(tests, a_reader_with_fixed_addresses_gets_whole_versions);

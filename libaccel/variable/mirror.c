@@ -50,6 +50,50 @@ static accel_status check_destination(const struct leaves *items, size_t index,
     return ACCEL_OK;
 }
 
+/* Two items that are held at once, and lie in the same way in the same place, are the same. */
+static bool lie_alike(const accel_tensor *a, const accel_tensor *b)
+{
+    return a->data == b->data && shape_equal(a->ndim, a->shape, b->ndim, b->shape) &&
+           shape_equal(a->ndim, a->strides, b->ndim, b->strides);
+}
+
+/* Orders pointers into an array of addresses by those, and then by their own. */
+static int compare_places(const void *left, const void *right)
+{
+    const void *const *a = *(const void *const *const *)left;
+    const void *const *b = *(const void *const *const *)right;
+    const uintptr_t first = (uintptr_t)*a, second = (uintptr_t)*b;
+    return first != second ? (first > second) - (first < second) : (a > b) - (a < b);
+}
+
+/* Items may share a destination only if they are the same, as tied weights are. */
+static accel_status check_distinct(const struct mirror *mirror)
+{
+    const struct leaves *items = &mirror->items;
+    if (items->count < 2)
+        return ACCEL_OK;
+    const void *const **order = malloc(items->count * sizeof *order);
+    if (!order)
+        return fail_no_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < items->count; i++)
+        if (items->at[i].value->elements > 0)
+            order[count++] = &mirror->destinations[i];
+    qsort((void *)order, count, sizeof *order, compare_places);
+    accel_status status = ACCEL_OK;
+    for (size_t i = 1; i < count && status == ACCEL_OK; i++) {
+        const ptrdiff_t earlier = order[i - 1] - mirror->destinations;
+        const ptrdiff_t later = order[i] - mirror->destinations;
+        if (*order[i] == *order[i - 1] &&
+            !lie_alike(items->at[earlier].value, items->at[later].value))
+            status = fail(ACCEL_INVALID_ARGUMENT,
+                          "tensor %td repeats tensor %td, but their items are not the same", later,
+                          earlier);
+    }
+    free((void *)order);
+    return status;
+}
+
 /* Reads the variable, and checks that the tensors can take it. */
 static accel_status mirror_begin(struct mirror *mirror, accel_variable *variable, size_t count,
                                  accel_tensor *const *tensors)
@@ -65,7 +109,7 @@ static accel_status mirror_begin(struct mirror *mirror, accel_variable *variable
             return error_status();
         mirror->destinations[i] = tensors[i]->data;
     }
-    return ACCEL_OK;
+    return check_distinct(mirror);
 }
 
 static bool is_unchanged(const struct mirror *before, const struct mirror *now, size_t index)
@@ -73,9 +117,7 @@ static bool is_unchanged(const struct mirror *before, const struct mirror *now, 
     if (index >= before->items.count || before->destinations[index] != now->destinations[index])
         return false;
     const accel_tensor *old = before->items.at[index].value, *item = now->items.at[index].value;
-    return old->data == item->data && !tensor_is_aliased(item) &&
-           shape_equal(old->ndim, old->shape, item->ndim, item->shape) &&
-           shape_equal(old->ndim, old->strides, item->ndim, item->strides);
+    return lie_alike(old, item) && !tensor_is_aliased(item);
 }
 
 static accel_status copy_changes(const struct mirror *before, const struct mirror *now,
