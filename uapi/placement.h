@@ -23,7 +23,12 @@ enum accel_place_kind {
     ACCEL_PLACE_OP,       /* op, type, id, and the op's inputs and attributes -> its result */
 };
 
-enum accel_place_type { ACCEL_PLACE_ANYWHERE, ACCEL_PLACE_CPU, ACCEL_PLACE_GPU };
+enum accel_place_type {
+    ACCEL_PLACE_ANYWHERE,
+    ACCEL_PLACE_CPU,
+    ACCEL_PLACE_GPU,
+    ACCEL_PLACE_POOL /* for an op whose scope has a GPU's UUID: the id is that GPU's pool */
+};
 
 struct accel_place_request {
     uint32_t version;

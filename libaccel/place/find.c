@@ -29,6 +29,11 @@ const accel_device *device_of_fields(accel_context *context, const accel_device_
                                      : device_of_node_number(context, (unsigned)fields->id);
 }
 
+const char *scope_uuid_for(const accel_device_scope *scope, const accel_device_fields *fields)
+{
+    return scope && names_gpu(fields) && fields->id == FIELD_UNSET ? scope->uuid : NULL;
+}
+
 static const accel_device *ask_for_gpu(accel_context *context, const accel_device_fields *fields)
 {
     struct accel_place_request request = request_new(ACCEL_PLACE_FIND);
@@ -45,6 +50,9 @@ static const accel_device *ask_for_gpu(accel_context *context, const accel_devic
 
 static const accel_device *resolve(accel_context *context, const accel_device_fields *fields)
 {
+    const char *uuid = scope_uuid_for(innermost_scope(), fields);
+    if (uuid)
+        return device_of_uuid(context, uuid);
     if (!fields_are_remote(fields, context))
         return device_of_fields(context, fields);
     if (names_gpu(fields))

@@ -1,4 +1,5 @@
 /* What ops, creations and copies do inside a device scope. */
+#include "domain/gpu_device.h"
 #include "ops/placed.h"
 #include "place/request.h"
 #include "place/task.h"
@@ -39,7 +40,8 @@ static accel_tensor *run_remotely(accel_context *context, const struct op_call *
         return NULL;
     }
     struct accel_place_request request = request_new(ACCEL_PLACE_OP);
-    request_set_scope(&request, fields);
+    if (request_set_op_scope(&request, context, innermost_scope()) != ACCEL_OK)
+        return NULL;
     request_set_op(&request, call);
     return task_ask(context, fields, &request, call->input_count, call->inputs);
 }
@@ -54,7 +56,9 @@ static accel_tensor *run_op(const struct op_call *call)
         return run_remotely(own->context, call);
     if ((!fields->type[0] && fields->id == FIELD_UNSET) || !op_follows_scope(call->op))
         return op_evaluate(call, NULL);
-    const accel_device *device = device_of_fields(own->context, fields);
+    const char *uuid = innermost_scope()->uuid;
+    const accel_device *device =
+        uuid ? device_of_uuid(own->context, uuid) : device_of_fields(own->context, fields);
     return device ? op_evaluate_on(call, device) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "domain/gpu_device.h"
 
 enum { POOL_PLACE = ACCEL_SHM_POOL_GPU | ACCEL_SHM_POOL_NODE_MASK };
 
@@ -26,6 +27,33 @@ accel_status request_get_scope(const struct accel_place_request *request,
         fields->id = request->id;
     }
     return ACCEL_OK;
+}
+
+accel_status request_set_op_scope(struct accel_place_request *request, accel_context *context,
+                                  const accel_device_scope *scope)
+{
+    if (!scope->uuid) {
+        request_set_scope(request, &scope->base.fields);
+        return ACCEL_OK;
+    }
+    const accel_device *gpu = device_of_uuid(context, scope->uuid);
+    if (!gpu)
+        return error_status();
+    request->type = ACCEL_PLACE_POOL;
+    request->id = (int32_t)(gpu->pool & POOL_PLACE);
+    return ACCEL_OK;
+}
+
+accel_status request_get_op_scope(const struct accel_place_request *request, accel_context *context,
+                                  accel_device_scope *scope)
+{
+    if (request->type != ACCEL_PLACE_POOL)
+        return request_get_scope(request, &scope->base.fields);
+    const accel_device *gpu = device_of_pool(context, (uint32_t)request->id);
+    if (!gpu || !device_is_gpu(gpu))
+        return fail(ACCEL_INVALID_ARGUMENT, "the request's device is malformed");
+    scope->uuid = accel_device_uuid(gpu);
+    return fields_parse("/device:GPU", &scope->base.fields);
 }
 
 void request_set_device(struct accel_place_request *request, const accel_device *device)

@@ -17,10 +17,18 @@ void request_set_device(struct accel_place_request *request, const accel_device 
 void request_set_shape(struct accel_place_request *request, int ndim, const int64_t *shape);
 void request_set_op(struct accel_place_request *request, const struct op_call *call);
 
+/* As request_set_scope(), with the scope's UUID. NOT_FOUND if no GPU has that. */
+accel_status request_set_op_scope(struct accel_place_request *request, accel_context *context,
+                                  const accel_device_scope *scope);
+
 /* The rest is for a request that may hold anything. Each fails with INVALID_ARGUMENT. */
 
 accel_status request_get_scope(const struct accel_place_request *request,
                                accel_device_fields *fields);
+
+/* The same for an op. The context owns the scope's UUID. */
+accel_status request_get_op_scope(const struct accel_place_request *request, accel_context *context,
+                                  accel_device_scope *scope);
 
 /* The context's device for a request's pool. NULL if the domain has none. */
 const accel_device *device_of_pool(accel_context *context, uint32_t pool);

@@ -1,8 +1,10 @@
 #include "place/scope.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "base/text.h"
 #include "place/task.h"
 
 static void end_all(void *unused)
@@ -20,8 +22,15 @@ static void inherit(accel_device_scope *scope)
     const accel_device_scope *outer = scope->outer;
     scope->base.fields = scope->named;
     scope->options = scope->given;
-    if (outer)
+    scope->uuid = NULL;
+    if (outer) {
         fields_fill(&scope->base.fields, &outer->base.fields);
+        scope->uuid = scope_uuid_for(outer, &scope->base.fields);
+    }
+    if (scope->named_uuid[0]) {
+        scope->uuid = scope->named_uuid;
+        scope->base.fields.id = FIELD_UNSET;
+    }
     if (!scope->options.timeout_ns)
         scope->options.timeout_ns = outer ? outer->options.timeout_ns : ACCEL_FOREVER;
     if (outer && !scope->options.is_interrupted) {
@@ -31,11 +40,20 @@ static void inherit(accel_device_scope *scope)
     scope->name.text[0] = '\0';
 }
 
+static accel_status read_name(accel_device_scope *scope, const char *name)
+{
+    bool is_uuid = strncmp(name, "GPU-", strlen("GPU-")) == 0;
+    if (is_uuid && strlen(name) >= sizeof scope->named_uuid)
+        return fail(ACCEL_INVALID_ARGUMENT, "%s is too long for a GPU's UUID", quoted(name).text);
+    snprintf(scope->named_uuid, sizeof scope->named_uuid, "%s", is_uuid ? name : "");
+    return fields_parse(is_uuid ? "/device:GPU" : name, &scope->named);
+}
+
 static accel_status read_arguments(accel_device_scope *scope, const char *name,
                                    const accel_device_scope_options *options)
 {
     if (sized_read(&scope->given, sizeof scope->given, options) != ACCEL_OK ||
-        fields_parse(name, &scope->named) != ACCEL_OK)
+        read_name(scope, name) != ACCEL_OK)
         return error_status();
     if (scope->given.timeout_ns < ACCEL_FOREVER)
         return fail(ACCEL_INVALID_ARGUMENT, "the timeout is negative, but not ACCEL_FOREVER");

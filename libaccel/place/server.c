@@ -96,12 +96,12 @@ static accel_tensor *copy(const struct job *job)
 /* In a scope like the caller's, less its address space, and by the way that a profile shows. */
 static accel_tensor *run_op(const struct job *job)
 {
-    struct device_scope scope = {.hooks = &placement_hooks};
+    accel_device_scope scope = {.base.hooks = &placement_hooks};
     struct requested_op op;
-    if (request_get_scope(&job->request, &scope.fields) != ACCEL_OK ||
+    if (request_get_op_scope(&job->request, job->context, &scope) != ACCEL_OK ||
         request_get_op(&job->request, job->context, job->input_count, &op) != ACCEL_OK)
         return NULL;
-    device_scope = &scope;
+    device_scope = &scope.base;
     accel_tensor *result = op_run_list(op.id, job->input_count, job->inputs, &op.with);
     device_scope = NULL;
     if (!result) /* the caller will put the op's name first again */

@@ -127,3 +127,25 @@ def test_a_gpu_is_found_by_its_uuid_and_exported_under_its_own_number(ctx):
         assert stranger.zeros(1, device=name).device == "GPU:1"
     with pytest.raises(accel.NotFoundError, match="GPU-nonsense"):
         ctx.zeros(1, device="GPU-nonsense")
+
+
+def test_a_scope_takes_a_uuid_here_and_in_another_task(ctx):
+    x, second = ctx.tensor([1.0]), ctx.zeros(1, device="GPU:1")
+    with accel.device(WORKER):
+        uuid = second.device
+    with accel.device("GPU:0"), accel.device(uuid):
+        assert ctx.device == ctx.zeros(1).device == (x + 1).device == "GPU:1"
+        for inner, expected in ("/device:GPU", "GPU:1"), ("GPU:0", "GPU:0"), (ctx.host, ctx.host):
+            with accel.device(inner):
+                assert (x + 1).device == expected
+    with accel.open("test", address_space=WORKER) as other, other.serve_ops() as server:
+        for outer, inner in (WORKER, uuid), (uuid, WORKER):
+            before = server.completed
+            with accel.device(outer), accel.device(inner):
+                results = [x + x, ctx.zeros(1, device=ctx.device)]
+            assert [(y.device, y.item()) for y in results] == [("GPU:1", 2), ("GPU:1", 0)]
+            assert server.completed == before + 2
+    with pytest.raises(accel.NotFoundError, match="GPU-nonsense"), accel.device("GPU-nonsense"):
+        x + x
+    with pytest.raises(ValueError, match="too long"), accel.device(uuid * 2):
+        pass
