@@ -171,9 +171,15 @@ static PyObject *channel_next(PyObject *self)
 
 static PyObject *descriptor(PyObject *self, unsigned role)
 {
-    accel_channel *channel = check_role(self, role) < 0 ? NULL : resource_handle(self);
-    int fd = channel ? accel_channel_fd(channel, role) : -1;
-    return fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    accel_channel *channel = check_role(self, role) < 0 ? NULL : resource_enter(self);
+    if (!channel)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
+    int fd = accel_channel_fd(channel, role);
+    PyEval_RestoreThread(thread);
+    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    resource_leave(self);
+    return result;
 }
 
 static PyObject *channel_fileno(PyObject *self, PyObject *unused)
@@ -263,9 +269,8 @@ static PyObject *channel_reduce(PyObject *object, PyObject *unused)
 static PyObject *channel_repr(PyObject *object)
 {
     ChannelObject *self = (ChannelObject *)object;
-    return PyUnicode_FromFormat("<accel.Channel %R, %s'%s'>", self->name,
-                                self->resource.closed ? "closed, mode " : "mode ",
-                                modes[self->roles - 1]);
+    return PyUnicode_FromFormat("<accel.Channel %R, mode '%s'%s>", self->name,
+                                modes[self->roles - 1], self->resource.closed ? ", closed" : "");
 }
 
 static PyObject *get_name(PyObject *self, void *unused)

@@ -176,9 +176,15 @@ static PyObject *client_cancel(PyObject *self, PyObject *object)
 
 static PyObject *descriptor(PyObject *self, unsigned role)
 {
-    accel_client *client = resource_handle(self);
-    int fd = client ? accel_client_fd(client, role) : -1;
-    return fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    accel_client *client = resource_enter(self);
+    if (!client)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
+    int fd = accel_client_fd(client, role);
+    PyEval_RestoreThread(thread);
+    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    resource_leave(self);
+    return result;
 }
 
 static PyObject *client_fileno(PyObject *self, PyObject *unused)

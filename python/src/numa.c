@@ -30,8 +30,11 @@ static const accel_device *find_nearest(accel_context *context, PyObject *const 
     const char *text = parse_text(given[is_nic ? NIC : PCI], is_nic ? "nic" : "pci");
     if (!text)
         return NULL;
-    return is_nic ? accel_device_nearest_to_nic(context, text)
-                  : accel_device_nearest_to_pci(context, text);
+    PyThreadState *thread = PyEval_SaveThread(); /* it reads sysfs */
+    const accel_device *node = is_nic ? accel_device_nearest_to_nic(context, text)
+                                      : accel_device_nearest_to_pci(context, text);
+    PyEval_RestoreThread(thread);
+    return node;
 }
 
 static PyObject *context_nearest(PyObject *self, PyObject *const *args, Py_ssize_t nargs,

@@ -56,15 +56,27 @@ void *resource_refuse(const Resource *self)
     return NULL;
 }
 
-static void free_handle(Resource *self)
+static void *take_handle(Resource *self)
 {
     void *handle = self->handle;
-    if (!handle)
-        return;
     self->handle = NULL;
     self->previous->next = self->next;
     self->next->previous = self->previous;
-    self->kind->close(handle);
+    return handle;
+}
+
+/* Closing can wait for the daemon, a GPU, other ranks or a running op. */
+static void close_without_gil(const struct resource_kind *kind, void *handle)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    kind->close(handle);
+    PyEval_RestoreThread(thread);
+}
+
+static void free_handle(Resource *self)
+{
+    if (self->handle)
+        close_without_gil(self->kind, take_handle(self));
 }
 
 void *resource_enter(PyObject *object)
@@ -179,6 +191,12 @@ static PyObject *exit_block(PyObject *self, PyObject *unused)
     return PyObject_CallMethod(self, "close", NULL);
 }
 
+static PyObject *describe(PyObject *self)
+{
+    return PyUnicode_FromFormat("<%s%s>", Py_TYPE(self)->tp_name,
+                                ((Resource *)self)->closed ? ", closed" : "");
+}
+
 static PyObject *get_closed(PyObject *self, void *unused)
 {
     return PyBool_FromLong(((Resource *)self)->closed);
@@ -193,7 +211,7 @@ static PyObject *get_context(PyObject *object, void *unused)
 static PyMethodDef methods[] = {
     {"close", resource_close, METH_NOARGS,
      "close($self, /)\n--\n\n"
-     "Give up the handle. Waits in other threads end with ValueError. Tensors stay valid."},
+     "Close it. Waits in other threads end with ValueError. Tensors stay valid."},
     {"__enter__", enter_block, METH_NOARGS, NULL},
     {"__exit__", exit_block, METH_VARARGS, NULL},
     {0},
@@ -208,10 +226,11 @@ static PyGetSetDef properties[] = {
 PyTypeObject ResourceType = {
     .ob_base = {.ob_base = {.ob_refcnt = 1}},
     .tp_name = "accel._core._Resource",
-    .tp_doc = "What contexts, channels and variables have in common.",
+    .tp_doc = "What all that can be closed have in common.",
     .tp_basicsize = sizeof(Resource),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_dealloc = resource_dealloc,
+    .tp_repr = describe,
     .tp_weaklistoffset = offsetof(Resource, weak_references),
     .tp_methods = methods,
     .tp_getset = properties,
@@ -233,7 +252,7 @@ static void close_channels_at_exit(void)
     for (Resource *each = with_handles.next, *next; each != &with_handles; each = next) {
         next = each->next;
         if (each->kind->closes_at_exit && *users_of(each) == 0)
-            free_handle(each);
+            each->kind->close(take_handle(each));
     }
 }
 

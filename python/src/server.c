@@ -105,9 +105,15 @@ static PyObject *server_take(PyObject *self, PyObject *args)
 
 static PyObject *server_fileno(PyObject *self, PyObject *unused)
 {
-    accel_server *server = resource_handle(self);
-    int fd = server ? accel_server_fd(server) : -1;
-    return fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    accel_server *server = resource_enter(self);
+    if (!server)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
+    int fd = accel_server_fd(server);
+    PyEval_RestoreThread(thread);
+    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+    resource_leave(self);
+    return result;
 }
 
 static PyObject *server_watch(PyObject *self, PyObject *sending)

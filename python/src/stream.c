@@ -149,10 +149,16 @@ static PyObject *open_stream(PyObject *self, PyObject *const *args, Py_ssize_t n
         parse_choice(values[2], "waiting", waitings, &waiting) < 0)
         return NULL;
     const accel_device *device = context_device(self, values[0]);
-    accel_stream *stream = device ? accel_stream_open(device, handle) : NULL;
+    if (!device || !resource_enter(self))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    accel_stream *stream = accel_stream_open(device, handle);
+    PyEval_RestoreThread(thread);
     if (stream && is_given(values[2]))
         accel_stream_set_waiting(stream, (accel_waiting)waiting);
-    return resource_new(&StreamType, &stream_kind, stream, self);
+    PyObject *object = resource_new(&StreamType, &stream_kind, stream, self);
+    resource_leave(self);
+    return object;
 }
 
 static PyMethodDef context_methods[] = {
