@@ -1,5 +1,8 @@
 #include "domain/address_space.h"
 
+#include <accel/private/binding.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -38,14 +41,44 @@ static bool is_parents(size_t launcher, const char *text)
     return text == first_ranks[launcher] && getpid() != first_process;
 }
 
+static atomic_bool works_for_parent; /* it publishes nothing else */
+
+void accel_leave_rank_to_parent(void)
+{
+    atomic_store(&works_for_parent, true);
+}
+
+/* Whether the parent was started with the same rank. One that it has set for this process, or that
+ * this process has set, is not in the environment that /proc shows. */
+static bool was_parents_at_launch(const char *variable, int32_t rank)
+{
+    char path[32], *entry = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", (int)getppid());
+    FILE *environment = fopen(path, "re");
+    if (!environment)
+        return false;
+    size_t room = 0, length = strlen(variable);
+    bool is_same = false;
+    while (!is_same && getdelim(&entry, &room, '\0', environment) > 0)
+        is_same = strncmp(entry, variable, length) == 0 && entry[length] == '=' &&
+                  device_number(entry + length + 1) == rank;
+    free(entry);
+    fclose(environment);
+    return is_same;
+}
+
 /* Scripts set RANK=-1 to say that they run alone, so what is not a number is no error. */
 static int32_t launcher_rank(void)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(launchers); i++) {
         const char *text = getenv(launchers[i].rank);
         int32_t rank = text ? device_number(text) : FIELD_UNSET;
-        if (rank != FIELD_UNSET && (!launchers[i].witness || getenv(launchers[i].witness)))
-            return is_parents(i, text) ? FIELD_UNSET : rank;
+        if (rank == FIELD_UNSET || (launchers[i].witness && !getenv(launchers[i].witness)))
+            continue;
+        if (is_parents(i, text) ||
+            (atomic_load(&works_for_parent) && was_parents_at_launch(launchers[i].rank, rank)))
+            return FIELD_UNSET;
+        return rank;
     }
     return FIELD_UNSET;
 }

@@ -7,7 +7,7 @@ NumPy and torch are optional, and are imported only when something asks for them
 """
 
 import importlib as _importlib
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 try:
     from accel._core import *  # noqa: F403
@@ -18,7 +18,7 @@ except ImportError as _error:
         f"{_error}. accel needs the system libraries hwloc, libnuma and Jansson; on Debian or "
         "Ubuntu: apt-get install libhwloc15 libnuma1 libjansson4"
     ) from None
-from accel import _exiting  # noqa: F401
+from accel import _exiting, _processes  # noqa: F401
 from accel._core import __version__ as __version__
 from accel._custom_gradient import custom_gradient as custom_gradient
 from accel._debug import DebugInfo as DebugInfo
@@ -33,8 +33,15 @@ from accel._profile import SnapshotRow as SnapshotRow
 from accel._profile import merge_timelines as merge_timelines
 from accel._profile import profile as profile
 
+# A type checker that saw __getattr__ would accept any misspelt name.
+if _typing.TYPE_CHECKING:
+    from accel import mpi as mpi
+    from accel import multiprocessing as multiprocessing
+    from accel import torch as torch
+else:
+    __all__ = [name for name in sorted(globals()) if not name.startswith("_")]
 
-def __getattr__(name: str) -> _ModuleType:
-    if name in ("mpi", "multiprocessing", "torch"):
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in ("mpi", "multiprocessing", "torch"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

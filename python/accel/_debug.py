@@ -39,7 +39,7 @@ class Holder:
 
 @dataclass(frozen=True)
 class DebugInfo:
-    """A snapshot, which holds nothing. str() gives it in lines for a person."""
+    """How a tensor lies in memory, and who holds it. str() gives it in lines for a person."""
 
     dtype: str
     device: str

@@ -29,22 +29,27 @@ class DeviceName:
 
     @property
     def job(self) -> str | None:
+        """The job, or None."""
         return self._fields[0]
 
     @property
     def replica(self) -> int | None:
+        """The replica's number, or None."""
         return self._fields[1]
 
     @property
     def task(self) -> int | None:
+        """The task's number, or None."""
         return self._fields[2]
 
     @property
     def type(self) -> str | None:
+        """'CPU', 'GPU' or another type, or None."""
         return self._fields[3]
 
     @property
     def id(self) -> int | None:
+        """The device's number, or None."""
         return self._fields[4]
 
     @property

@@ -14,10 +14,11 @@ def device(name: str | DeviceName | None, *, timeout: float | None = None) -> It
         with accel.device("/task:1/device:GPU:0"):
             y = accel.relu(x @ w)
 
-    An inner scope overrides only the fields that it names, and None sets them all aside. timeout
-    is how many seconds to wait for each op in another task. It also works as a decorator.
+    An inner scope overrides only the fields that it names, and None sets them all aside. A GPU's
+    UUID names a type and an id. timeout is how many seconds to wait for each op in another task.
+    It also works as a decorator.
     """
-    scope = _core._DeviceScope(str(name) if isinstance(name, DeviceName) else name, timeout)
+    scope = _core._DeviceScope(name, timeout)
     try:
         yield
     finally:

@@ -11,7 +11,9 @@ from accel._device_scope import device
 
 
 def save(
-    path: str | os.PathLike[str], tensors: object, metadata: Mapping[str, str] | None = None
+    path: str | bytes | os.PathLike[str] | os.PathLike[bytes],
+    tensors: object,
+    metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Write a dict of tensors or arrays as safetensors, or one alone to a path ending in .npy.
 

@@ -1,4 +1,4 @@
-"""Pickles of contexts and channels name what to open again. Those of tensors hold the values."""
+"""Pickles of handles name what to open again. Those of tensors hold the values."""
 
 import functools
 import os
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from accel import _core
-from accel._core import Channel, Context, Tensor
+from accel._core import Channel, Context, Tensor, Variable
 
 _Opener = Callable[..., Context | Channel]
 _Reduced = tuple[Callable[..., object], tuple[object, ...]]
@@ -33,6 +33,10 @@ def reduce_channel(context: Context, name: str, mode: str, options: dict[str, An
     return _hand_over(_open_channel, arguments, (context, name, "w", options))
 
 
+def reduce_variable(context: Context, name: str, options: dict[str, Any]) -> _Reduced:
+    return _open_variable, (context, name, options)
+
+
 def reduce_tensor(tensor: Tensor, domain: str) -> _Reduced:
     values = (domain, tensor.dtype, tensor.shape, _core._note_copy(tensor, "pickle").tobytes())
     if tensor.device.startswith("GPU"):
@@ -46,6 +50,10 @@ def _open_context(domain: str, options: dict[str, Any]) -> Context:
 
 def _open_channel(context: Context, name: str, mode: Any, options: dict[str, Any]) -> Channel:
     return context.channel(name, mode, **options)
+
+
+def _open_variable(context: Context, name: str, options: dict[str, Any]) -> Variable:
+    return context.variable(name, **options)
 
 
 # A spawned child opens its handles some time after Process.start() returns. By then the parent may
@@ -131,6 +139,9 @@ def _context_for(domain: str) -> Context:
         return _join_for_good(domain)
     except (OSError, LookupError):
         return _join_for_good(None)
+
+
+# Pickles in users' files name these two, so they keep their names, module and parameters.
 
 
 def _load_tensor(domain: str, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, Literal, final
 
 from typing_extensions import Self
 
-from accel._core import Tensor, _DType, _Resource
+from accel._core import Tensor, _Device, _DType, _Resource
 
 __all__ = [
     "OpServer",
@@ -20,7 +20,7 @@ __all__ = [
     "_split_device_name",
     "_tensor_beside",
     "_to_host",
-    "device_scope",
+    "device_scope_name",
 ]
 
 @final
@@ -30,10 +30,10 @@ class OpServer(_Resource):
 
 @final
 class _DeviceScope:
-    def __new__(cls, name: str | None, timeout: float | None, /) -> Self: ...
+    def __new__(cls, name: _Device | None, timeout: float | None, /) -> Self: ...
     def end(self) -> None: ...
 
-def device_scope() -> str: ...
+def device_scope_name() -> str: ...
 def _parse_device_name(
     name: str, is_local: bool, /
 ) -> tuple[str | None, int | None, int | None, str | None, int | None]: ...

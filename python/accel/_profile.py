@@ -2,8 +2,8 @@
 
 import atexit
 import os
+from dataclasses import dataclass
 from types import TracebackType
-from typing import NamedTuple
 
 from accel import _core
 
@@ -12,7 +12,8 @@ _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _PACKAGE = os.path.join(os.path.dirname(__file__), "")
 
 
-class SnapshotRow(NamedTuple):
+@dataclass(frozen=True)
+class SnapshotRow:
     """What one op has done at one line. A row of hidden copies has a reason."""
 
     op: str
@@ -41,6 +42,9 @@ class Snapshot:
     `rows` starts with those that have the most live bytes, and `total` is their sum.
     """
 
+    rows: tuple[SnapshotRow, ...]
+    total: SnapshotRow
+
     def __init__(self, handle: object) -> None:
         import json  # only here, so that importing accel stays quick
 
@@ -50,6 +54,7 @@ class Snapshot:
         self.total = SnapshotRow(**report["total"])
 
     def json(self) -> str:
+        """The report, as JSON."""
         return _core._snapshot_report(self._handle, True)
 
     def __str__(self) -> str:
@@ -65,7 +70,7 @@ class Snapshot:
 
 
 class Profile:
-    """From accel.profile(). It runs until it is stopped or collected, or its `with` block ends."""
+    """Counts until it is stopped or collected, or its `with` block ends. See accel.profile()."""
 
     def __init__(self, handle: object) -> None:
         self._handle = handle
@@ -75,11 +80,11 @@ class Profile:
         return Snapshot(_core._profile_snapshot(self._handle))
 
     def save_timeline(self, path: _Path) -> None:
-        """Writes this process's latest events as JSON, for Perfetto."""
+        """Write this process's latest events as JSON, for Perfetto."""
         _core._profile_save_timeline(self._handle, os.fsencode(path))
 
     def stop(self) -> None:
-        """Also writes the last reports, if it has a folder. A second call does nothing."""
+        """Stop, and write the last reports if it has a folder. A second call does nothing."""
         _with_folders.discard(self)
         _core._profile_stop(self._handle)
 
@@ -97,12 +102,15 @@ class Profile:
     def __str__(self) -> str:
         return str(self.snapshot())
 
+    def __repr__(self) -> str:
+        return "<accel.Profile>"
+
 
 _with_folders: set[Profile] = set()
 
 
 def profile(folder: _Path | None = None, *, timeline_events: int | None = None) -> Profile:
-    """Starts to watch all threads of this process. Tensors that exist already do not count.
+    """Start to watch all threads of this process. Tensors that exist already do not count.
 
     With a folder, this process and those that it forks keep reports and events there, and the
     profile runs until it is stopped or the program ends.
@@ -115,7 +123,7 @@ def profile(folder: _Path | None = None, *, timeline_events: int | None = None) 
 
 
 def merge_timelines(folder: _Path, path: _Path) -> None:
-    """Writes one timeline, for Perfetto, of all processes that have events in the folder."""
+    """Write one timeline, for Perfetto, of all processes that have events in the folder."""
     _core._profile_merge_timelines(os.fsencode(folder), os.fsencode(path))
 
 

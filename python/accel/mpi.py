@@ -17,39 +17,40 @@ from accel import _core
 from accel._core import Context, Group
 from accel._core import _Mirror as Mirror
 
-__all__ = ["Communicator", "Mirror", "group", "mirror"]
+__all__ = ["Mirror", "group", "mirror"]
 
 _LIBRARY = "libaccel-mpi.so.0"
 
 _opened: "weakref.WeakSet[Group | Mirror]" = weakref.WeakSet()
 
 
-class Communicator(Protocol):
+class _Communicator(Protocol):
     """What is needed of an mpi4py.MPI.Comm."""
 
-    def py2f(self) -> int: ...
+    def py2f(self) -> int:
+        """The communicator's Fortran handle."""
 
 
-def group(context: Context, communicator: Communicator | None = None) -> Group:
+def group(ctx: Context, communicator: _Communicator | None = None) -> Group:
     """A group with the communicator's ranks, or with all of the job's. Every rank calls this.
 
     Ranks whose contexts are of one domain form a host, and work through its memory.
     """
-    opened: Group = _core._mpi_open(context, _handle_of(communicator))
+    opened: Group = _core._mpi_open(ctx, _handle_of(communicator))
     _opened.add(opened)
     return opened
 
 
 def mirror(
-    context: Context, name: str, root: int = 0, communicator: Communicator | None = None
+    ctx: Context, name: str, root: int = 0, communicator: _Communicator | None = None
 ) -> Mirror:
     """Ready to copy the variable of that name from the root's host. Every rank calls this."""
-    opened: Mirror = _core._mpi_open(context, _handle_of(communicator), name, root)
+    opened: Mirror = _core._mpi_open(ctx, _handle_of(communicator), name, root)
     _opened.add(opened)
     return opened
 
 
-def _handle_of(communicator: Communicator | None) -> int | None:
+def _handle_of(communicator: _Communicator | None) -> int | None:
     if communicator is not None and not hasattr(communicator, "py2f"):
         raise TypeError(f"expected a communicator of mpi4py, not {type(communicator).__name__}")
     return None if communicator is None else communicator.py2f()

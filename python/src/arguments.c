@@ -7,6 +7,7 @@
 #include "python/src/tensor.h"
 
 static PyObject *dtype_names[ACCEL_VARIANT + 1];
+static PyObject *gpus_found; /* a set of their names */
 
 static int parameter_index(const struct signature *signature, PyObject *name)
 {
@@ -186,16 +187,20 @@ const char *parse_text(PyObject *object, const char *what)
 
 const accel_device *parse_device(accel_context *context, PyObject *object)
 {
-    const char *name = is_given(object) ? parse_text(object, "device") : NULL;
+    const char *name = is_given(object) ? parse_device_name(object, "device") : NULL;
     if (!name && is_given(object))
         return NULL;
-    PyThreadState *thread = release_gil_if(scope_names_task() || (name && name[0] == '/'));
+    /* The first use of a GPU loads its driver, which can take seconds. */
+    bool is_new_gpu = name && name[0] == 'G' && PyUnicode_CheckExact(object) &&
+                      !PySet_Contains(gpus_found, object);
+    bool may_wait = name ? is_new_gpu || name[0] == '/' || scope_names_task() : scope_may_block();
+    PyThreadState *thread = release_gil_if(may_wait);
     const accel_device *device =
         name ? accel_device_find(context, name) : accel_device_current(context);
     restore_gil(thread);
     if (!device)
         raise_last_error();
-    return device;
+    return device && is_new_gpu && PySet_Add(gpus_found, object) < 0 ? NULL : device;
 }
 
 PyObject *dtype_object(accel_dtype dtype)
@@ -238,5 +243,6 @@ int arguments_init(void)
         if (!dtype_names[dtype])
             return -1;
     }
-    return 0;
+    gpus_found = PySet_New(NULL);
+    return gpus_found ? 0 : -1;
 }

@@ -35,6 +35,16 @@ accel_context *context_unwrap(PyObject *object)
     return NULL;
 }
 
+/* Its children inherit the environment, and with it the rank that a launcher gave their parent. */
+static int heed_multiprocessing(void)
+{
+    PyObject *is_child = call_python("accel._processes", "is_child", "()");
+    if (is_child == Py_True)
+        accel_leave_rank_to_parent();
+    Py_XDECREF(is_child);
+    return is_child ? 0 : -1;
+}
+
 static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames)
 {
@@ -52,8 +62,8 @@ static PyObject *open_context(PyObject *module, PyObject *const *args, Py_ssize_
         return NULL;
     const char *name = is_given(values[0]) ? parse_text(values[0], "name") : NULL;
     if (!PyErr_Occurred() && is_given(values[5]))
-        options.address_space = parse_text(values[5], "address_space");
-    if (PyErr_Occurred())
+        options.address_space = parse_device_name(values[5], "address_space");
+    if (PyErr_Occurred() || heed_multiprocessing() < 0)
         return NULL;
     options.placement = (accel_placement)placement;
     options.pinning = (accel_pinning)pinning;

@@ -5,6 +5,16 @@
 #include "python/src/device_scope.h"
 #include "python/src/errors.h"
 
+const char *parse_device_name(PyObject *object, const char *what)
+{
+    if (PyUnicode_Check(object))
+        return parse_text(object, what);
+    PyObject *name = call_python("accel._device_name", "_text_of", "(O)", object);
+    const char *text = name ? parse_text(name, what) : NULL;
+    Py_XDECREF(name); /* a DeviceName keeps its text */
+    return text;
+}
+
 static PyObject *word_or_none(const char *word)
 {
     return word[0] ? PyUnicode_FromString(word) : Py_NewRef(Py_None);

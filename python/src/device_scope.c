@@ -49,7 +49,7 @@ typedef struct {
 static accel_device_scope *begin_scope(PyObject *name_object, PyObject *timeout)
 {
     accel_device_scope_options options = {.size = sizeof options, .is_interrupted = is_interrupted};
-    const char *name = parse_text(name_object, "device");
+    const char *name = parse_device_name(name_object, "device");
     if (!name || (timeout != Py_None && parse_timeout(timeout, &options.timeout_ns) < 0))
         return NULL;
     if (timeout != Py_None && options.timeout_ns == 0) {
@@ -182,7 +182,7 @@ static PyObject *wait_for_task(PyObject *self, PyObject *const *args, Py_ssize_t
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
         parse_timeout(values[1], &timeout_ns) < 0)
         return NULL;
-    const char *name = parse_text(values[0], "name");
+    const char *name = parse_device_name(values[0], "name");
     if (!name || resource_wait(self, try_task, (void *)name, timeout_ns) < 0)
         return NULL;
     Py_RETURN_NONE;
@@ -222,8 +222,8 @@ static PyMethodDef context_methods[] = {
 };
 
 static PyMethodDef functions[] = {
-    {"device_scope", scope_name, METH_NOARGS,
-     "device_scope()\n--\n\nWhat this thread's device scopes name together, or ''."},
+    {"device_scope_name", scope_name, METH_NOARGS,
+     "device_scope_name()\n--\n\nWhat this thread's device scopes name together, or ''."},
     {0},
 };
 

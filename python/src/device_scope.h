@@ -40,6 +40,9 @@ accel_tensor *cast_here(accel_tensor *x, accel_dtype dtype);
 accel_tensor *compute_here(accel_tensor *(*op)(accel_tensor *, accel_tensor *), accel_tensor *a,
                            accel_tensor *b);
 
+/* As parse_text(), for a str or a DeviceName. */
+const char *parse_device_name(PyObject *object, const char *what);
+
 /* Adds scopes, op servers, device names, and what host functions are built on. */
 int device_scope_add_to_module(PyObject *module);
 int device_name_add_to_module(PyObject *module);

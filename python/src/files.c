@@ -1,4 +1,6 @@
 /* accel.load(), save() and load_metadata(). None holds the GIL while it reads or writes. */
+#include "python/src/files.h"
+
 #include <accel/file.h>
 #include <accel/variant.h>
 
@@ -16,7 +18,7 @@ static bool is_npy(PyObject *path)
     return suffix && strcmp(suffix, ".npy") == 0;
 }
 
-static PyObject *raise_file_error(bool saving)
+PyObject *raise_file_error(bool saving)
 {
     accel_status status = accel_last_status();
     if (status == ACCEL_NOT_FOUND)

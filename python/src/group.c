@@ -145,7 +145,7 @@ static PyObject *group_wait(PyObject *self, PyObject *const *args, Py_ssize_t na
 static PyObject *group_broadcast(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                  PyObject *kwnames)
 {
-    static const struct signature signature = {"broadcast", 0, 2, {"value", "root", "timeout"}};
+    static const struct signature signature = {"broadcast", 0, 3, {"value", "root", "timeout"}};
     PyObject *values[3] = {Py_None};
     int64_t timeout_ns = ACCEL_FOREVER;
     int root = 0;
@@ -164,7 +164,7 @@ static PyObject *group_broadcast(PyObject *self, PyObject *const *args, Py_ssize
 static PyObject *group_all_reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                   PyObject *kwnames)
 {
-    static const struct signature signature = {"all_reduce", 1, 2, {"value", "op", "timeout"}};
+    static const struct signature signature = {"all_reduce", 1, 3, {"value", "op", "timeout"}};
     /* In the order of accel_reduction. */
     static const char *const ops[] = {"sum", "mean", "min", "max", "product", NULL};
     PyObject *values[3] = {0};
@@ -182,7 +182,7 @@ static PyObject *group_all_reduce(PyObject *self, PyObject *const *args, Py_ssiz
 static PyObject *group_all_gather(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                   PyObject *kwnames)
 {
-    static const struct signature signature = {"all_gather", 1, 1, {"value", "timeout"}};
+    static const struct signature signature = {"all_gather", 1, 2, {"value", "timeout"}};
     PyObject *values[2] = {0};
     int64_t timeout_ns = ACCEL_FOREVER;
     if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
@@ -214,15 +214,15 @@ static PyMethodDef methods[] = {
     {"barrier", AS_METHOD(group_barrier), METH_FAST,
      "barrier($self, timeout=None)\n--\n\nReturn once every rank has called this."},
     {"broadcast", AS_METHOD(group_broadcast), METH_FAST,
-     "broadcast($self, value=None, root=0, *, timeout=None)\n--\n\n"
+     "broadcast($self, value=None, root=0, timeout=None)\n--\n\n"
      "The root's value, which is anything that a channel can send. The others' is ignored."},
     {"all_reduce", AS_METHOD(group_all_reduce), METH_FAST,
-     "all_reduce($self, value, op='sum', *, timeout=None)\n--\n\n"
+     "all_reduce($self, value, op='sum', timeout=None)\n--\n\n"
      "The ranks' values combined, with the same bits on every rank.\n\n"
      "A value is a tensor, an array or a number, or dicts and lists of them. op is 'sum', 'mean',\n"
      "'min', 'max' or 'product'."},
     {"all_gather", AS_METHOD(group_all_gather), METH_FAST,
-     "all_gather($self, value, *, timeout=None)\n--\n\nA list of every rank's value."},
+     "all_gather($self, value, timeout=None)\n--\n\nA list of every rank's value."},
     {"wait", AS_METHOD(group_wait), METH_FAST,
      "wait($self, timeout=None)\n--\n\n"
      "Go on with a call that timed out or was interrupted, and return its result."},

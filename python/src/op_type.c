@@ -1,4 +1,4 @@
-/* Each row of the table as an object, which is both the module's function and a method. */
+/* Each row of the table as an object, which is the module's function, a method, or both. */
 #include "python/src/compute.h"
 #include "python/src/context.h"
 #include "python/src/op.h"
@@ -17,11 +17,9 @@ static const struct op *row_of(PyObject *self)
     return ((OpObject *)self)->op;
 }
 
-static PyTypeObject *type_with_method(const struct op *op)
+static bool is_source(const struct op *op)
 {
-    if (op->form->parameters[0].role == CONTEXT)
-        return &ContextType;
-    return op->is_method ? &TensorType : NULL;
+    return op->form->parameters[0].role == CONTEXT;
 }
 
 static PyObject *call(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames)
@@ -61,6 +59,11 @@ static PyObject *get_name(PyObject *self, void *unused)
     return PyUnicode_FromString(row_of(self)->name);
 }
 
+static PyObject *get_qualified_name(PyObject *self, void *unused)
+{
+    return PyUnicode_FromFormat(is_source(row_of(self)) ? "Context.%s" : "%s", row_of(self)->name);
+}
+
 static PyObject *get_module(PyObject *self, void *unused)
 {
     return PyUnicode_FromString("accel");
@@ -74,14 +77,14 @@ static PyObject *get_doc(PyObject *self, void *unused)
 static PyObject *get_text_signature(PyObject *self, void *unused)
 {
     const struct parameter *parameters = row_of(self)->form->parameters;
-    const char *slash = type_with_method(row_of(self)) ? ", /" : "";
-    PyObject *text = PyUnicode_FromFormat("(%s%s", parameters[0].name, slash);
+    const bool is_receiver = is_source(row_of(self)) || strcmp(parameters[0].name, "x") == 0;
+    PyObject *text = PyUnicode_FromFormat("(%s%s", parameters[0].name, is_receiver ? ", /" : "");
     for (const struct parameter *next = parameters + 1; text && next->name; next++) {
         if (next->role == UNUSED)
             continue;
-        Py_SETREF(text,
-                  PyUnicode_FromFormat("%U, %s%s%s", text, next->name, next->preset ? "=" : "",
-                                       next->preset ? next->preset : ""));
+        Py_SETREF(text, PyUnicode_FromFormat(
+                            "%U, %s%s%s%s", text, next->role == KEEP_DIMS ? "*, " : "", next->name,
+                            next->preset ? "=" : "", next->preset ? next->preset : ""));
     }
     if (text)
         Py_SETREF(text,
@@ -91,13 +94,14 @@ static PyObject *get_text_signature(PyObject *self, void *unused)
 
 static PyObject *describe(PyObject *self)
 {
-    return PyUnicode_FromFormat("<op accel.%s>", row_of(self)->name);
+    return PyUnicode_FromFormat("<op accel.%s%s>", is_source(row_of(self)) ? "Context." : "",
+                                row_of(self)->name);
 }
 
 /* A name tells pickle to look it up in the module. */
 static PyObject *reduce(PyObject *self, PyObject *unused)
 {
-    return get_name(self, NULL);
+    return get_qualified_name(self, NULL);
 }
 
 static void deallocate(PyObject *self)
@@ -109,7 +113,7 @@ static void deallocate(PyObject *self)
 
 static PyGetSetDef properties[] = {
     {.name = "__name__", .get = get_name},
-    {.name = "__qualname__", .get = get_name},
+    {.name = "__qualname__", .get = get_qualified_name},
     {.name = "__module__", .get = get_module},
     {.name = "__doc__", .get = get_doc},
     {.name = "__text_signature__", .get = get_text_signature},
@@ -154,7 +158,7 @@ static PyObject *op_object(const struct op *op)
     for (size_t i = 0; op->form->parameters[i].name; i++) {
         const struct parameter *parameter = &op->form->parameters[i];
         self->signature.names[i] = parameter->name;
-        self->signature.positional += parameter->role != UNUSED;
+        self->signature.positional += parameter->role != UNUSED && parameter->role != KEEP_DIMS;
         self->signature.required += !parameter->preset;
         self->presets[i] = parameter->preset ? evaluate_preset(parameter->preset) : NULL;
         if (parameter->preset && !self->presets[i]) {
@@ -168,9 +172,11 @@ static PyObject *op_object(const struct op *op)
 static int add_op(PyObject *module, const struct op *op)
 {
     PyObject *object = op_object(op);
+    if (is_source(op))
+        return add_attribute(&ContextType, op->name, object);
     int result = PyModule_AddObjectRef(module, op->name, object);
-    if (result == 0 && type_with_method(op))
-        result = add_attribute(type_with_method(op), op->name, Py_NewRef(object));
+    if (result == 0 && op->is_method)
+        result = add_attribute(&TensorType, op->name, Py_NewRef(object));
     Py_XDECREF(object);
     return result;
 }

@@ -243,7 +243,8 @@ static PyMethodDef methods[] = {
 };
 
 static PyGetSetDef properties[] = {
-    {"learning_rate", get_learning_rate, set_learning_rate, "It may be set between steps.", NULL},
+    {"learning_rate", get_learning_rate, set_learning_rate,
+     "The step size, which may be set between steps.", NULL},
     {0},
 };
 

@@ -7,6 +7,7 @@
 
 #include "python/src/arguments.h"
 #include "python/src/errors.h"
+#include "python/src/files.h"
 #include "python/src/lines.h"
 #include "python/src/tensor.h"
 
@@ -71,6 +72,8 @@ static PyObject *start(PyObject *module, PyObject *args)
         return NULL;
     options.timeline_events = count;
     accel_profile *profile = accel_profile_start(&options);
+    if (!profile)
+        return raise_file_error(false);
     PyObject *capsule = wrap_profile(profile, free_profile, package);
     if (!capsule)
         accel_profile_free(profile);
@@ -94,7 +97,7 @@ static PyObject *stop(PyObject *module, PyObject *capsule)
     accel_status status = accel_profile_stop(profile);
     PyEval_RestoreThread(thread);
     end_lines(capsule);
-    return none_or_raise(status);
+    return status == ACCEL_OK ? Py_NewRef(Py_None) : raise_file_error(true);
 }
 
 static PyObject *take_snapshot(PyObject *module, PyObject *capsule)
@@ -137,7 +140,7 @@ static PyObject *save_timeline(PyObject *module, PyObject *args)
     PyThreadState *thread = PyEval_SaveThread();
     accel_status status = accel_profile_save_timeline(profile, path);
     PyEval_RestoreThread(thread);
-    return none_or_raise(status);
+    return status == ACCEL_OK ? Py_NewRef(Py_None) : raise_file_error(true);
 }
 
 static PyObject *merge_timelines(PyObject *module, PyObject *args)
@@ -148,7 +151,7 @@ static PyObject *merge_timelines(PyObject *module, PyObject *args)
     PyThreadState *thread = PyEval_SaveThread();
     accel_status status = accel_profile_merge_timelines(folder, path);
     PyEval_RestoreThread(thread);
-    return none_or_raise(status);
+    return status == ACCEL_OK ? Py_NewRef(Py_None) : raise_file_error(true);
 }
 
 static PyObject *note_copy(PyObject *module, PyObject *const *args, Py_ssize_t nargs)

@@ -30,7 +30,7 @@ static accel_tape *tape_of(PyObject *self)
 
 static PyObject *construct(PyObject *type, PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
-    static const struct signature signature = {"Tape", 0, 2, {"persistent", "watch_variables"}};
+    static const struct signature signature = {"Tape", 0, 0, {"persistent", "watch_variables"}};
     PyObject *given[2] = {0};
     bool persistent = false, watch_variables = true;
     if (parse_arguments(&signature, args, PyVectorcall_NARGS(nargsf), kwnames, given) < 0 ||
@@ -108,7 +108,7 @@ static PyObject *gradient(PyObject *object, PyObject *const *args, Py_ssize_t na
                           PyObject *kwnames)
 {
     static const struct signature signature = {
-        "gradient", 2, 4, {"targets", "sources", "seeds", "unconnected"}};
+        "gradient", 2, 3, {"targets", "sources", "seeds", "unconnected"}};
     static const char *const modes[] = {[ACCEL_UNCONNECTED_NONE] = "none",
                                         [ACCEL_UNCONNECTED_ZEROS] = "zeros",
                                         [ACCEL_UNCONNECTED_ERROR] = "error",
@@ -195,7 +195,7 @@ static PyMethodDef methods[] = {
      "Track Tensors and Variables, alone or in dicts, lists and tuples. Integers and bool have no "
      "gradient."},
     {"gradient", AS_METHOD(gradient), METH_FAST,
-     "gradient($self, /, targets, sources, seeds=None, unconnected='none')\n--\n\n"
+     "gradient($self, /, targets, sources, seeds=None, *, unconnected='none')\n--\n\n"
      "The gradient of the sum of the targets' elements, each times its seed, in the structure of "
      "the sources.\n\n"
      "A source that no gradient reaches gets None, zeros with 'zeros', or with 'error' a "
@@ -212,7 +212,7 @@ static PyMethodDef methods[] = {
 static PyTypeObject TapeType = {
     .ob_base = {.ob_base = {.ob_refcnt = 1}},
     .tp_name = "accel.Tape",
-    .tp_doc = "Tape(persistent=False, watch_variables=True)\n--\n\n"
+    .tp_doc = "Tape(*, persistent=False, watch_variables=True)\n--\n\n"
               "Records, for gradient(), the ops that its thread runs inside `with` blocks.\n\n"
               "It tracks the Tensors that it watches, the trainable Variables that are read, and "
               "the results of ops on those.",

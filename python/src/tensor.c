@@ -298,11 +298,11 @@ static PyGetSetDef properties[] = {
 
 static PyMethodDef methods[] = {
     {"numpy", AS_METHOD(view_numpy), METH_FAST,
-     "numpy($self, writable=False)\n--\n\n"
+     "numpy($self, *, writable=False)\n--\n\n"
      "A NumPy view of the elements.\n\n"
      "A writable one first makes this tensor the only holder, copying if it must."},
     {"torch", AS_METHOD(view_torch), METH_FAST,
-     "torch($self, writable=True)\n--\n\n"
+     "torch($self, *, writable=True)\n--\n\n"
      "A torch view of the elements.\n\n"
      "A writable one first makes this tensor the only holder, copying if it must. The other\n"
      "kind never copies, and on the host a write through it is a segmentation fault.\n"

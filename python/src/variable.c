@@ -61,7 +61,7 @@ accel_tensor *variable_source(PyObject *self)
 static PyObject *read_value(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                             PyObject *kwnames)
 {
-    static const struct signature signature = {"read", 0, 1, {"with_version"}};
+    static const struct signature signature = {"read", 0, 0, {"with_version"}};
     PyObject *given = NULL;
     bool with_version = false;
     if (parse_arguments(&signature, args, nargs, kwnames, &given) < 0 ||
@@ -161,9 +161,9 @@ static PyObject *reduce(PyObject *object, PyObject *unused)
     if (self->name == Py_None)
         return PyErr_Format(PyExc_TypeError,
                             "a private variable cannot be pickled; give it a name to share it");
-    return Py_BuildValue("N(OONNz)", PyObject_GetAttrString((PyObject *)&ContextType, "variable"),
-                         self->resource.owner, self->name, PyBool_FromLong(self->trainable),
-                         PyBool_FromLong(self->fixed_shape), self->replica);
+    return call_python("accel._pickling", "reduce_variable", "(OO{sNsNsz})", self->resource.owner,
+                       self->name, "trainable", PyBool_FromLong(self->trainable), "fixed_shape",
+                       PyBool_FromLong(self->fixed_shape), "replica", self->replica);
 }
 
 static PyObject *get_name(PyObject *self, void *unused)
@@ -230,10 +230,13 @@ static int set_fixed_shape(PyObject *self, PyObject *value, void *unused)
 static PyObject *describe(PyObject *object)
 {
     VariableObject *self = (VariableObject *)object;
-    if (self->resource.closed)
-        return PyUnicode_FromFormat("<accel.Variable %R, closed>", self->name);
-    unsigned long long version = accel_variable_version(self->resource.handle);
-    return PyUnicode_FromFormat("<accel.Variable %R, version %llu>", self->name, version);
+    char state[32] = "closed";
+    if (!self->resource.closed)
+        snprintf(state, sizeof state, "version %llu",
+                 (unsigned long long)accel_variable_version(self->resource.handle));
+    return self->name == Py_None
+               ? PyUnicode_FromFormat("<accel.Variable, private, %s>", state)
+               : PyUnicode_FromFormat("<accel.Variable %R, %s>", self->name, state);
 }
 
 static void deallocate(PyObject *self)
@@ -245,13 +248,14 @@ static void deallocate(PyObject *self)
 
 static PyMethodDef methods[] = {
     {"read", AS_METHOD(read_value), METH_FAST,
-     "read($self, /, with_version=False)\n--\n\n"
+     "read($self, /, *, with_version=False)\n--\n\n"
      "The value, or (value, version): a snapshot that no later write changes. Nothing is copied, "
      "except into a replica. RuntimeError if the variable is unassigned."},
     {"read_into", AS_METHOD(read_into), METH_FAST,
      "read_into($self, /, tensors, version=0)\n--\n\n"
      "Copy one whole version into a Tensor, or a nest of them in the value's order, at their "
-     "present addresses, and return it. Pass that next time to copy only the items that changed."},
+     "present addresses, and return its number. Pass that next time to copy only the items that "
+     "changed."},
     {"wait", AS_METHOD(wait_for_version), METH_FAST,
      "wait($self, /, newer_than=0, timeout=None)\n--\n\n"
      "Wait for a value whose version is above newer_than, and return the present version. "
@@ -324,7 +328,7 @@ static PyObject *open_variable(PyObject *owner, PyObject *const *args, Py_ssize_
     static const struct resource_kind kind = {
         .noun = "variable", .close = close_handle, .interrupt = interrupt_handle};
     static const struct signature signature = {
-        "variable", 0, 4, {"name", "trainable", "fixed_shape", "replica"}};
+        "variable", 0, 1, {"name", "trainable", "fixed_shape", "replica"}};
     PyObject *given[4] = {Py_None, Py_True, Py_False, Py_None};
     if (parse_arguments(&signature, args, nargs, kwnames, given) < 0)
         return NULL;
@@ -349,7 +353,7 @@ static PyObject *open_variable(PyObject *owner, PyObject *const *args, Py_ssize_
 static PyObject *remove_variable(PyObject *owner, PyObject *const *args, Py_ssize_t nargs,
                                  PyObject *kwnames)
 {
-    static const struct signature signature = {"remove_variable", 1, 2, {"name", "missing_ok"}};
+    static const struct signature signature = {"remove_variable", 1, 1, {"name", "missing_ok"}};
     PyObject *given[2] = {0};
     bool missing_ok = false;
     if (parse_arguments(&signature, args, nargs, kwnames, given) < 0 ||
@@ -383,12 +387,12 @@ static PyObject *list_variables(PyObject *owner, PyObject *unused)
 
 static PyMethodDef context_methods[] = {
     {"variable", AS_METHOD(open_variable), METH_FAST,
-     "variable($self, /, name=None, trainable=True, fixed_shape=False, replica=None)\n--\n\n"
+     "variable($self, /, name=None, *, trainable=True, fixed_shape=False, replica=None)\n--\n\n"
      "Open the domain's variable of that name, creating it unassigned if need be. Without a name, "
      "the variable is private to the object. With a device as replica, reads give the value "
      "there, from one copy that all its readers on that device share."},
     {"remove_variable", AS_METHOD(remove_variable), METH_FAST,
-     "remove_variable($self, /, name, missing_ok=False)\n--\n\n"
+     "remove_variable($self, /, name, *, missing_ok=False)\n--\n\n"
      "Clear a variable by name. NotFoundError if none of that name is assigned."},
     {"variables", list_variables, METH_NOARGS,
      "variables($self, /)\n--\n\nThe names of the domain's assigned variables, sorted."},

@@ -194,7 +194,7 @@ static PyObject *to_numpy(PyObject *self, accel_dlpack_access access)
 
 PyObject *view_numpy(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static const struct signature signature = {"numpy", 0, 1, {"writable"}};
+    static const struct signature signature = {"numpy", 0, 0, {"writable"}};
     PyObject *value = NULL;
     bool writable = false;
     if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0 ||

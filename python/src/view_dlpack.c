@@ -195,7 +195,7 @@ static int check_strides_for_torch(PyObject *self, bool writable)
 
 PyObject *view_torch(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static const struct signature signature = {"torch", 0, 1, {"writable"}};
+    static const struct signature signature = {"torch", 0, 0, {"writable"}};
     PyObject *value = NULL;
     bool writable = true;
     if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0 ||

@@ -21,8 +21,8 @@ accel.where(t > 0, 1, 0.5); accel.layer_norm(t, None, numbers); ctx.fill(2, 1.5)
 t[0, ::-1]; t[[0, 1], t[0] > -1]; t[[0, 1], [2]]; t[array]; list(t); 1 in t
 t.astype("int32") + 2**40
 own.__setitem__([0], array[0]); own.__setitem__(0, key); own.__setitem__([0], t[:, :0])
-v.assign(t); v.assign_add(array); v.assign_add(key); v.scatter_add([0], t[:1]); v.read(True)
-v.read_into(own)
+v.assign(t); v.assign_add(array); v.assign_add(key); v.scatter_add([0], t[:1])
+v.read(with_version=True); v.read_into(own)
 v.compare_assign(0, t); v.assign_item(key, t); model.assign_item("w", t); model.assign_add(1)
 count.assign_add(1)
 v.__reduce__(); ctx.variable(key).__reduce__(); ctx.variables(); v.counters(); v.wait(1 << 60, 0)

@@ -109,6 +109,51 @@ def test_a_forks_child_leaves_the_rank_to_its_parent_unless_it_sets_it(monkeypat
     assert names == ["/job:localhost/replica:0/task:0", *["/job:worker/replica:0/task:3"] * 2]
 
 
+START_FIRST = """
+import multiprocessing, os, sys
+
+def join(rank=None):
+    os.environ.update({"SLURM_PROCID": rank} if rank else {})
+    import accel
+    print(accel.open().address_space, flush=True)
+
+def show(context):
+    print(context.address_space, flush=True)
+
+def in_child(function, *args):
+    child = multiprocessing.get_context(sys.argv[1]).Process(target=function, args=args)
+    child.start()
+    child.join()
+
+if __name__ == "__main__":
+    in_child(join)
+    in_child(join, "4")
+    join()
+    import accel
+    in_child(show, accel.open(address_space="/job:ps/task:0"))
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_child_of_multiprocessing_takes_only_a_rank_of_its_own(monkeypatch, tmp_path, method):
+    monkeypatch.setenv("SLURM_PROCID", "3")
+    (script := tmp_path / "main.py").write_text(START_FIRST)
+    names = subprocess.check_output([sys.executable, script, method], text=True).split()
+    default, worker = "/job:localhost/replica:0/task:0", "/job:worker/replica:0/task:"
+    assert names == [default, f"{worker}4", f"{worker}3", default]
+
+
+def test_a_device_name_will_do_wherever_its_text_would(ctx):
+    node = DeviceName.local(ctx.host)
+    assert ctx.zeros(1, device=node).to(node).device == ctx.host
+    task = DeviceName("/job:ps/replica:0/task:1")
+    with accel.open("test", address_space=task) as other, other.serve_ops():
+        ctx.wait_for_task(task, 60)
+        assert other.address_space == str(task)
+    with pytest.raises(TypeError, match="device must be a str, not int"):
+        ctx.zeros(1, device=0)
+
+
 def test_an_address_space_can_be_chosen_once(ctx):
     with accel.open("test", address_space="/job:ps/task:1") as chosen:
         assert chosen.address_space == "/job:ps/replica:0/task:1"
@@ -121,15 +166,15 @@ def test_an_address_space_can_be_chosen_once(ctx):
 def test_scopes_nest_in_each_thread(ctx):
     elsewhere = []
     with accel.device("/job:a/task:1/gpu:2"), accel.device(DeviceName("/task:3/cpu:*")):
-        assert accel.device_scope() == "/job:a/task:3/device:CPU:2"
-        thread = threading.Thread(target=lambda: elsewhere.append(accel.device_scope()))
+        assert accel.device_scope_name() == "/job:a/task:3/device:CPU:2"
+        thread = threading.Thread(target=lambda: elsewhere.append(accel.device_scope_name()))
         thread.start()
         thread.join()
         with accel.device(None):
             assert ctx.zeros(1).device.startswith("CPU:")
         with pytest.raises(accel.NotFoundError, match="no task /job:a/replica:0/task:3"):
             ctx.zeros(1)
-    assert elsewhere == [accel.device_scope()] == [""]
+    assert elsewhere == [accel.device_scope_name()] == [""]
     with pytest.raises(ValueError, match="no device type"), accel.device("/device:TPU:0"):
         pass
 

@@ -79,7 +79,7 @@ def test_exceptions_propagate_as_themselves(ctx):
     with accel.device("/task:9"):
         with pytest.raises(KeyError) as forward:
             accel.host_function(fail)(x)
-        assert accel.device_scope() == "/task:9"
+        assert accel.device_scope_name() == "/task:9"
     with accel.Tape(persistent=True) as tape:
         tape.watch(x)
         y = accel.host_function(lambda x: x, gradient=fail)(x)

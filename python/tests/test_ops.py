@@ -34,15 +34,16 @@ CAUSAL = np.triu(np.full((3, 3), -np.inf), 1)
 CENTRED = X - X.mean(-1, keepdims=True)
 CUBIC = math.sqrt(2 / math.pi) * (X + 0.044715 * X**3)
 ALIKE = ["add", "minimum", "maximum", "pow", "equal", "not_equal", "less", "less_equal"]
+REDUCTIONS = ["sum", "mean", "max", "min", "argmax", "argmin"]
 
 # An op, its arguments, in which arrays become Tensors, and its result.
 CASES = [
     *[(name, (X, Y), getattr(np, name)(X, Y)) for name in [*ALIKE, "greater", "greater_equal"]],
     *[(name, (X,), getattr(np, name)(X)) for name in ["exp", "log", "sqrt", "tanh", "transpose"]],
     *[
-        (name, (X, *rest), getattr(np, name)(X, *rest[:1], keepdims=len(rest) == 2))
-        for name in ["sum", "mean", "max", "min", "argmax", "argmin"]
-        for rest in [(), (1,), (-1, True)]
+        (name, (X, *rest), getattr(np, name)(X, *rest))
+        for name in REDUCTIONS
+        for rest in [(), (1,), (-1,)]
     ],
     ("sum", (X, (0, 2)), X.sum((0, 2))),
     ("sum", (X, ()), X),
@@ -95,8 +96,8 @@ def check(tensor, expected):
 
 
 def test_every_op_has_a_case_a_docstring_and_a_signature():
-    assert {name for name, *_ in CASES} | SOURCES == set(OPS)
-    for op in OPS.values():
+    assert {name for name, *_ in CASES} == set(OPS)
+    for op in [*OPS.values(), *(getattr(accel.Context, name) for name in SOURCES)]:
         assert op.__doc__
         assert inspect.signature(op).parameters
         assert pickle.loads(pickle.dumps(op)) is op
@@ -118,9 +119,18 @@ def test_ops_as_functions_and_methods(ctx):
             check(OPS[name](first, *arguments[1:]), expected)
 
 
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_reductions_keep_dimensions_on_request(ctx, name):
+    x, expected = ctx.tensor(X), getattr(np, name)(X, -1, keepdims=True)
+    check(OPS[name](x, -1, keepdims=True), expected)
+    check(getattr(x, name)(-1, keepdims=True), expected)
+    with pytest.raises(TypeError, match="positional"):
+        OPS[name](x, -1, True)
+
+
 def test_sources(ctx):
     check(ctx.arange(4), np.arange(4))
-    check(accel.arange(ctx, 1, 2, 0.25), np.arange(1, 2, 0.25, "float32"))
+    check(ctx.arange(1, 2, 0.25), np.arange(1, 2, 0.25, "float32"))
     check(ctx.fill((2, 1), 7, "uint8", device=ctx.device), np.full((2, 1), 7, "uint8"))
     check(ctx.fill(2, True), np.full(2, True))
     check(ctx.scalar(0.5), np.float32(0.5))
@@ -216,7 +226,7 @@ def test_tensors_are_keys_and_compare_with_strangers(ctx):
         (lambda ctx, t: accel.add(t), TypeError, "'b'"),
         (lambda ctx, t: accel.add(t, None), TypeError, "None"),
         (lambda ctx, t: accel.concat([]), ValueError, "concat: "),
-        (lambda ctx, t: accel.fill(t, 2, 1), TypeError, "Context"),
+        (lambda ctx, t: accel.Context.fill(t, 2, 1), TypeError, "Context"),
         (lambda ctx, t: ctx.fill(2, 2**53 + 1), OverflowError, "float64"),
     ],
 )

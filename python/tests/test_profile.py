@@ -44,7 +44,7 @@ def test_a_leak_is_named_with_its_line(ctx, length):
     assert worst.live_bytes == growth.total.live_bytes == 3 * 4 * length
     assert growth.total.live_tensors == 6
     assert f"test_profile.py:{line} in test_a_leak" in str(growth)
-    assert json.loads(growth.json())["rows"][0] == worst._asdict()
+    assert json.loads(growth.json())["rows"][0] == vars(worst)
 
 
 def test_hidden_copies_are_named_with_their_lines(ctx):
@@ -153,13 +153,13 @@ def test_a_snapshot_outlives_its_profile(ctx, tmp_path):
 
 
 def test_bad_arguments(tmp_path):
-    with pytest.raises(LookupError, match="cannot make the folder"):
+    with pytest.raises(FileNotFoundError, match="cannot make the folder"):
         accel.profile(tmp_path / "no" / "such")
     with pytest.raises(ValueError, match="timeline_events"):
         accel.profile(timeline_events=-1)
     with pytest.raises(ValueError, match="null byte"):
         accel.profile("a\0b")
-    with pytest.raises(LookupError, match=r"no \.events files"):
+    with pytest.raises(FileNotFoundError, match=r"no \.events files"):
         accel.merge_timelines(tmp_path, tmp_path / "trace.json")
 
 

@@ -40,3 +40,14 @@ def test_whatever_the_stubs_inherit_exists():
     ]:
         declared = {node.name for node in classes[base] if isinstance(node, ast.FunctionDef)}
         assert declared - set(dir(heir)) == set()
+
+
+def test_the_stubs_name_the_keys_of_each_dict(ctx):
+    stubs = [ast.parse(path.read_text()) for path in CHECKOUT.glob("python/accel/*.pyi")]
+    classes = {n.name: n.body for stub in stubs for n in stub.body if isinstance(n, ast.ClassDef)}
+    for name, value in [
+        ("_Stats", ctx.stats()),
+        ("_StorageFlags", ctx.zeros(1).storage_flags),
+        ("_Counters", ctx.variable().counters()),
+    ]:
+        assert {field.target.id for field in classes[name]} == set(value)

@@ -163,11 +163,12 @@ def test_bad_arguments_do_not_use_the_tape_up(ctx):
         (TypeError, (y, [x, 1.0])),
         (TypeError, (None, x)),
         (ValueError, (y, x, [1.0, 2.0])),
-        (ValueError, (y, x, None, "some")),
         (RecursionError, (y, endless)),
     ]:
         with pytest.raises(error):
             tape.gradient(*arguments)
+    with pytest.raises(ValueError, match="unconnected"):
+        tape.gradient(y, x, unconnected="some")
     assert tape.gradient(y, x).item() == 6
 
 

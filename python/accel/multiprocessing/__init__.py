@@ -1,4 +1,4 @@
-"""multiprocessing, with queues that carry arrays and tensors through shared memory.
+"""All of multiprocessing, with queues that carry arrays and tensors through shared memory.
 
 Import it in place of multiprocessing or torch.multiprocessing. Queue, JoinableQueue and
 SimpleQueue are accel's, here and on the result of get_context(). Every other name is theirs.
@@ -9,7 +9,6 @@ import importlib.util
 import multiprocessing
 from typing import TYPE_CHECKING, Any
 
-from ._context import Context as Context
 from ._context import get_context as get_context
 from ._queues import JoinableQueue as JoinableQueue
 from ._queues import Queue as Queue

@@ -54,6 +54,8 @@ class Queue(Generic[T]):
     `context` is the anonymous domain that the queue lives in.
     """
 
+    context: accel.Context
+
     def __init__(self, maxsize: int = 0, *, ctx: object = None) -> None:
         self.context = self._find_context()
         self._name = f"queue-{next(_numbers)}"
@@ -88,7 +90,7 @@ class Queue(Generic[T]):
         """Adds obj, or raises queue.Full if there is no room in time. Raises what pickling does."""
         if self._closed:
             raise ValueError(f"Queue {self!r} is closed")
-        if accel.device_scope():  # arrays must arrive where they were
+        if accel.device_scope_name():  # arrays must arrive where they were
             with accel.device(None):
                 self.put(obj, block, timeout)
             return
@@ -131,9 +133,11 @@ class Queue(Generic[T]):
         return item
 
     def put_nowait(self, obj: T) -> None:
+        """put(obj, block=False)."""
         self.put(obj, False)
 
     def get_nowait(self) -> T:
+        """get(block=False)."""
         return self.get(False)
 
     def qsize(self) -> int:
@@ -141,9 +145,11 @@ class Queue(Generic[T]):
         return self._channel.pending + len(self._backlog.messages)
 
     def empty(self) -> bool:
+        """Whether no item is queued just now."""
         return self.qsize() == 0
 
     def full(self) -> bool:
+        """Whether maxsize items are queued just now."""
         return 0 < self._maxsize <= self.qsize()
 
     def close(self) -> None:
@@ -156,7 +162,7 @@ class Queue(Generic[T]):
         self._backlog.join()
 
     def cancel_join_thread(self) -> None:
-        """Lets this process exit without waiting for that, and lose its backlog."""
+        """Lets this process exit without waiting for its backlog, which is then lost."""
         self._backlog.is_awaited = False
 
 
@@ -178,6 +184,7 @@ class JoinableQueue(Queue[T]):
                 return
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
+        """As Queue.put(), and counts the item as unfinished."""
         # First, since the item can be done before this call returns.
         self._count(+1)
         try:
@@ -207,15 +214,19 @@ class SimpleQueue(Generic[T]):
         self._reader = _Reader(self._queue)
 
     def put(self, obj: T) -> None:
+        """Adds obj. Raises what pickling does."""
         self._queue.put(obj)
 
     def get(self) -> T:
+        """Waits for the oldest item, and removes it."""
         return self._queue.get()
 
     def empty(self) -> bool:
+        """Whether no item is queued just now."""
         return self._queue.empty()
 
     def close(self) -> None:
+        """Ends this process's use of the queue."""
         self._queue.close()
 
 

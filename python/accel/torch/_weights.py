@@ -129,6 +129,10 @@ def _same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
 class Attachment:
     """A module that runs on one version of a variable's weights. attach() makes it."""
 
+    module: torch.nn.Module
+    variable: accel.Variable
+    version: int
+
     def __init__(
         self, module: torch.nn.Module, variable: accel.Variable, *, copy_buffers: bool = False
     ) -> None:
@@ -149,6 +153,9 @@ class Attachment:
         if self.variable.version != self.version:
             self._load()
         return self.version
+
+    def __repr__(self) -> str:
+        return f"<accel.torch.Attachment {self.variable.name!r}, version {self.version}>"
 
     def _load(self) -> None:
         weights, version = self.variable.read(with_version=True)

@@ -45,6 +45,10 @@ bool accel_dlpack_has_writers(const accel_tensor *tensor);
 struct DLManagedTensor *accel_dlpack_export_legacy_on(accel_tensor *tensor,
                                                       accel_dlpack_access access, void *stream);
 
+/* Says that this process works for its parent, as a data loader's worker does. Contexts that it
+ * opens from now on leave the launcher's rank to that one, even if it has yet to join. */
+void accel_leave_rank_to_parent(void);
+
 ACCEL_END_DECLS
 
 #endif
