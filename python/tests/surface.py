@@ -198,7 +198,7 @@ def reference_of(module_name: str) -> str:
 
 
 def main() -> None:
-    if "--break" not in sys.argv and (broken := [b for name in MODULES for b in breaks(name)]):
+    if broken := [line for name in MODULES for line in breaks(name)]:
         sys.exit("\n".join(["Programs that use these would break:", *broken]))
     comments = [line for line in RECORD.read_text().splitlines() if line.startswith("#")]
     lines = [line for name in MODULES for line in record_of(name)]
