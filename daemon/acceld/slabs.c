@@ -69,7 +69,7 @@ static uint32_t segment_of(const struct slabs *slabs, uint32_t slab)
 }
 
 /* No allocator wants this bucket. The store comes before the release of any block that must not be
- * taken, and so pairs with the check that follows the CAS in block_try(). */
+ * taken, and so pairs with the check that follows block_claim(). */
 static void close_slab(struct slabs *slabs, uint32_t slab)
 {
     uint32_t closed = slab_field(&slabs->table[slab], bucket) | ACCEL_SHM_BUCKET_CLOSED;

@@ -56,6 +56,19 @@ void hold_release_shared(accel_context *context, struct hold *hold)
     seat_leave(context, seat);
 }
 
+void hold_finish_tear_down(accel_context *context, struct seat *seat, uint32_t index)
+{
+    record_tear_down(&seat->actor, 0, index);
+    intent_retract(&seat->actor, 0);
+    seat_leave_own_trimmed(context, seat);
+}
+
+void hold_give_back(struct seat *seat, uint32_t index)
+{
+    record_decrement(&seat->actor, 0, index);
+    seat_withdraw(seat);
+}
+
 static accel_status map_block(accel_context *context, uint32_t pool, const struct hold *hold)
 {
     if (!(pool & ACCEL_SHM_POOL_GPU))
@@ -64,20 +77,26 @@ static accel_status map_block(accel_context *context, uint32_t pool, const struc
     return gpu_address(device_of_bucket(context, pool), block) ? ACCEL_OK : error_status();
 }
 
-struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64_t bytes,
-                                   struct hold *hold)
+static NOINLINE struct hold *allocate_slowly(accel_context *context, uint32_t pool, uint64_t bytes)
 {
     /* A daemon that says that a GPU segment is lost has closed it, so the next block is elsewhere.
      */
     accel_status status = ACCEL_DATA_LOSS;
     for (int lost = 0; lost < ACCEL_SHM_MAX_WINDOWS && status == ACCEL_DATA_LOSS; lost++) {
-        hold = reuse_find(context, pool, bytes, lost == 0 ? hold : NULL);
+        struct hold *hold = reuse_find(context, pool, bytes);
         status = hold ? map_block(context, pool, hold) : ACCEL_OK;
         if (status == ACCEL_OK)
             return hold;
         hold_release(context, hold);
     }
     return NULL;
+}
+
+struct hold *hold_allocate(accel_context *context, uint32_t pool, uint64_t bytes)
+{
+    bool is_usual = !(pool & ACCEL_SHM_POOL_GPU) && bytes <= BLOCK_MAX_BYTES;
+    struct hold *hold = is_usual ? hold_allocate_quickly(context, pool, bytes).hold : NULL;
+    return likely(hold) ? hold : allocate_slowly(context, pool, bytes);
 }
 
 struct hold *hold_record(accel_context *context, uint32_t index)

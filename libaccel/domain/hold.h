@@ -55,18 +55,30 @@ bool hold_shed_read(accel_context *context, struct hold *hold);
 COLD void hold_release_shared(accel_context *context, struct hold *hold);
 void hold_release_locked(accel_context *context, struct hold *hold);
 
+/* Each finishes with a record that is announced in this thread's own seat, and leaves that: by
+ * tearing it down, or by giving back a count that has no cell. They are out of line so that the
+ * usual paths need no stack frame. */
+void hold_finish_tear_down(accel_context *context, struct seat *seat, uint32_t index);
+COLD void hold_give_back(struct seat *seat, uint32_t index);
+
 /* For a hold that has no handle left, and no read. */
 static ALWAYS_INLINE void hold_release_cell(accel_context *context, struct hold *hold)
 {
-    struct seat *seat = seat_enter_own(context);
-    if (unlikely(!seat)) {
+    struct seat *seat = seat_own(context);
+    uint32_t index = hold->record;
+    if (unlikely(!seat) || !seat_enter_announcing(context, seat, index)) {
         hold_release_shared(context, hold);
         return;
     }
-    cell_release(&seat->actor, 0, hold->cell, hold->record);
-    seat_prefetch_slot(seat);
+    cell_store(hold->cell, 0);
     seat_put_hold(seat, hold);
-    seat_leave(context, seat);
+    if (unlikely(record_count_down(&seat->actor, index))) {
+        hold_finish_tear_down(context, seat, index);
+        return;
+    }
+    seat_prefetch_slot(seat);
+    intent_retract(&seat->actor, 0);
+    seat_leave_own_trimmed(context, seat);
 }
 
 /* Gives up one handle's count. Safe without context_check(), since an orphan has no seat of its
@@ -81,37 +93,74 @@ static ALWAYS_INLINE void hold_release(accel_context *context, struct hold *hold
         hold_release_cell(context, hold);
 }
 
-/* Whether a stream has used the block that the caller has just taken; see domain/reuse.h. */
-static inline bool hold_has_point(const accel_context *context, const struct hold *hold)
+/* A hold, with where its record and block are. */
+struct held {
+    struct hold *hold;
+    struct accel_shm_record *record;
+    void *block;
+};
+
+static inline struct held hold_look_up(const accel_context *context, struct hold *hold)
 {
-    return atomic_load_explicit(&record_at(&context->region, hold->record)->ready,
-                                memory_order_relaxed) != 0;
+    const struct region *region = &context->region;
+    return (struct held){hold, record_at(region, hold->record), record_block(region, hold->record)};
 }
 
-/* hold_allocate() after a first try, which may have got `hold`, but in memory that is not yet
- * mapped, or that a stream may be using. */
-struct hold *hold_allocate_further(accel_context *context, uint32_t pool, uint64_t bytes,
-                                   struct hold *hold);
+/* Starts fetching a record and its block's first line, and says where they are. */
+static ALWAYS_INLINE struct held held_prefetch(const struct region *region, uint32_t index)
+{
+    struct held held = {NULL, record_at(region, index), record_block(region, index)};
+    prefetch_for_write(held.record);
+    prefetch_for_write(held.block);
+    return held;
+}
+
+/* The usual way of hold_allocate(), for up to BLOCK_MAX_BYTES of host memory: the block that this
+ * thread last freed, or else the one after the last that it took. If anything is in the way, the
+ * hold is NULL, and nothing has changed. */
+static ALWAYS_INLINE struct held hold_allocate_quickly(accel_context *context, uint32_t pool,
+                                                       uint64_t bytes)
+{
+    const struct region *region = &context->region;
+    struct seat *seat = seat_own(context);
+    if (unlikely(!seat))
+        return (struct held){0};
+    struct block_class wanted = block_class_of(pool, bytes);
+    uint32_t *hint = actor_hint(&seat->actor, wanted.bucket);
+    uint32_t index = *hint;
+    struct accel_shm_record *record = record_at(region, index);
+    const struct accel_shm_slab *slab = record_slab(region, index);
+    char *place_in_slab = region->heap + index % ACCEL_SHM_SLAB_RECORDS * wanted.bytes;
+    prefetch_for_write(place_in_slab + slab_field(slab, offset)); /* alongside the record */
+    seat_knock(seat);
+    if (unlikely(!block_claim(&seat->actor, record, index))) {
+        seat_withdraw(seat);
+        return (struct held){0};
+    }
+    /* A point means that a stream has used the block; see domain/reuse.h. */
+    if (!seat_lets_in(context) || unlikely(!seat->free_holds) ||
+        unlikely(!slab_is_of(slab, wanted)) || unlikely(!region_is_synced(region)) ||
+        unlikely(atomic_load_explicit(&record->ready, memory_order_relaxed))) {
+        hold_give_back(seat, index);
+        return (struct held){0};
+    }
+    block_keep(region, hint, index);
+    seat_prefetch_slot(seat);
+    void *block = place_in_slab + slab_field(slab, offset);
+    return (struct held){seat_withdraw_with_hold(seat, index), record, block};
+}
 
 /* A free block of at least `bytes`, in a pool that may have ACCEL_SHM_BUCKET_CELLS added. The
  * caller fills in its record with hold_describe(). Safe without context_check(), as above. */
-static ALWAYS_INLINE struct hold *hold_allocate(accel_context *context, uint32_t pool,
-                                                uint64_t bytes)
+struct hold *hold_allocate(accel_context *context, uint32_t pool, uint64_t bytes);
+
+static inline void record_describe(struct accel_shm_record *record, enum accel_shm_kind kind,
+                                   unsigned dtype, int ndim)
 {
-    struct block_class wanted = block_class_of(pool, bytes);
-    struct hold *hold = NULL;
-    struct seat *seat = seat_enter_own_with_hold(context);
-    if (likely(seat)) {
-        uint32_t index = block_take_hinted(&seat->actor, wanted, seat_free_cell(seat));
-        if (likely(index))
-            hold = seat_take_hold(seat, index);
-        seat_prefetch_slot(seat);
-        seat_leave_own(seat);
-    }
-    if (likely(hold && region_is_synced(&context->region) && !hold_has_point(context, hold) &&
-               !(pool & ACCEL_SHM_POOL_GPU)))
-        return hold;
-    return hold_allocate_further(context, pool, bytes, hold);
+    record->kind = (uint8_t)kind;
+    record->dtype = (uint8_t)dtype;
+    record->ndim = (uint8_t)ndim;
+    record->depth = 0;
 }
 
 /* Resets the plain fields of a newly allocated record, and returns it. */
@@ -120,10 +169,7 @@ static inline struct accel_shm_record *hold_describe(accel_context *context,
                                                      enum accel_shm_kind kind, unsigned dtype)
 {
     struct accel_shm_record *record = record_at(&context->region, hold->record);
-    record->kind = (uint8_t)kind;
-    record->dtype = (uint8_t)dtype;
-    record->ndim = 0;
-    record->depth = 0;
+    record_describe(record, kind, dtype, 0);
     return record;
 }
 

@@ -104,13 +104,13 @@ static accel_status make_room(struct search *search)
     return ACCEL_OK;
 }
 
-struct hold *reuse_find(accel_context *context, uint32_t pool, uint64_t bytes, struct hold *found)
+struct hold *reuse_find(accel_context *context, uint32_t pool, uint64_t bytes)
 {
+    struct hold *found = NULL;
     struct search search = {.context = context, .pool = pool, .bytes = bytes};
     accel_status status = context_check(context);
     while (status == ACCEL_OK) {
-        if (!found)
-            found = take_free(&search, &status);
+        found = take_free(&search, &status);
         if (status == ACCEL_OK)
             status = found ? region_sync(&context->region) : make_room(&search);
         if (found && status != ACCEL_OK)

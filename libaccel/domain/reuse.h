@@ -7,9 +7,8 @@
 
 #include "domain/context.h"
 
-/* A hold on such a block, growing the pool if need be, or NULL. `found`, unless NULL, is a hold on
- * a free block to consider first. The record's point is left only if it is of the thread's current
- * stream. */
-struct hold *reuse_find(accel_context *context, uint32_t pool, uint64_t bytes, struct hold *found);
+/* A hold on such a block, growing the pool if need be, or NULL. The record's point is left only if
+ * it is of the thread's current stream. */
+struct hold *reuse_find(accel_context *context, uint32_t pool, uint64_t bytes);
 
 #endif

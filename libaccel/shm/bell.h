@@ -28,6 +28,14 @@ static inline bool bell_has_pollers(const struct accel_shm_bell *bell)
     return bell_is_armed(&bell->pollers[0]) || bell_is_armed(&bell->pollers[1]);
 }
 
+/* Whether anybody at all has to be woken, in one test. */
+static inline bool bell_has_waiters(const struct accel_shm_bell *bell)
+{
+    return (atomic_load(&bell->sleepers) | atomic_load(&bell->pollers[0]) |
+            atomic_load(&bell->pollers[1])) &
+           1;
+}
+
 /* The word that goes with a FIFO, among the bells of both sides. */
 static inline _Atomic uint32_t *bell_pollers(struct accel_shm_bell *bells, unsigned fifo)
 {

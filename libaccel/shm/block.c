@@ -5,10 +5,21 @@ static bool is_free(const struct region *region, uint32_t index)
     return atomic_load(&record_at(region, index)->state) == 0;
 }
 
-void block_put_back(struct actor *actor, uint32_t index)
+/* Takes that very record into an empty cell, if it is free and its block is of the class. */
+static bool try_record(struct actor *actor, uint32_t index, struct block_class wanted,
+                       accel_shm_cell *cell)
 {
-    record_decrement(actor, 0, index);
+    const struct region *region = actor->region;
+    bool is_claimed = block_claim(actor, record_at(region, index), index);
+    bool is_taken = is_claimed && slab_is_of(record_slab(region, index), wanted);
+    if (is_taken) {
+        cell_store(cell, index);
+        block_keep(region, actor_hint(actor, wanted.bucket), index);
+    } else if (is_claimed) {
+        record_decrement(actor, 0, index);
+    }
     intent_retract(actor, 0);
+    return is_taken;
 }
 
 void block_reopen_slab(const struct region *region, uint32_t first)
@@ -42,10 +53,8 @@ static uint32_t search_slab(struct actor *actor, uint32_t start, struct block_cl
     for (uint32_t i = 0, index = start; i < ACCEL_SHM_SLAB_RECORDS;
          i++, index = block_after(index)) {
         if (index - first < blocks && is_free(actor->region, index) &&
-            block_try(actor, index, wanted, cell)) {
-            *actor_hint(actor, wanted.bucket) = block_after(index);
+            try_record(actor, index, wanted, cell))
             return index;
-        }
     }
     block_close_slab(actor->region, first);
     return 0;

@@ -44,51 +44,26 @@ static inline uint32_t block_after(uint32_t index)
     return index - index % ACCEL_SHM_SLAB_RECORDS + (index + 1) % ACCEL_SHM_SLAB_RECORDS;
 }
 
-/* Gives back a record, announced at level 0, that turned out to be of another class. */
-COLD void block_put_back(struct actor *actor, uint32_t index);
-
-/* Takes that very record into an empty cell, if it is free and its block is of the class. The block
- * may lie in new memory: call region_sync() before touching it. */
-static ALWAYS_INLINE bool block_try(struct actor *actor, uint32_t index, struct block_class wanted,
-                                    accel_shm_cell *cell)
+/* Takes a count on that very record if it is free, and leaves it announced at level 0 either way.
+ * Only from then on is its slab sure to stay as it is, so the caller checks the class afterwards.
+ * The block may lie in new memory: call region_sync() before touching it. */
+static ALWAYS_INLINE bool block_claim(struct actor *actor, struct accel_shm_record *record,
+                                      uint32_t index)
 {
-    const struct region *region = actor->region;
-    const struct accel_shm_slab *slab = record_slab(region, index);
-    _Atomic uint64_t *touched = &record_shelf(region, index)->touched;
     uint64_t free_state = 0;
-    /* This announcement needs no fence. The daemon can mark the record only after the CAS, and its
-     * mark then acquires this store. */
-    atomic_store_explicit(&actor->intents->level[0], index, memory_order_release);
-    if (unlikely(!atomic_compare_exchange_strong(&record_at(region, index)->state, &free_state,
-                                                 ACCEL_SHM_USED | 1))) {
-        intent_retract(actor, 0);
-        return false;
-    }
-    /* Only now is the slab sure to stay as it is. */
-    if (unlikely(!slab_is_of(slab, wanted))) {
-        block_put_back(actor, index);
-        return false;
-    }
-    cell_store(cell, index);
-    intent_retract(actor, 0);
-    /* Only a hint to the daemon that the slab is not idle, so relaxed. */
-    if (unlikely(!record_has_shelf_bit(index, atomic_load_explicit(touched, memory_order_relaxed))))
-        atomic_fetch_or_explicit(touched, record_shelf_bit(index), memory_order_relaxed);
-    return true;
+    intent_announce_for_cas(actor, index);
+    return atomic_compare_exchange_strong(&record->state, &free_state, ACCEL_SHM_USED | 1);
 }
 
-/* Tries the record that this thread last freed, or else the one after the last that it took. That
- * may be past the end of a slab, where records are retired. Returns the record, or 0. */
-static ALWAYS_INLINE uint32_t block_take_hinted(struct actor *actor, struct block_class wanted,
-                                                accel_shm_cell *cell)
+/* Notes that a claimed block is kept. The next to try for its class is the one after it, which may
+ * be past the end of the slab, where records are retired. */
+static ALWAYS_INLINE void block_keep(const struct region *region, uint32_t *hint, uint32_t index)
 {
-    uint32_t *hint = actor_hint(actor, wanted.bucket);
-    uint32_t index = *hint;
-    prefetch_for_write(record_block(actor->region, index)); /* alongside the record */
-    if (unlikely(!block_try(actor, index, wanted, cell)))
-        return 0;
     *hint = block_after(index);
-    return index;
+    /* Only a hint to the daemon that the slab is not idle, so relaxed. */
+    _Atomic uint64_t *touched = &record_shelf(region, index)->touched;
+    if (unlikely(!record_has_shelf_bit(index, atomic_load_explicit(touched, memory_order_relaxed))))
+        atomic_fetch_or_explicit(touched, record_shelf_bit(index), memory_order_relaxed);
 }
 
 /* Tries every slab that may have a free block. Returns the record, or 0 if the daemon must carve

@@ -13,6 +13,14 @@
 
 #include "shm/region.h"
 
+/* The order for a store that must come before a seq_cst load, when a seq_cst store or CAS stands
+ * between the two. On x86 that is a full fence already, and another would cost as much again. */
+#if defined(__x86_64__)
+#define ORDER_BEFORE_FENCE memory_order_release
+#else
+#define ORDER_BEFORE_FENCE memory_order_seq_cst
+#endif
+
 enum { ACTOR_HINTS = 256 };
 
 /* One thread's means of changing counts. */
@@ -97,6 +105,13 @@ static inline void intent_announce(struct actor *actor, unsigned level, uint32_t
         atomic_fetch_and(state, ~ACCEL_SHM_MARK);
 }
 
+/* The same at level 0 with no fence, for a thread whose first step is a CAS that leaves the record
+ * unmarked. The daemon's mark either comes before that, or acquires this store through it. */
+static inline void intent_announce_for_cas(struct actor *actor, uint32_t index)
+{
+    atomic_store_explicit(&actor->intents->level[0], index, memory_order_release);
+}
+
 static inline void intent_retract(struct actor *actor, unsigned level)
 {
     atomic_store_explicit(&actor->intents->level[level], 0, memory_order_release);
@@ -122,18 +137,28 @@ static inline void record_freed(struct actor *actor, uint32_t index, uint32_t bu
  */
 void record_tear_down(struct actor *actor, unsigned level, uint32_t index);
 
+/* record_decrement(), but for the record_tear_down() that must follow if this returns true. */
+static ALWAYS_INLINE bool record_count_down(struct actor *actor, uint32_t index)
+{
+    struct accel_shm_record *record = record_at(actor->region, index);
+    uint64_t only_mine = ACCEL_SHM_USED | 1;
+    if (likely(atomic_load(&record->state) == only_mine)) {
+        uint32_t bucket = slab_field(record_slab(actor->region, index), bucket);
+        bool is_leaf = !(bucket & ACCEL_SHM_BUCKET_CELLS) && cell_load(&record->link) == 0;
+        if (likely(is_leaf) &&
+            likely(atomic_compare_exchange_strong(&record->state, &only_mine, 0))) {
+            record_freed(actor, index, bucket);
+            return false;
+        }
+    }
+    return (atomic_fetch_sub(&record->state, 1) & ACCEL_SHM_COUNT_MASK) == 1;
+}
+
 /* Gives up a count that no cell stands for any more. The record is announced at `level`. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the intent stack at most */
 static ALWAYS_INLINE void record_decrement(struct actor *actor, unsigned level, uint32_t index)
 {
-    struct accel_shm_record *record = record_at(actor->region, index);
-    uint32_t bucket = slab_field(record_slab(actor->region, index), bucket);
-    uint64_t only_mine = ACCEL_SHM_USED | 1;
-    bool is_last_of_leaf = atomic_load(&record->state) == only_mine &&
-                           !(bucket & ACCEL_SHM_BUCKET_CELLS) && cell_load(&record->link) == 0;
-    if (likely(is_last_of_leaf && atomic_compare_exchange_strong(&record->state, &only_mine, 0)))
-        record_freed(actor, index, bucket);
-    else if ((atomic_fetch_sub(&record->state, 1) & ACCEL_SHM_COUNT_MASK) == 1)
+    if (record_count_down(actor, index))
         record_tear_down(actor, level, index);
 }
 

@@ -31,11 +31,10 @@ bool ring_push_further(const struct ring *ring, uint32_t index, uint64_t *used_c
 bool ring_discard(struct actor *actor, const struct ring *ring, struct ring_place place)
 {
     uint32_t index = slot_record(place.slot);
-    uint64_t emptied = ring_lap(place.slot) + ACCEL_SHM_SLOT_STEP;
     if (!record_exists(actor->region, index))
-        return ring_commit(ring, ACCEL_SHM_RECEIVERS, place, emptied);
+        return ring_consume(ring, place);
     intent_announce(actor, 0, index);
-    bool discarded = ring_commit(ring, ACCEL_SHM_RECEIVERS, place, emptied);
+    bool discarded = ring_consume(ring, place);
     if (discarded)
         record_decrement(actor, 0, index);
     intent_retract(actor, 0);

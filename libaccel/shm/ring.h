@@ -85,6 +85,18 @@ static inline bool ring_commit(const struct ring *ring, enum accel_shm_side side
     return true;
 }
 
+/* The first try at queueing a record that is announced, and has a count to spare. It assumes that
+ * the cursor's slot is empty, since looking would fetch its line twice: once to read, and once more
+ * to write. `used_cursor` is as below. */
+static ALWAYS_INLINE bool ring_offer(const struct ring *ring, uint32_t index, uint64_t *used_cursor)
+{
+    uint64_t cursor = ring_cursor(ring, ACCEL_SHM_SENDERS);
+    struct ring_place place = {cursor, ring_lap(cursor)};
+    if (used_cursor)
+        *used_cursor = cursor;
+    return ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index);
+}
+
 /* ring_push() for an announced and counted record, when the cursor's slot was not free. */
 bool ring_push_further(const struct ring *ring, uint32_t index, uint64_t *used_cursor);
 
@@ -95,20 +107,14 @@ static ALWAYS_INLINE bool ring_push_noting(struct actor *actor, const struct rin
                                            uint32_t index, accel_shm_cell *from,
                                            uint64_t *used_cursor)
 {
-    /* The first try assumes that the slot is empty. Looking would fetch its line twice: once to
-     * read, and once more to write. */
-    uint64_t cursor = ring_cursor(ring, ACCEL_SHM_SENDERS);
-    struct ring_place place = {cursor, ring_lap(cursor)};
-    if (used_cursor)
-        *used_cursor = cursor;
     intent_announce(actor, 0, index);
     if (from)
         cell_store(from, 0);
     else
         record_increment(actor, index);
 
-    bool pushed = likely(ring_commit(ring, ACCEL_SHM_SENDERS, place, place.slot + index)) ||
-                  ring_push_further(ring, index, used_cursor);
+    bool pushed =
+        likely(ring_offer(ring, index, used_cursor)) || ring_push_further(ring, index, used_cursor);
     if (unlikely(!pushed) && from)
         cell_store(from, index);
     else if (unlikely(!pushed))
@@ -123,6 +129,14 @@ static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring
     return ring_push_noting(actor, ring, index, from, NULL);
 }
 
+/* Empties a place that ring_find() gave, whose record is announced. False if another receiver was
+ * first. */
+static ALWAYS_INLINE bool ring_consume(const struct ring *ring, struct ring_place place)
+{
+    return ring_commit(ring, ACCEL_SHM_RECEIVERS, place,
+                       ring_lap(place.slot) + ACCEL_SHM_SLOT_STEP);
+}
+
 /* Moves the record at a place that ring_find() gave into an empty cell. False if another receiver
  * was first. The caller has synced its region since. */
 static ALWAYS_INLINE bool ring_pop(struct actor *actor, const struct ring *ring,
@@ -130,8 +144,7 @@ static ALWAYS_INLINE bool ring_pop(struct actor *actor, const struct ring *ring,
 {
     uint32_t index = slot_record(place.slot);
     intent_announce(actor, 0, index);
-    bool popped =
-        ring_commit(ring, ACCEL_SHM_RECEIVERS, place, ring_lap(place.slot) + ACCEL_SHM_SLOT_STEP);
+    bool popped = ring_consume(ring, place);
     if (likely(popped))
         cell_store(into, index);
     intent_retract(actor, 0);

@@ -1,21 +1,10 @@
 #include "shm/value.h"
 
-/* A count of zero belongs to a record that is free or being torn down, and must stay zero. */
-static bool increment_if_alive(struct accel_shm_record *record)
-{
-    uint64_t state = atomic_load(&record->state);
-    while (state & ACCEL_SHM_COUNT_MASK)
-        if (atomic_compare_exchange_weak(&record->state, &state, state + 1))
-            return true;
-    return false;
-}
-
 bool value_read(struct actor *actor, const accel_shm_slot *slot, uint64_t seen,
                 accel_shm_cell *into)
 {
     uint32_t index = slot_record(seen);
-    intent_announce(actor, 0, index);
-    bool counted = increment_if_alive(record_at(actor->region, index));
+    bool counted = value_count(actor, record_at(actor->region, index), index);
     bool is_current = counted && atomic_load(slot) == seen;
     if (likely(is_current))
         cell_store(into, index);

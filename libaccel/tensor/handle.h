@@ -4,6 +4,13 @@
 
 #include "tensor/hook.h"
 
+/* Whether a public function can return a new handle as it is: no hook wants to hear of it, and no
+ * scope to adopt it. */
+static inline bool tensor_returns_plainly(void)
+{
+    return !hooks_are_set() && likely(!scope_current);
+}
+
 /* A recycled handle would hide a use after release from AddressSanitizer. */
 #if defined(__SANITIZE_ADDRESS__)
 #define HANDLES_RECYCLE false
@@ -97,12 +104,17 @@ static inline void handle_recycle(accel_tensor *tensor)
     handle_cache.room--;
 }
 
-/* Frees a handle whose hold the caller has dealt with. */
-static inline void handle_free(accel_tensor *tensor)
+static inline bool handle_can_recycle(const accel_tensor *tensor)
 {
     uintptr_t ties = (uintptr_t)atomic_load_explicit(&tensor->identity, memory_order_relaxed) |
                      (uintptr_t)tensor->adopted | handle_marks(tensor);
-    if (likely(HANDLES_RECYCLE && !ties && handle_cache.room > 0))
+    return HANDLES_RECYCLE && likely(!ties) && likely(handle_cache.room > 0);
+}
+
+/* Frees a handle whose hold the caller has dealt with. */
+static inline void handle_free(accel_tensor *tensor)
+{
+    if (handle_can_recycle(tensor))
         handle_recycle(tensor);
     else
         handle_free_slowly(tensor);

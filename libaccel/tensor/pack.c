@@ -77,7 +77,7 @@ static COLD const accel_device *padded_home(const accel_device *base, uint32_t i
     return padded_device_by_key(base, padding->device);
 }
 
-accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
+static accel_tensor *unpack_view(accel_context *context, struct hold *hold)
 {
     const struct region *region = &context->region;
     const struct accel_shm_record *record = record_at(region, hold->record);
@@ -96,11 +96,21 @@ accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold)
     tensor->dtype = record->dtype;
     tensor->data =
         (char *)record_block(region, base) + view->offset * (int64_t)dtype_size(tensor->dtype);
-    tensor->device = device_of_bucket(context, slab_field(record_slab(region, base), bucket));
+    tensor->device = device_of_record(context, base);
     tensor->contiguous = shape_is_contiguous(tensor->ndim, tensor->shape, tensor->strides);
     tensor->whole = false;
     if (unlikely(cell_load(&record_at(region, base)->link)))
         tensor->device = padded_home(tensor->device, base);
     hold_repoint(context, hold, base);
     return tensor;
+}
+
+accel_tensor *tensor_unpack_unusual(accel_context *context, struct hold *hold)
+{
+    struct held held = hold_look_up(context, hold);
+    if (held.record->kind == ACCEL_SHM_VIEW)
+        return unpack_view(context, hold);
+    accel_tensor *tensor = handle_take(held.record->ndim);
+    return tensor_unpack_into(tensor, tensor->shape, tensor->strides, held,
+                              device_of_record(context, hold->record));
 }

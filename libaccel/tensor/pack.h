@@ -21,6 +21,11 @@ static inline struct accel_shm_record *tensor_record(const accel_tensor *tensor)
     return record_at(&tensor_context(tensor)->region, tensor->hold->record);
 }
 
+static inline const accel_device *device_of_record(const accel_context *context, uint32_t index)
+{
+    return device_of_bucket(context, slab_field(record_slab(&context->region, index), bucket));
+}
+
 /* The size of a dense tensor's elements, without any gaps between them. */
 static inline size_t tensor_bytes(const accel_tensor *tensor)
 {
@@ -42,44 +47,59 @@ accel_status tensor_check_reachable(const accel_tensor *tensor, accel_context *c
 /* Whether the tensor's own hold can stand for it in that context. */
 static inline bool tensor_is_packed(const accel_tensor *tensor, const accel_context *context)
 {
-    return tensor->whole && tensor_context(tensor) == context && !hold_was_lent(tensor->hold);
+    return likely(tensor->whole) && likely(tensor_context(tensor) == context) &&
+           likely(!hold_was_lent(tensor->hold));
 }
 
 /* A hold, in a context of the tensor's domain, on a record that describes the tensor. The caller
  * releases it. NULL on failure. */
 struct hold *tensor_pack(const accel_tensor *tensor, accel_context *context);
 
-accel_tensor *tensor_unpack_view(accel_context *context, struct hold *hold);
+/* For a record that is a view, or has more dimensions than a handle has room for. */
+accel_tensor *tensor_unpack_unusual(accel_context *context, struct hold *hold);
 
-/* Makes a handle that takes over a hold with one handle's count. It needs handle_reserve() first,
- * and cannot fail. The caller announces it to the hooks. */
-static ALWAYS_INLINE accel_tensor *tensor_unpack_quietly(accel_context *context, struct hold *hold)
+/* Makes a new handle, of the record's rank, the whole of what the record describes. */
+static ALWAYS_INLINE accel_tensor *tensor_unpack_into(accel_tensor *tensor, int64_t *shape,
+                                                      int64_t *strides, struct held held,
+                                                      const accel_device *device)
 {
-    const struct region *region = &context->region;
-    uint32_t index = hold->record;
-    const struct accel_shm_record *record = record_at(region, index);
-    if (unlikely(record->kind == ACCEL_SHM_VIEW))
-        return tensor_unpack_view(context, hold);
-
-    size_t ndim = record->ndim;
-    accel_tensor *tensor = handle_take((int)ndim);
-    tensor->hold = hold;
-    tensor->data = record_block(region, index);
-    tensor->device = device_of_bucket(context, slab_field(record_slab(region, index), bucket));
-    tensor->dtype = record->dtype;
+    tensor->hold = held.hold;
+    tensor->data = held.block;
+    tensor->device = device;
+    tensor->dtype = held.record->dtype;
     tensor->contiguous = true;
     tensor->whole = true;
     int64_t elements = 1;
     int64_t stride = 1;
-    for (size_t axis = ndim; axis-- > 0;) {
-        int64_t extent = record->dims[axis];
-        tensor->shape[axis] = extent;
-        tensor->strides[axis] = stride;
+    for (size_t axis = held.record->ndim; axis-- > 0;) {
+        int64_t extent = held.record->dims[axis];
+        shape[axis] = extent;
+        strides[axis] = stride;
         stride *= extent + (extent == 0);
         elements *= extent;
     }
     tensor->elements = elements;
     return tensor;
+}
+
+/* tensor_unpack_quietly(), for a caller that has looked up the record, its block and its device. */
+static ALWAYS_INLINE accel_tensor *tensor_unpack_held(accel_context *context, struct held held,
+                                                      const accel_device *device)
+{
+    if (unlikely(held.record->kind == ACCEL_SHM_VIEW) ||
+        unlikely(held.record->ndim > TENSOR_INLINE_RANK))
+        return tensor_unpack_unusual(context, held.hold);
+    accel_tensor *tensor = handle_take(held.record->ndim);
+    return tensor_unpack_into(tensor, tensor->inline_dims, tensor->inline_dims + TENSOR_INLINE_RANK,
+                              held, device);
+}
+
+/* Makes a handle that takes over a hold with one handle's count. It needs handle_reserve() first,
+ * and cannot fail. The caller announces it to the hooks. */
+static ALWAYS_INLINE accel_tensor *tensor_unpack_quietly(accel_context *context, struct hold *hold)
+{
+    return tensor_unpack_held(context, hold_look_up(context, hold),
+                              device_of_record(context, hold->record));
 }
 
 /* The same, announced as something that has arrived. */

@@ -1,4 +1,4 @@
-/* Making, sharing, writing and releasing tensors. */
+/* Sharing, copying, writing and releasing tensors. */
 #include "tensor/tensor.h"
 
 #include <stdlib.h>
@@ -10,133 +10,6 @@
 #include "tensor/padded.h"
 #include "tensor/placed.h"
 #include "tensor/weak.h"
-
-static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
-
-/* Gives the handle a row-major layout, and puts it in the record too. A shape that does not fit
- * there travels as a view. */
-static ALWAYS_INLINE void lay_out(accel_tensor *tensor, struct accel_shm_record *record, int ndim,
-                                  const int64_t *shape)
-{
-    uint64_t too_large = (uint64_t)ndim > ACCEL_SHM_RECORD_DIMS;
-    int64_t *own_shape = tensor->shape;
-    int64_t *strides = tensor->strides;
-    int64_t stride = 1;
-    for (size_t axis = (size_t)ndim; axis-- > 0;) {
-        int64_t extent = shape[axis];
-        own_shape[axis] = extent;
-        strides[axis] = stride;
-        record->dims[axis % ACCEL_SHM_RECORD_DIMS] = (uint32_t)extent;
-        too_large |= (uint64_t)extent >> 32;
-        stride *= extent + (extent == 0);
-    }
-    record->ndim = (uint8_t)ndim;
-    tensor->contiguous = true;
-    tensor->whole = !too_large;
-}
-
-static ALWAYS_INLINE accel_tensor *allocate(const accel_device *device, accel_dtype dtype, int ndim,
-                                            const int64_t *shape, bool announces)
-{
-    accel_context *context = device->context;
-    int64_t elements;
-    if (unlikely(shape_check(dtype, ndim, shape, &elements) != ACCEL_OK ||
-                 handle_reserve() != ACCEL_OK))
-        return NULL;
-    struct hold *hold =
-        hold_allocate(context, device->pool, (uint64_t)elements * dtype_size(dtype));
-    if (unlikely(!hold))
-        return NULL;
-
-    accel_tensor *tensor = handle_take(ndim);
-    tensor->hold = hold;
-    tensor->data = record_block(&context->region, hold->record);
-    tensor->device = device;
-    tensor->elements = elements;
-    tensor->dtype = dtype;
-    lay_out(tensor, hold_describe(context, hold, ACCEL_SHM_DENSE, dtype), ndim, shape);
-    return announces ? tensor_announce_new(tensor, "new") : tensor;
-}
-
-accel_tensor *tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
-                         const int64_t *shape)
-{
-    return allocate(device, dtype, ndim, shape, true);
-}
-
-accel_tensor *tensor_new_quietly(const accel_device *device, accel_dtype dtype, int ndim,
-                                 const int64_t *shape)
-{
-    return allocate(device, dtype, ndim, shape, false);
-}
-
-accel_tensor *accel_tensor_new(const accel_device *device, accel_dtype dtype, int ndim,
-                               const int64_t *shape)
-{
-    if (REPORT_IF_NULL(device))
-        return NULL;
-    return tensor_return(__func__, likely(device->is_plain_node)
-                                       ? allocate(device, dtype, ndim, shape, true)
-                                       : placed_new(device, dtype, ndim, shape));
-}
-
-accel_tensor *tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
-                           const int64_t *shape)
-{
-    accel_tensor *tensor = tensor_new(device, dtype, ndim, shape);
-    return release_unless(tensor && tensor_clear(tensor) == ACCEL_OK, tensor);
-}
-
-accel_tensor *accel_tensor_zeros(const accel_device *device, accel_dtype dtype, int ndim,
-                                 const int64_t *shape)
-{
-    if (REPORT_IF_NULL(device))
-        return NULL;
-    return tensor_return(__func__, placed_zeros(device, dtype, ndim, shape));
-}
-
-accel_tensor *tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
-                                  const int64_t *shape, const int64_t *strides, const void *data)
-{
-    accel_tensor *tensor = padded_new(device, dtype, ndim, shape);
-    if (!tensor || tensor->elements == 0)
-        return tensor;
-    if (likely(device->is_plain_node && data && !strides)) {
-        memcpy(tensor->data, data, tensor_bytes(tensor));
-        return tensor;
-    }
-    accel_status status =
-        data ? tensor_load(tensor, data, strides) : fail(ACCEL_INVALID_ARGUMENT, "data is NULL");
-    return release_unless(status == ACCEL_OK, tensor);
-}
-
-accel_tensor *accel_tensor_from_data(const accel_device *device, accel_dtype dtype, int ndim,
-                                     const int64_t *shape, const void *data)
-{
-    if (REPORT_IF_NULL(device))
-        return NULL;
-    return tensor_return(__func__, placed_from_strided(device, dtype, ndim, shape, NULL, data));
-}
-
-accel_tensor *accel_tensor_from_strided(const accel_device *device, accel_dtype dtype, int ndim,
-                                        const int64_t *shape, const int64_t *strides,
-                                        const void *data)
-{
-    if (REPORT_IF_NULL(device))
-        return NULL;
-    return tensor_return(__func__, placed_from_strided(device, dtype, ndim, shape, strides, data));
-}
-
-accel_tensor *accel_tensor_new_aliased(const accel_device *device, accel_dtype dtype, int ndim,
-                                       const int64_t *shape)
-{
-    if (REPORT_IF_NULL(device))
-        return NULL;
-    accel_tensor *tensor = placed_new(device, dtype, ndim, shape);
-    if (tensor)
-        tensor_record(tensor)->kind = ACCEL_SHM_ALIASED;
-    return tensor_return(__func__, tensor);
-}
 
 /* Gives `to`, which has room for the rank, the storage and layout of `from`, without counting. */
 static void assign_layout(accel_tensor *to, const accel_tensor *from)
@@ -189,14 +62,27 @@ accel_tensor *accel_tensor_share(accel_tensor *tensor)
     return REPORT_IF_NULL(tensor) ? NULL : tensor_return(__func__, tensor_share(tensor));
 }
 
-void accel_tensor_release(accel_tensor *tensor)
+static ALWAYS_INLINE void release(accel_tensor *tensor, void free_handle(accel_tensor *tensor))
 {
-    if (!tensor)
-        return;
     accel_context *context = tensor_context(tensor);
     struct hold *hold = tensor->hold;
-    handle_free(tensor);
+    free_handle(tensor);
     hold_release(context, hold);
+}
+
+static NOINLINE void release_tied(accel_tensor *tensor)
+{
+    release(tensor, handle_free_slowly);
+}
+
+void accel_tensor_release(accel_tensor *tensor)
+{
+    if (unlikely(!tensor))
+        return;
+    if (handle_can_recycle(tensor))
+        release(tensor, handle_recycle);
+    else
+        release_tied(tensor);
 }
 
 void tensor_become(accel_tensor *tensor, accel_tensor *value)
@@ -275,15 +161,24 @@ bool tensor_is_aliased(const accel_tensor *tensor)
            tensor_record(tensor)->kind == ACCEL_SHM_ALIASED;
 }
 
+/* Whether its data field points at elements that this process can use. */
+static inline bool has_elements_on_host(const accel_tensor *tensor)
+{
+    return likely(tensor->dtype != ACCEL_VARIANT) && likely(!tensor_is_on_gpu(tensor)) &&
+           likely(!tensor_context(tensor)->orphaned_because);
+}
+
+static NOINLINE const void *data_otherwise(const accel_tensor *tensor)
+{
+    void *data = tensor_check_dense(tensor) == ACCEL_OK ? tensor_gpu_data(tensor, false) : NULL;
+    return report_pointer("accel_tensor_data", data);
+}
+
 const void *accel_tensor_data(const accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
-    if (unlikely(tensor_check_dense(tensor) != ACCEL_OK))
-        return report_pointer(__func__, NULL);
-    if (unlikely(tensor_is_on_gpu(tensor)))
-        return report_pointer(__func__, tensor_gpu_data(tensor, false));
-    return tensor->data;
+    return has_elements_on_host(tensor) ? tensor->data : data_otherwise(tensor);
 }
 
 void tensor_await_exclusive(const accel_tensor *tensor)
@@ -320,20 +215,20 @@ accel_status tensor_make_writable(accel_tensor *tensor)
     return ACCEL_OK;
 }
 
-static NOINLINE void *make_writable(accel_tensor *tensor)
+static NOINLINE void *mutable_data_otherwise(accel_tensor *tensor)
 {
-    if (tensor_check_dense(tensor) != ACCEL_OK || tensor_make_writable(tensor) != ACCEL_OK)
-        return NULL;
-    return tensor_is_on_gpu(tensor) ? tensor_gpu_data(tensor, true) : tensor->data;
+    void *data = NULL;
+    if (tensor_check_dense(tensor) == ACCEL_OK && tensor_make_writable(tensor) == ACCEL_OK)
+        data = tensor_is_on_gpu(tensor) ? tensor_gpu_data(tensor, true) : tensor->data;
+    return report_pointer("accel_tensor_mutable_data", data);
 }
 
 void *accel_tensor_mutable_data(accel_tensor *tensor)
 {
     if (REPORT_IF_NULL(tensor))
         return NULL;
-    bool is_fresh = tensor->dtype != ACCEL_VARIANT && tensor->contiguous &&
-                    !tensor_is_on_gpu(tensor) &&
-                    !atomic_load_explicit(&tensor->identity, memory_order_relaxed) &&
-                    !tensor_context(tensor)->orphaned_because && has_one_holder(tensor);
-    return likely(is_fresh) ? tensor->data : report_pointer(__func__, make_writable(tensor));
+    bool is_fresh = has_elements_on_host(tensor) && likely(tensor->contiguous) &&
+                    has_one_holder(tensor) &&
+                    !atomic_load_explicit(&tensor->identity, memory_order_relaxed);
+    return likely(is_fresh) ? tensor->data : mutable_data_otherwise(tensor);
 }

@@ -41,7 +41,8 @@ struct accel_tensor {
     _Atomic uint8_t marks; /* see tensor/handle.h */
     /* NULL unless it has weak references. The CAS that attaches one pairs with the loads there. */
     _Atomic(struct accel_weak_tensor *) weak;
-    int64_t inline_dims[2 * TENSOR_INLINE_RANK];
+    /* Aligned, since a vector access that straddles two pages costs more than a whole call. */
+    _Alignas(16) int64_t inline_dims[2 * TENSOR_INLINE_RANK];
 };
 
 /* As the public functions of the same names, but tensor_new(), tensor_zeros() and tensor_copy() are

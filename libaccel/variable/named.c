@@ -119,6 +119,7 @@ accel_variable *named_variable_open(accel_context *context, const char *name)
         return NULL;
     }
     variable->base.kind = &kind;
+    variable->base.is_read_from_slot = true;
     variable->base.slot = &variable->endpoint.name->value.word;
     variable->base.bell = &variable->endpoint.name->bell[ACCEL_SHM_RECEIVERS];
     variable->base.name = memcpy(variable->name, name, name_bytes);

@@ -7,7 +7,7 @@
 #include "domain/padded_device.h"
 #include "shm/value.h"
 #include "tape/tape.h"
-#include "tensor/hook.h"
+#include "tensor/pack.h"
 #include "variable/replica.h"
 
 accel_status variable_fail_unassigned(const accel_variable *variable)
@@ -128,12 +128,56 @@ static ALWAYS_INLINE accel_tensor *return_read(const char *function, accel_varia
     return value;
 }
 
-accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
+static NOINLINE accel_tensor *read_otherwise(accel_variable *variable, uint64_t *version)
 {
-    if (REPORT_IF_UNUSABLE(variable))
+    static const char function[] = "accel_variable_read";
+    if (report(function, context_check(variable->context)) != ACCEL_OK)
         return NULL;
     uint64_t found = 0;
-    return return_read(__func__, variable, variable->kind->read(variable, &found), &found, version);
+    return return_read(function, variable, variable->kind->read(variable, &found), &found, version);
+}
+
+/* A hold on the value of a named variable whose slot has `seen`. If anything is in the way, NULL
+ * with nothing done. */
+static ALWAYS_INLINE struct hold *hold_value_quickly(accel_variable *variable, struct seat *seat,
+                                                     struct accel_shm_record *record, uint64_t seen)
+{
+    uint32_t index = slot_record(seen);
+    seat_knock(seat);
+    if (unlikely(!value_count(&seat->actor, record, index))) {
+        seat_withdraw(seat);
+        return NULL;
+    }
+    if (!seat_lets_in(variable->context) || unlikely(!seat->free_holds) ||
+        unlikely(atomic_load(variable->slot) != seen)) {
+        hold_give_back(seat, index);
+        return NULL;
+    }
+    return seat_withdraw_with_hold(seat, index);
+}
+
+accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version)
+{
+    if (REPORT_IF_NULL(variable))
+        return NULL;
+    accel_context *context = variable->context;
+    const struct region *region = &context->region;
+    struct seat *seat = seat_own(context);
+    if (!variable->is_read_from_slot || unlikely(!seat) || tape_may_record() ||
+        !tensor_returns_plainly() || unlikely(!handle_cache.first))
+        return read_otherwise(variable, version);
+    uint64_t seen = atomic_load(variable->slot);
+    uint32_t index = slot_record(seen);
+    if (unlikely(!index) || unlikely(!region_is_synced(region)))
+        return read_otherwise(variable, version);
+    struct held held = {.record = record_at(region, index)};
+    held.hold = hold_value_quickly(variable, seat, held.record, seen);
+    if (unlikely(!held.hold))
+        return read_otherwise(variable, version);
+    if (version)
+        *version = value_version(seen);
+    held.block = record_block(region, index);
+    return tensor_unpack_held(context, held, device_of_record(context, index));
 }
 
 accel_tensor *accel_variable_read_timed(accel_variable *variable, uint64_t *version,

@@ -34,6 +34,7 @@ struct accel_variable {
     struct accel_shm_bell *bell;
     const char *name;
     const accel_device *replica_device; /* NULL unless it reads through a replica */
+    bool is_read_from_slot;             /* it is named, and no replica */
     uint32_t origin_label;              /* of a named one; see shm/origin.h */
     uint64_t lock_rank; /* whoever locks several goes from the highest down; 0 if it has no lock */
     struct waiter waiter;
