@@ -1,5 +1,6 @@
 /* Running the ops that other members place in this one. A request may hold anything. */
 #include <accel/call.h>
+#include <accel/op_server.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -164,7 +165,7 @@ static void *run(void *argument)
     accel_op_server *server = argument;
     while (!atomic_load(&server->is_stopping) && !link_is_stopped(&server->context->link)) {
         accel_request call;
-        accel_status status = accel_server_receive(server->service, &call, ACCEL_FOREVER);
+        accel_status status = accel_server_recv(server->service, &call, ACCEL_FOREVER);
         if (status == ACCEL_OK)
             answer(server, &call);
         else if (status != ACCEL_INTERRUPTED) /* it may be short of memory for the moment */
@@ -190,7 +191,7 @@ static accel_status start(accel_op_server *server, accel_context *context)
     return fail_errno("cannot start the thread that serves ops");
 }
 
-accel_op_server *accel_op_server_start(accel_context *context)
+accel_op_server *accel_op_server_open(accel_context *context)
 {
     if (REPORT_IF_NULL(context))
         return NULL;
@@ -201,7 +202,7 @@ accel_op_server *accel_op_server_start(accel_context *context)
     return report_pointer(__func__, NULL);
 }
 
-void accel_op_server_stop(accel_op_server *server)
+void accel_op_server_close(accel_op_server *server)
 {
     if (!server)
         return;

@@ -8,19 +8,22 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_context accel_context;
 
+/* Where the pages of host tensors go. */
 typedef enum accel_placement {
-    ACCEL_PLACEMENT_PREFERRED = 0, /* on the device's NUMA node if possible, else anywhere */
-    ACCEL_PLACEMENT_STRICT,        /* on that node, or the allocation fails */
-    ACCEL_PLACEMENT_INTERLEAVED    /* 2 MiB on each of the daemon's nodes in turn, if possible */
+    ACCEL_PLACEMENT_PREFERRED = 0,  /* on the device's NUMA node if possible, else anywhere */
+    ACCEL_PLACEMENT_STRICT = 1,     /* on that node, or the allocation fails */
+    ACCEL_PLACEMENT_INTERLEAVED = 2 /* 2 MiB on each of the daemon's nodes in turn, if possible */
 } accel_placement;
 
-/* A daemon that can use /dev/accelmem pins what it locks, so that the pages cannot move either. */
+/* Whether those pages may be swapped out. A daemon that can use /dev/accelmem pins what it locks,
+ * so that they cannot move either. */
 typedef enum accel_pinning {
-    ACCEL_PINNING_TRY = 0,  /* locked in memory as far as the daemon's limit allows */
-    ACCEL_PINNING_REQUIRED, /* locked, or the allocation fails */
-    ACCEL_PINNING_OFF
+    ACCEL_PINNING_TRY = 0,      /* locked in memory as far as the daemon's limit allows */
+    ACCEL_PINNING_REQUIRED = 1, /* locked, or the allocation fails */
+    ACCEL_PINNING_OFF = 2       /* never locked */
 } accel_pinning;
 
+/* Flags of accel_context_options. */
 enum {
     /* Never start a daemon: for domains whose acceld runs on its own, as in another container. */
     ACCEL_CONTEXT_NO_AUTOSTART = 1
@@ -69,8 +72,9 @@ const char *accel_context_domain(const accel_context *context);
  * is for one that has inherited its parent's environment. A member that is dying is waited for. */
 const char *accel_context_address_space(const accel_context *context);
 
+/* A whole domain's usage. */
 typedef struct accel_domain_stats {
-    size_t size;
+    size_t size; /* the caller sets this */
     uint64_t members;
     uint64_t tensors;        /* live storages and variants, in all members and queues */
     uint64_t bytes_used;     /* the blocks that those occupy */

@@ -23,12 +23,6 @@
 #define ACCEL_DEVICE_SCOPE_H
 
 #include <accel/device.h>
-#include <accel/op_server.h>
-
-/* Until place/server.c uses the new names. */
-#define accel_op_server_start accel_op_server_open
-#define accel_op_server_stop accel_op_server_close
-#define accel_server_receive accel_server_recv
 
 ACCEL_BEGIN_DECLS
 
@@ -44,7 +38,8 @@ typedef struct accel_device_scope_options {
 } accel_device_scope_options;
 
 /* Begins a scope for the calling thread, which must end it. `name` is a full or local name, as in
- * <accel/device_name.h>; whether that device exists is found out when it is used.
+ * <accel/device_name.h>, or a GPU's UUID, which the scope's name shows as "GPU:*". Whether that
+ * device exists is found out when it is used.
  *
  * Errors: INVALID_ARGUMENT for a malformed name, a type other than CPU and GPU, or bad options. */
 accel_device_scope *accel_device_scope_begin(const char *name,

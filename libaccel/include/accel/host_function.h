@@ -11,7 +11,8 @@ ACCEL_BEGIN_DECLS
 
 typedef struct accel_host_function accel_host_function;
 
-/* The tensors of one call. They are borrowed, and the inputs are on the host. */
+/* The tensors of one call. They are borrowed, and the inputs are on the host. Later releases may
+ * add fields. */
 typedef struct accel_host_call {
     size_t input_count;
     accel_tensor *const *inputs;

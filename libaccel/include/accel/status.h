@@ -38,9 +38,9 @@ typedef enum accel_status {
     ACCEL_CLOSED = 7,              /* the other side has closed */
     ACCEL_PEER_DIED = 8,           /* the other side has ended without closing */
     ACCEL_PERMISSION_DENIED = 9,   /* the system or the daemon refuses this user */
-    ACCEL_UNAVAILABLE = 10,        /* the daemon, a driver or a GPU cannot be used */
+    ACCEL_UNAVAILABLE = 10,        /* the daemon, a GPU or the system has failed */
     ACCEL_DATA_LOSS = 11,          /* a file is damaged, or a GPU's work never finished */
-    ACCEL_INTERNAL = 12            /* a bug, or an unexpected error of the system */
+    ACCEL_INTERNAL = 12            /* a bug, or a malformed reply */
 } accel_status;
 
 /* The status of this thread's latest failed call. Like errno, it means something only straight

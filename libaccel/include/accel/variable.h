@@ -48,8 +48,9 @@ accel_tensor *accel_variable_read(accel_variable *variable, uint64_t *version);
  * then copied, to which end it holds that call's items. With a NULL `version` it copies all and
  * holds none.
  *
- * Errors: INVALID_ARGUMENT unless the count, dtypes and shapes match; FAILED_PRECONDITION for a
- * tensor that cannot be written in place, since it has another holder or its elements overlap. */
+ * Errors: INVALID_ARGUMENT unless the count, dtypes and shapes match, or if different items have
+ * one destination; FAILED_PRECONDITION for a tensor that cannot be written in place, since it has
+ * another holder or its elements overlap. */
 accel_status accel_variable_read_into(accel_variable *variable, size_t count,
                                       accel_tensor *const *tensors, uint64_t *version);
 
