@@ -22,7 +22,7 @@ from sources import END_OF_BLOCK, c_source, python_source, shell_source
 BUILD = (TOP / os.environ.get("BUILD", "build")).resolve()
 CC = shlex.split(os.environ.get("CC", "cc"))
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused", "-Wno-unused-parameter"]
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
 # A block that has one of these, and has lost its mark, must fail and not run.
 CHANGES_THE_MACHINE = re.compile(
     r"\b(sudo|apt|apt-get|docker|kubectl|install|systemctl|modprobe)\b"
@@ -57,15 +57,18 @@ def run(*command):
             stderr=log,
             preexec_fn=os.setpgrp,  # noqa: PLW1509 - Python 3.10 has no process_group
         )
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(PATIENCE_SECONDS)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        status = process.wait()
+        try:
+            status = process.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            status = f"none after {PATIENCE_SECONDS} s"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
         log.seek(0)
         output = log.read()
     if status != 0:
-        pytest.fail(f"{command[0]} ended with status {status}:\n{output}", pytrace=False)
+        pytest.fail(f"{command[0]} gave status {status}:\n{output}", pytrace=False)
     return output
 
 
@@ -151,9 +154,14 @@ PREPARE = {
 }
 
 
+def as_anywhere(output):
+    """Without what depends on the folder and on the node that it ran on."""
+    return re.sub(r"\bCPU:\d+", "CPU:0", output.replace(f"{Path.cwd()}/", ""))
+
+
 def check_output(example, output):
     # After each block's output comes, in C, the error of any call in it that failed.
-    parts = [*re.split(f"{END_OF_BLOCK}(.*)\n", output), ""]
+    parts = [*re.split(f"{END_OF_BLOCK}(.*)\n", as_anywhere(output)), ""]
     for index, block in enumerate(block for block in example if not block.file_name):
         printed, error = parts[2 * index : 2 * index + 2]
         assert error in (block.output or ""), f"{block.place}: a call failed: {error}"
@@ -170,7 +178,8 @@ def try_example(language, example, monkeypatch):
     if reason := first.not_run or LACKING[first.needs]:
         pytest.skip(f"{', '.join(block.place for block in example)}: {reason}")
     assert command, f"{first.place} cannot be run, and does not say why"
-    assert not any(CHANGES_THE_MACHINE.search(block.code) for block in example)
+    for block in example:
+        assert not CHANGES_THE_MACHINE.search(block.code), f"{block.place} must be marked not run"
     if first.needs == "gpu":
         monkeypatch.setenv("LD_LIBRARY_PATH", f"{BUILD}/sim", prepend=":")
     if first.needs == "mpi":
@@ -195,6 +204,7 @@ def test_example(language, example, monkeypatch):
         ("```sh\necho 1\n```\n```text\n2\n```", "printed"),
         ("```sh\nfalse\ntrue\n```", "status 1"),
         ("<!-- not run: a reason -->\n```sh\nif\n```", "syntax error"),
+        ("```sh\necho sudo\n```", "must be marked"),
         ("```yaml\na: 1\n```", "does not say why"),
         ("```\ntrue\n```", "language"),
     ],

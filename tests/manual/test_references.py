@@ -9,7 +9,7 @@ import pytest
 from pages import PAGES, TOP, anchors, blocks, inline_code, links
 
 C_NAME = re.compile(r"\b(?:accel|ACCEL)_\w*[a-zA-Z0-9]\b")
-PLACEHOLDERS = {"accel_noun_verb"}
+PLACEHOLDERS = {"accel_noun_verb", "accel_noun_property"}
 SOURCE_PATH = re.compile(r"[a-z0-9_-]+(?:/[a-z0-9_.-]+)+\.(?:c|cu|h|hpp|py|sh)")
 MAKE_TARGET = re.compile(r"(?:^|&& |sudo )make (?:-\S+ )*([a-z][\w-]*)(?= |$)", re.MULTILINE)
 
