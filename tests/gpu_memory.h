@@ -62,13 +62,6 @@ static inline bool all_is_returned(const accel_device *gpu)
     return stats_of(context).gpu_bytes_reserved == 0 && device_bytes() == 0;
 }
 
-static inline int descriptors_of(pid_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
-    return folder_entries(path);
-}
-
 static inline bool has_loaded_cuda(pid_t pid)
 {
     char line[1024];

@@ -177,13 +177,6 @@ static bool limit_descriptors(void)
     return limit_resource(RLIMIT_NOFILE, 64);
 }
 
-static int descriptors_of(pid_t process)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/fd", (int)process);
-    return folder_entries(path);
-}
-
 START_TEST(silent_clients_delay_nobody)
 {
     start_confined_daemon(limit_descriptors, NULL);

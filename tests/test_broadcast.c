@@ -31,11 +31,6 @@ static bool is_empty(accel_channel *channel)
     return !accel_channel_recv(channel, 0) && accel_last_status() == ACCEL_TIMED_OUT;
 }
 
-static bool is_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_ms) == 1;
-}
-
 enum { MODEL_SUBSCRIBERS = 5 };
 
 /* Each subscriber has the values from its `oldest` up to `next`. */

@@ -1,90 +1,13 @@
-/* Calls: answers and failures, batches, giving up, deaths, descriptors, fork and threads. */
-#include <poll.h>
+/* Calls: answers and failures, batches, giving up, descriptors and threads. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support/members.h"
+#include "tests/calls.h"
 
 const bool suite_runs_on_gpu = true;
-
-#define OPTIONS(...) (&(accel_service_options){.size = sizeof(accel_service_options), __VA_ARGS__})
-
-static accel_server *server_with(const accel_service_options *options)
-{
-    accel_server *server = accel_server_open(context, "f", options);
-    require(server);
-    return server;
-}
-
-static accel_client *client_with(const accel_service_options *options)
-{
-    accel_client *client = accel_client_open(context, "f", options);
-    require(client);
-    return client;
-}
-
-static int64_t consume(accel_tensor *tensor)
-{
-    require(tensor);
-    int64_t value = number_in(tensor);
-    accel_tensor_release(tensor);
-    return value;
-}
-
-/* The value is the tag too. */
-static accel_call_id submit_number(accel_client *client, int64_t value)
-{
-    accel_call_id id =
-        accel_client_submit(client, number(cpu, value), (uint64_t)value, ACCEL_CALL_GIVE, PATIENCE);
-    require(id);
-    return id;
-}
-
-static accel_request take(accel_server *server)
-{
-    accel_request request;
-    require(accel_server_recv(server, &request, PATIENCE) == ACCEL_OK);
-    return request;
-}
-
-static void negate(accel_server *server, accel_request request)
-{
-    accel_tensor *result = number(cpu, -consume(request.argument));
-    require(accel_server_give(server, request.id, result) == ACCEL_OK);
-}
-
-static accel_completion collect(accel_client *client)
-{
-    accel_completion completion;
-    require(accel_client_collect(client, &completion, PATIENCE) == ACCEL_OK);
-    return completion;
-}
-
-static accel_status call_number(accel_client *client, int64_t value, int64_t timeout_ns)
-{
-    accel_tensor *argument = number(cpu, value);
-    accel_tensor *result = NULL;
-    accel_status status = accel_client_call(client, argument, &result, timeout_ns);
-    require(status != ACCEL_OK || consume(result) == -value);
-    accel_tensor_release(argument);
-    return status;
-}
-
-static void serve_for_ever(void *unused)
-{
-    (void)unused;
-    accel_server *server = server_with(NULL);
-    for (;;)
-        negate(server, take(server));
-}
-
-static bool is_readable(int fd, int milliseconds)
-{
-    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, milliseconds) == 1;
-}
 
 START_TEST(tensors_go_there_and_back_without_a_copy)
 {
@@ -155,7 +78,7 @@ START_TEST(another_process_answers_with_a_result_nothing_or_an_error)
     ck_assert_ptr_null(result);
     assert_ok(accel_client_call(client, pair, NULL, PATIENCE));
     assert_ok(accel_client_call(client, pair, &result, PATIENCE));
-    ck_assert_int_eq(consume(result), 5);
+    ck_assert_int_eq(take_number(result), 5);
     assert_fails(accel_client_call(client, single, &result, PATIENCE), ACCEL_INVALID_ARGUMENT,
                  "accel_client_call: the service \"f\" failed: accel_variant_at: index 1 is out");
     child_kill(child);
@@ -229,7 +152,7 @@ static void model_submit(struct model *model)
     if (has_room)
         model->stages[model->count++] = QUEUED;
     else
-        require(accel_last_status() == ACCEL_TIMED_OUT && consume(argument) == value);
+        require(accel_last_status() == ACCEL_TIMED_OUT && take_number(argument) == value);
 }
 
 static void model_take(struct model *model)
@@ -240,7 +163,7 @@ static void model_take(struct model *model)
             (oldest < 0 ? ACCEL_TIMED_OUT : ACCEL_OK));
     if (oldest < 0)
         return;
-    require(request.id == model->ids[oldest] && consume(request.argument) == oldest);
+    require(request.id == model->ids[oldest] && take_number(request.argument) == oldest);
     model->stages[oldest] = TAKEN;
 }
 
@@ -284,7 +207,7 @@ static void model_finish(struct model *model, int value)
     require(value < 0 || completion.tag == (uint64_t)value);
     require(model->stages[completion.tag] == ANSWERED &&
             completion.id == model->ids[completion.tag]);
-    require(consume(completion.result) == -(int64_t)completion.tag);
+    require(take_number(completion.result) == -(int64_t)completion.tag);
     model->stages[completion.tag] = FINISHED;
 }
 
@@ -336,7 +259,7 @@ START_TEST(more_answers_than_the_completion_ring_holds_all_arrive_once)
             negate(server, take(server));
         for (int i = 0; i < CALLS; i++) {
             accel_completion completion = collect(client);
-            require(consume(completion.result) == -(int64_t)completion.tag &&
+            require(take_number(completion.result) == -(int64_t)completion.tag &&
                     !seen[completion.tag]);
             seen[completion.tag] = true;
         }
@@ -396,15 +319,6 @@ START_TEST(a_late_reply_is_freed_and_not_taken_for_the_next)
 }
 END_TEST
 
-static void submit_slowly(void *unused)
-{
-    (void)unused;
-    accel_client *client = client_with(NULL);
-    for (int i = 0; i < 3; i++, sleep_ms(2))
-        submit_number(client, i);
-    sleep_until_killed();
-}
-
 START_TEST(a_batch_ends_when_it_is_full_or_has_lingered)
 {
     accel_server *server = server_with(NULL);
@@ -427,99 +341,8 @@ START_TEST(a_batch_ends_when_it_is_full_or_has_lingered)
     pid_t child = child_start(submit_slowly, NULL);
     ck_assert_uint_eq(accel_server_recv_batch(server, 3, requests, PATIENCE, PATIENCE), 3);
     for (int i = 0; i < 3; i++)
-        ck_assert_int_eq(consume(requests[i].argument), i);
+        ck_assert_int_eq(take_number(requests[i].argument), i);
     child_kill(child);
-    accel_client_close(client);
-    accel_server_close(server);
-}
-END_TEST
-
-static void take_one_and_die(void *kills_daemon)
-{
-    accel_server *server = server_with(NULL);
-    take(server);
-    if (kills_daemon)
-        kill((pid_t)stats_of(context).daemon_pid, SIGKILL);
-    _exit(0);
-}
-
-START_TEST(a_dead_server_fails_its_own_call_and_no_other)
-{
-    accel_server *survivor = server_with(NULL);
-    accel_client *client = client_with(NULL);
-    int fd = accel_client_fd(client, ACCEL_RECV);
-    submit_number(client, 1);
-    accel_request request = take(survivor);
-    submit_number(client, 2);
-    submit_number(client, 3);
-    child_join(child_start(take_one_and_die, _i ? client : NULL));
-    ck_assert(is_readable(fd, 60000));
-    accel_completion completion = collect(client);
-    ck_assert(completion.tag == 2 && completion.status == ACCEL_PEER_DIED);
-    ck_assert_ptr_nonnull(
-        strstr(completion.message, "ended without closing it before it answered"));
-    negate(survivor, request);
-    negate(survivor, take(survivor));
-    ck_assert_int_eq(consume(collect(client).result) + consume(collect(client).result), -4);
-
-    pid_t child = child_start(take_one_and_die, _i ? client : NULL);
-    assert_fails(call_number(client, 4, PATIENCE), ACCEL_PEER_DIED, "before it answered");
-    child_join(child);
-    accel_server_close(survivor);
-    accel_client_close(client);
-}
-END_TEST
-
-START_TEST(calls_wait_for_the_first_server_and_fail_after_the_last)
-{
-    accel_client *client = client_with(NULL);
-    accel_client *patient = client_with(OPTIONS(.flags = ACCEL_SERVICE_KEEP_OPEN));
-    accel_client *strict = client_with(OPTIONS(.flags = ACCEL_SERVICE_MUST_EXIST));
-    assert_fails(call_number(strict, 0, PATIENCE), ACCEL_NOT_FOUND, "nobody serves \"f\"");
-    submit_number(client, 1);
-    submit_number(client, 2);
-    submit_number(patient, 3);
-    accel_status how = _i ? ACCEL_PEER_DIED : ACCEL_CLOSED;
-    if (_i) {
-        child_join(child_start(take_one_and_die, NULL));
-    } else {
-        accel_server *server = server_with(NULL);
-        consume(take(server).argument);
-        accel_server_close(server);
-    }
-    ck_assert_int_eq(collect(client).status, how);
-    ck_assert_int_eq(collect(client).status, how);
-    assert_fails(call_number(client, 4, PATIENCE), how, "the last server of \"f\" has");
-    assert_fails(accel_client_collect(patient, &(accel_completion){0}, 0), ACCEL_TIMED_OUT, "");
-
-    pid_t child = child_start(serve_for_ever, NULL);
-    ck_assert_int_eq(consume(collect(patient).result), -3);
-    assert_ok(call_number(client, 5, PATIENCE));
-    assert_ok(call_number(strict, 6, PATIENCE));
-    child_kill(child);
-    accel_client_close(strict);
-    accel_client_close(patient);
-    accel_client_close(client);
-}
-END_TEST
-
-START_TEST(a_dead_caller_leaves_nothing_behind)
-{
-    accel_server *server = server_with(OPTIONS(.capacity = 3));
-    pid_t child = child_start(submit_slowly, NULL);
-    negate(server, take(server));
-    accel_request request = take(server);
-    assert_eventually(run_program("accelctl", "ls", TEST_DOMAIN, NULL) == 0 &&
-                      strstr(program_output, "3 of 3 calls; clients: 1, servers: 1"));
-    assert_prints(0, "\"kind\": \"service\"", "ls", TEST_DOMAIN, "--json");
-    child_kill(child);
-    assert_eventually(stats_of(context).members == 1);
-    ck_assert(!accel_server_is_awaited(server, request.id));
-    negate(server, request);
-    ck_assert_uint_eq(stats_of(context).tensors, 0);
-    accel_client *client = client_with(NULL);
-    for (int i = 0; i < 3; i++)
-        ck_assert(accel_client_submit(client, NULL, 0, 0, 0));
     accel_client_close(client);
     accel_server_close(server);
 }
@@ -545,7 +368,7 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
         ck_assert(is_readable(answers, 0));
         ck_assert_uint_eq(accel_client_submit(client, NULL, 0, 0, 0), 0);
         ck_assert(!is_readable(room, 0));
-        ck_assert_int_eq(consume(collect(client).result), -round);
+        ck_assert_int_eq(take_number(collect(client).result), -round);
         ck_assert(is_readable(room, 0));
         ck_assert_int_eq(accel_client_collect(client, &(accel_completion){0}, 0), ACCEL_TIMED_OUT);
         accel_client_close(client);
@@ -557,74 +380,6 @@ START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
     ck_assert_ptr_null(strstr(accel_last_error(), "FIFO"));
     accel_client_close(client);
     accel_server_close(server);
-}
-END_TEST
-
-static void wait_until_stopped(void *unused)
-{
-    (void)unused;
-    accel_client *client = client_with(NULL);
-    accel_server *server = accel_server_open(context, "g", NULL);
-    int fd = accel_client_fd(client, ACCEL_RECV);
-    require(call_number(client, 1, PATIENCE) == ACCEL_UNAVAILABLE && is_readable(fd, 60000));
-    require(accel_client_collect(client, &(accel_completion){0}, PATIENCE) == ACCEL_UNAVAILABLE);
-    require(accel_server_recv(server, &(accel_request){0}, PATIENCE) == ACCEL_UNAVAILABLE);
-}
-
-START_TEST(stopping_the_domain_ends_every_wait)
-{
-    join_domain();
-    accel_server *server = server_with(NULL);
-    pid_t child = child_start(wait_until_stopped, NULL);
-    consume(take(server).argument);
-    assert_prints(0, "", "stop", TEST_DOMAIN);
-    child_join(child);
-    accel_server_close(server);
-    accel_context_close(context);
-}
-END_TEST
-
-static struct {
-    accel_server *server;
-    accel_client *client;
-    accel_call_id id;
-} inherited;
-
-static void use_inherited(void *unused)
-{
-    (void)unused;
-    require(accel_server_reply(inherited.server, inherited.id, NULL) == ACCEL_NOT_FOUND);
-    require(accel_client_cancel(inherited.client, inherited.id) == ACCEL_NOT_FOUND);
-    submit_number(inherited.client, 2);
-    negate(inherited.server, take(inherited.server));
-    require(consume(collect(inherited.client).result) == -2);
-    accel_server_close(inherited.server);
-    accel_client_close(inherited.client);
-}
-
-static void idle(void *unused)
-{
-    (void)unused;
-    require(accel_server_reply(inherited.server, inherited.id, NULL) == ACCEL_NOT_FOUND);
-    raise(SIGSTOP);
-}
-
-START_TEST(a_fork_joins_anew_and_leaves_its_parents_calls_alone)
-{
-    inherited.server = server_with(NULL);
-    inherited.client = client_with(NULL);
-    inherited.id = submit_number(inherited.client, 1);
-    accel_request request = take(inherited.server);
-    child_join(child_start(use_inherited, NULL));
-    negate(inherited.server, request);
-    ck_assert_int_eq(consume(collect(inherited.client).result), -1);
-
-    pid_t child = child_start(idle, NULL); /* which does not count as a server */
-    ck_assert_int_eq(waitpid(child, NULL, WUNTRACED), child);
-    accel_server_close(inherited.server);
-    assert_fails(call_number(inherited.client, 3, PATIENCE), ACCEL_CLOSED, "the last server");
-    child_kill(child);
-    accel_client_close(inherited.client);
 }
 END_TEST
 
@@ -650,10 +405,10 @@ static void *call_in_every_way(void *client)
                                                ACCEL_CALL_GIVE | ACCEL_CALL_UNLISTED, PATIENCE);
         require(i % 2 ? accel_client_cancel(client, id) == ACCEL_OK
                       : accel_client_wait(client, id, &completion, PATIENCE) == ACCEL_OK &&
-                            consume(completion.result) == -i);
+                            take_number(completion.result) == -i);
         submit_number(client, i);
         completion = collect(client); /* any thread's */
-        require(consume(completion.result) == -(int64_t)completion.tag);
+        require(take_number(completion.result) == -(int64_t)completion.tag);
     }
     return NULL;
 }
@@ -677,46 +432,6 @@ START_TEST(threads_share_a_client_and_servers_a_name)
     ck_assert_uint_eq(stats_of(context).tensors, 0);
     accel_server_close(servers[0]);
     accel_server_close(servers[1]);
-}
-END_TEST
-
-static void call_for_ever(void *count)
-{
-    accel_client *client = client_with(OPTIONS(.flags = ACCEL_SERVICE_KEEP_OPEN));
-    for (int64_t i = 0;; i++) {
-        submit_number(client, i);
-        accel_completion completion = collect(client);
-        require(completion.tag == (uint64_t)i);
-        require(completion.status == ACCEL_PEER_DIED || consume(completion.result) == -i);
-        accel_status status = call_number(client, i, PATIENCE);
-        require(status == ACCEL_OK || status == ACCEL_PEER_DIED);
-        atomic_fetch_add((_Atomic uint64_t *)count, 1);
-    }
-}
-
-START_TEST(random_kills_stall_no_survivor_and_leak_nothing)
-{
-    _Atomic uint64_t *counts = shared_bytes(2 * sizeof *counts);
-    accel_client *keeper = client_with(OPTIONS(.capacity = 4));
-    pid_t survivor = child_start(call_for_ever, &counts[0]);
-    pid_t victims[] = {child_start(call_for_ever, &counts[1]), child_start(serve_for_ever, NULL),
-                       child_start(serve_for_ever, NULL)};
-    uint64_t seed = 5;
-    for (int round = 0; round < 24; round++) {
-        uint64_t before = atomic_load(&counts[0]);
-        assert_eventually(atomic_load(&counts[0]) > before + 1);
-        uint64_t which = random_below(&seed, 3);
-        if (round % 8 == 7)
-            kill((pid_t)stats_of(context).daemon_pid, SIGKILL);
-        child_kill(victims[which]);
-        victims[which] = child_start(which == 0 ? call_for_ever : serve_for_ever, &counts[1]);
-    }
-    child_kill(survivor);
-    for (int i = 0; i < 3; i++)
-        child_kill(victims[i]);
-    assert_eventually(stats_of(context).members == 1 && stats_of(context).tensors == 0);
-    assert_prints(0, "0 of 4 calls", "ls", TEST_DOMAIN);
-    accel_client_close(keeper);
 }
 END_TEST
 
@@ -774,7 +489,7 @@ static void open_most_clients(void *server)
         last = client_with(NULL);
     submit_number(last, 1);
     negate(server, take(server));
-    require(consume(collect(last).result) == -1);
+    require(take_number(collect(last).result) == -1);
     require(!accel_client_open(context, "f", NULL) && strstr(accel_last_error(), "65535 clients"));
 }
 
@@ -801,16 +516,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, calls_that_time_out_with_no_server_never_fill_the_service);
     tcase_add_test(tests, a_late_reply_is_freed_and_not_taken_for_the_next);
     tcase_add_test(tests, a_batch_ends_when_it_is_full_or_has_lingered);
-    tcase_add_loop_test(tests, a_dead_server_fails_its_own_call_and_no_other, 0, 2);
-    tcase_add_loop_test(tests, calls_wait_for_the_first_server_and_fail_after_the_last, 0, 2);
-    tcase_add_test(tests, a_dead_caller_leaves_nothing_behind);
     tcase_add_test(tests, a_descriptor_is_readable_when_a_call_would_not_wait);
-    tcase_add_test(tests, a_fork_joins_anew_and_leaves_its_parents_calls_alone);
     tcase_add_test(tests, threads_share_a_client_and_servers_a_name);
-    tcase_add_test(tests, random_kills_stall_no_survivor_and_leak_nothing);
     tcase_add_test(tests, bad_options_and_calls_are_refused_by_name);
     if (!IS_SANITIZED)
         tcase_add_test(test_case(suite, "limit"), a_domain_has_room_for_65535_clients_and_servers);
-    tcase_add_test(test_case_bare(suite, "stop"), stopping_the_domain_ends_every_wait);
     return suite;
 }

@@ -217,11 +217,6 @@ START_TEST(an_interrupt_ends_one_wait)
 }
 END_TEST
 
-static bool is_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
-}
-
 START_TEST(a_descriptor_is_readable_when_a_call_would_not_wait)
 {
     accel_channel *receiver = channel_with("c", ACCEL_RECV, .capacity = 1);

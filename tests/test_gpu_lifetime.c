@@ -168,13 +168,6 @@ START_TEST(a_forked_child_keeps_tensors_but_leaves_the_driver_alone)
 }
 END_TEST
 
-static void kill_daemon(void)
-{
-    pid_t daemon = (pid_t)stats_of(context).daemon_pid;
-    ck_assert_int_eq(kill(daemon, SIGKILL), 0);
-    assert_eventually(process_has_ended(daemon));
-}
-
 START_TEST(a_survivor_brings_its_segments_to_the_next_daemon)
 {
     pid_t producer = child_start(produce_and_stay, NULL);

@@ -56,12 +56,6 @@ static accel_tensor *mebibytes(int64_t count)
     return accel_tensor_new(cpu, ACCEL_UINT8, SHAPE(count * MIB));
 }
 
-static void assign_and_release(accel_variable *variable, accel_tensor *value)
-{
-    assert_ok(accel_variable_assign(variable, value));
-    accel_tensor_release(value);
-}
-
 static void close_and_remove(accel_variable *variable, const char *name)
 {
     assert_prints(0, "", "rm", TEST_DOMAIN, name);
@@ -208,13 +202,13 @@ END_TEST
 START_TEST(an_old_version_is_shown_until_it_is_released)
 {
     accel_variable *variable = accel_variable_open(context, "weights");
-    assign_and_release(variable, mebibytes(1));
-    assign_and_release(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
     accel_tensor *second = accel_variable_read(variable, NULL);
     ck_assert_uint_eq(json_array_size(sampled("old_versions")), 0);
-    assign_and_release(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
     accel_tensor *third = accel_variable_read(variable, NULL);
-    assign_and_release(variable, mebibytes(2));
+    hand_over(variable, mebibytes(2));
     assert_prints(0, "", "check", TEST_DOMAIN); /* a recount keeps the notes */
 
     json_t *old = row_of_process("old_versions", getpid());
@@ -246,9 +240,9 @@ START_TEST(items_count_as_old_only_if_they_have_changed)
     accel_tensor *first = accel_variant_list(context, 2, items);
     if (_i)
         assert_ok(accel_channel_send(parked, first, 0));
-    assign_and_release(variable, first);
+    hand_over(variable, first);
     items[0] = mebibytes(4);
-    assign_and_release(variable, accel_variant_list(context, 2, items));
+    hand_over(variable, accel_variant_list(context, 2, items));
 
     json_t *old = row_of_process("old_versions", getpid());
     ck_assert_int_eq(integer_in(old, "oldest_version"), 1);
@@ -271,10 +265,10 @@ START_TEST(an_item_counts_as_the_last_version_that_had_it)
     accel_tensor *item = mebibytes(1);
     accel_tensor *first = accel_variant_list(context, 1, &item);
     assert_ok(accel_channel_send(parked, first, 0));
-    assign_and_release(variable, first);
+    hand_over(variable, first);
     for (int version = 2; version <= 5; version++)
-        assign_and_release(variable, accel_variant_list(context, 1, &item));
-    assign_and_release(variable, accel_variant_list(context, 0, NULL));
+        hand_over(variable, accel_variant_list(context, 1, &item));
+    hand_over(variable, accel_variant_list(context, 0, NULL));
     if (_i)
         assert_prints(0, "", "rm", TEST_DOMAIN, "parked");
 
@@ -291,7 +285,7 @@ START_TEST(a_write_through_a_replicas_handle_leaves_an_old_version_too)
     accel_variable *replica = accel_variable_open_replica(cpu, "weights");
     accel_tensor *first = mebibytes(1);
     assert_ok(accel_variable_assign(replica, first));
-    assign_and_release(replica, mebibytes(1));
+    hand_over(replica, mebibytes(1));
     ck_assert_int_eq(integer_in(row_of_process("old_versions", getpid()), "oldest_version"), 1);
     accel_tensor_release(first);
     close_and_remove(replica, "weights");
@@ -322,8 +316,7 @@ START_TEST(an_idle_replica_and_an_old_copy_from_one_are_shown)
     assert_replica(0, 0, 0);
     accel_tensor *copies[3];
     for (int i = 0; i < 3; i++) {
-        assign_and_release(replica,
-                           accel_tensor_new(accel_device_host(spread), ACCEL_UINT8, SHAPE(MIB)));
+        hand_over(replica, accel_tensor_new(accel_device_host(spread), ACCEL_UINT8, SHAPE(MIB)));
         if (i == 1) {
             assert_replica(1, 2, 2);
             assert_old(1, 2);
@@ -346,7 +339,7 @@ START_TEST(an_idle_replica_and_an_old_copy_from_one_are_shown)
     accel_variable *variable = accel_variable_open(context, "weights");
     accel_variable_close(replica);
     ck_assert_uint_eq(json_array_size(sampled("old_versions")), 0);
-    assign_and_release(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
     assert_old(3, 1);
     accel_tensor_release(copies[2]);
     close_and_remove(variable, "weights");
@@ -357,9 +350,9 @@ END_TEST
 START_TEST(a_later_variable_is_not_blamed_for_an_earlier_one)
 {
     accel_variable *variable = accel_variable_open(context, "first");
-    assign_and_release(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
     accel_tensor *kept = accel_variable_read(variable, NULL);
-    assign_and_release(variable, mebibytes(1));
+    hand_over(variable, mebibytes(1));
     close_and_remove(variable, "first");
     variable = accel_variable_open(context, "second");
     for (int i = 0; i < 3; i++)

@@ -47,8 +47,8 @@ static void take_steps(void)
     accel_optimizer_free(adam);
 }
 
-static accel_status hand_over(void *state, accel_tensor *const *output_gradients,
-                              const bool *needed, accel_tensor **input_gradients)
+static accel_status pass_on(void *state, accel_tensor *const *output_gradients, const bool *needed,
+                            accel_tensor **input_gradients)
 {
     (void)output_gradients, (void)needed;
     memcpy(input_gradients, state, sizeof(accel_tensor *[2]));
@@ -62,7 +62,7 @@ static void add_gradients(accel_tensor *first, accel_tensor *second)
     accel_tensor *terms[] = {accel_scope_keep(first), accel_scope_keep(second)};
     accel_tape *tape = accel_tape_begin(context, 0);
     require(accel_tape_watch(tape, x) == ACCEL_OK);
-    require(accel_tape_record("op", 2, LIST(x, x), 1, &y, hand_over, terms, NULL) == ACCEL_OK);
+    require(accel_tape_record("op", 2, LIST(x, x), 1, &y, pass_on, terms, NULL) == ACCEL_OK);
     require_refusal(accel_tape_gradient(tape, y, 1, &x, &result));
     accel_tape_free(tape);
 }

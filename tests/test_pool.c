@@ -9,22 +9,16 @@
 
 #include "tests/support/confine.h"
 #include "tests/support/members.h"
+#include "tests/support/queued.h"
 
 #define KIB ((int64_t)1 << 10)
-
-static accel_tensor *of_bytes(const accel_device *device, int64_t bytes)
-{
-    accel_tensor *tensor = accel_tensor_new(device, ACCEL_UINT8, 1, &bytes);
-    require(tensor);
-    return tensor;
-}
 
 /* Holds `total` bytes in tensors of one size, and releases them. */
 static void fill_and_release(int64_t each, int64_t total)
 {
     accel_scope *scope = accel_scope_begin();
     for (int64_t held = 0; held < total; held += each)
-        of_bytes(cpu, each);
+        bytes_new(cpu, each);
     assert_ok(accel_scope_end(scope));
 }
 
@@ -46,7 +40,7 @@ START_TEST(a_block_wastes_at_most_a_quarter_or_one_huge_page)
         int64_t power = INT64_C(1) << random_below(&seed, 26);
         int64_t bytes =
             power + (trial % 3 ? (int64_t)random_below(&seed, (uint64_t)power) : trial % 2);
-        accel_tensor *tensor = of_bytes(cpu, bytes);
+        accel_tensor *tensor = bytes_new(cpu, bytes);
         int64_t waste = (int64_t)stats_of(context).bytes_used - bytes;
         ck_assert_msg(waste >= 0 && (waste < 64 || waste <= bytes / 4) && waste < 2 * MIB,
                       "%lld bytes waste %lld", (long long)bytes, (long long)waste);
@@ -61,7 +55,7 @@ START_TEST(the_pool_stays_close_to_what_is_in_use)
     static const int64_t sizes[] = {KIB, 20 * KIB, 640 * KIB, 3 * MIB, 5 * MIB, 34 * MIB};
     accel_scope *scope = accel_scope_begin();
     for (int64_t held = 0; held < 100 * MIB; held += sizes[_i])
-        of_bytes(cpu, sizes[_i]);
+        bytes_new(cpu, sizes[_i]);
     accel_domain_stats stats = stats_of(context);
     ck_assert_uint_le(stats.bytes_reserved, stats.bytes_used + stats.bytes_used / 4);
     assert_ok(accel_scope_end(scope));
@@ -116,7 +110,7 @@ START_TEST(sizes_that_take_turns_stop_needing_the_daemon)
         if (round == 10)
             signal_daemon(SIGSTOP);
         for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-            accel_tensor_release(of_bytes(cpu, sizes[i]));
+            accel_tensor_release(bytes_new(cpu, sizes[i]));
     }
     signal_daemon(SIGCONT);
     ck_assert_uint_le(stats_of(context).bytes_reserved, 48 * MIB);
@@ -144,7 +138,7 @@ START_TEST(idle_memory_goes_back_unless_a_living_member_reserved_it)
 {
     pid_t reserver = child_start(reserve_and_wait, NULL);
     assert_eventually(stats_of(context).bytes_reserved == 10 * MIB);
-    accel_tensor *large = of_bytes(cpu, 32 * MIB);
+    accel_tensor *large = bytes_new(cpu, 32 * MIB);
     const char *last_byte = (const char *)accel_tensor_data(large) + 32 * MIB - 1;
     ck_assert(is_resident(last_byte));
     accel_tensor_release(large);
@@ -162,7 +156,7 @@ START_TEST(a_few_small_tensors_keep_no_large_segment)
 {
     enum { PIECES = 16 };
     accel_tensor *pieces[PIECES];
-    accel_tensor_release(of_bytes(cpu, PIECES * 4 * MIB));
+    accel_tensor_release(bytes_new(cpu, PIECES * 4 * MIB));
     for (int i = 0; i < PIECES; i++)
         pieces[i] = patterned((uint64_t)i, 4 * MIB / 8);
     unsigned flags = accel_tensor_storage_flags(pieces[0]);
@@ -203,11 +197,11 @@ START_TEST(reserved_memory_serves_any_size_without_growth)
     assert_ok(accel_device_reserve(cpu, 64 * MIB));
     accel_scope *scope = accel_scope_begin();
     for (int64_t bytes = 1; bytes <= 16 * MIB; bytes *= 2)
-        of_bytes(cpu, bytes);
+        bytes_new(cpu, bytes);
     assert_ok(accel_scope_end(scope));
     for (int turn = 0; turn < 6; turn++)
-        accel_tensor_release(of_bytes(cpu, (turn % 2 ? 36 : 44) * MIB));
-    accel_tensor_release(of_bytes(cpu, 64 * MIB));
+        accel_tensor_release(bytes_new(cpu, (turn % 2 ? 36 : 44) * MIB));
+    accel_tensor_release(bytes_new(cpu, 64 * MIB));
     ck_assert_uint_eq(stats_of(context).bytes_reserved, 64 * MIB);
 }
 END_TEST
@@ -218,7 +212,7 @@ START_TEST(reserved_or_prefaulted_pages_take_no_fault)
         skip_test("a sanitizer's shadow memory takes faults of its own");
     if (_i == 0)
         assert_ok(accel_device_reserve(cpu, 32 * MIB));
-    accel_tensor *tensor = of_bytes(cpu, 32 * MIB);
+    accel_tensor *tensor = bytes_new(cpu, 32 * MIB);
     if (_i == 1)
         assert_ok(accel_tensor_prefault(tensor));
     /* Without either, there is one for each of 16 huge pages at least. The kernel may add a stray
@@ -246,7 +240,7 @@ START_TEST(descriptors_and_mappings_do_not_grow_with_tensors)
     int mappings = count_lines("/proc/self/maps");
     accel_scope *scope = accel_scope_begin();
     for (int i = 0; i < 100; i++)
-        of_bytes(cpu, 2 * MIB);
+        bytes_new(cpu, 2 * MIB);
     ck_assert_int_eq(folder_entries("/proc/self/fd"), descriptors);
     ck_assert_int_le(count_lines("/proc/self/maps"), mappings + 8);
     assert_ok(accel_scope_end(scope));

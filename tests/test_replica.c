@@ -41,15 +41,9 @@ static accel_variable *weights(void)
     return variable;
 }
 
-static void assign_and_release(accel_variable *variable, accel_tensor *value)
-{
-    require(accel_variable_assign(variable, value) == ACCEL_OK);
-    accel_tensor_release(value);
-}
-
 static void assign_pattern(accel_variable *variable, uint64_t seed)
 {
-    assign_and_release(variable, patterned_on(home(), seed, WORDS));
+    hand_over(variable, patterned_on(home(), seed, WORDS));
 }
 
 /* Takes over the items. */
@@ -81,13 +75,6 @@ static uint64_t storage_at(const accel_tensor *list, size_t index)
 static uint64_t tensor_count(void)
 {
     return settled_stats().tensors;
-}
-
-static void kill_daemon(void)
-{
-    pid_t daemon = (pid_t)stats_of(context).daemon_pid;
-    ck_assert_int_eq(kill(daemon, SIGKILL), 0);
-    assert_eventually(process_has_ended(daemon));
 }
 
 static void remove_and_close(accel_variable *variable)
@@ -218,8 +205,7 @@ END_TEST
 START_TEST(a_tape_sends_a_replicas_gradient_to_its_handle)
 {
     accel_variable *replica = replica_on(away());
-    assign_and_release(replica,
-                       accel_tensor_from_data(home(), ACCEL_FLOAT32, 0, NULL, &(float){3}));
+    hand_over(replica, accel_tensor_from_data(home(), ACCEL_FLOAT32, 0, NULL, &(float){3}));
     accel_scope *scope = accel_scope_begin();
     accel_tape *tape = accel_tape_begin(context, 0);
     accel_tensor *square = accel_mul(accel_variable_read(replica, NULL),
@@ -298,7 +284,7 @@ START_TEST(bad_arguments_are_refused)
     accel_tensor *deepest = accel_variable_read(replica, NULL);
     ck_assert_ptr_nonnull(deepest);
     accel_tensor_release(deepest);
-    assign_and_release(replica, list_of(1, &value));
+    hand_over(replica, list_of(1, &value));
     assert_null(accel_variable_read(replica, NULL), ACCEL_INVALID_ARGUMENT, "only 31 variants");
     remove_and_close(replica);
 }
@@ -308,16 +294,16 @@ START_TEST(a_copy_that_does_not_fit_leaves_the_replica_as_it_was)
 {
     accel_variable *replica = replica_on(away());
     accel_tensor *kept = patterned_on(home(), 1, WORDS);
-    assign_and_release(replica, accel_variant_list(context, 1, &kept));
+    hand_over(replica, accel_variant_list(context, 1, &kept));
     accel_tensor *first = accel_variable_read(replica, NULL);
     accel_tensor *items[] = {patterned_on(home(), 2, WORDS),
                              accel_tensor_view(kept, SHAPE((int64_t)1 << 42), &(int64_t){0}, 0)};
-    assign_and_release(replica, list_of(2, items));
+    hand_over(replica, list_of(2, items));
     uint64_t before = tensor_count();
     assert_null(accel_variable_read(replica, NULL), ACCEL_RESOURCE_EXHAUSTED,
                 "cannot copy version 2 of the variable \"weights\" to");
     ck_assert_uint_eq(tensor_count(), before);
-    assign_and_release(replica, list_of(1, &kept));
+    hand_over(replica, list_of(1, &kept));
     accel_tensor *third = accel_variable_read_timed(replica, NULL, 0);
     ck_assert_uint_eq(storage_at(third, 0), storage_at(first, 0));
     accel_tensor_release(first);
@@ -350,7 +336,7 @@ static pid_t start_stalled_reader(accel_variable *source)
 {
     accel_tensor *base = accel_tensor_zeros(home(), ACCEL_UINT64, SHAPE(MIB / 8));
     const char *data = accel_tensor_data(base);
-    assign_and_release(source, accel_tensor_view(base, SHAPE(WORDS), &(int64_t){2}, 0));
+    hand_over(source, accel_tensor_view(base, SHAPE(WORDS), &(int64_t){2}, 0));
     accel_tensor_release(base);
     stage = shared_bytes(sizeof *stage);
     pid_t reader =
@@ -423,7 +409,7 @@ START_TEST(readers_that_wake_together_share_one_copy_until_the_last_dies)
     for (int i = 0; i < READERS; i++)
         readers[i] = child_start(read_when_assigned, board);
     assert_eventually(board->opened == READERS);
-    assign_and_release(source, patterned_on(home(), 1, MIB / 8));
+    hand_over(source, patterned_on(home(), 1, MIB / 8));
     assert_eventually(board->done == READERS);
     kill_daemon();
     for (int i = 0; i < READERS; i++) {

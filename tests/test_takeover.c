@@ -9,12 +9,6 @@
 
 #include "tests/support/members.h"
 
-static void kill_daemon(pid_t daemon)
-{
-    ck_assert_int_eq(kill(daemon, SIGKILL), 0);
-    assert_eventually(process_has_ended(daemon));
-}
-
 static pid_t current_daemon(void)
 {
     return (pid_t)stats_of(context).daemon_pid;
@@ -37,7 +31,7 @@ START_TEST(a_survivor_brings_back_what_it_never_touched)
     child_join(child_start(leave_things_behind, NULL));
     assert_eventually(stats_of(context).members == 1);
     accel_domain_stats before = stats_of(context);
-    kill_daemon((pid_t)before.daemon_pid);
+    process_kill((pid_t)before.daemon_pid);
     /* accelctl starts no daemon, and this process makes no call meanwhile. */
     assert_eventually(run_program("accelctl", "stat", TEST_DOMAIN, NULL) == 0);
 
@@ -99,7 +93,7 @@ START_TEST(traffic_goes_on_through_many_deaths)
     pid_t children[] = {child_start(produce, stop), child_start(consume, received)};
     for (int i = 0; i < 25; i++) {
         int64_t before = *received;
-        kill_daemon(current_daemon());
+        process_kill(current_daemon());
         assert_eventually(*received > before + 20);
     }
     *stop = true;
@@ -128,7 +122,7 @@ START_TEST(a_member_that_dies_with_the_daemon_is_reaped_by_the_next)
     pid_t daemon = current_daemon();
     ck_assert_int_eq(kill(daemon, SIGSTOP), 0);
     child_kill(holder);
-    kill_daemon(daemon);
+    process_kill(daemon);
     do
         ck_assert_int_eq(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 60000), 1);
     while (!accel_channel_recv(channel, 0) && accel_last_status() == ACCEL_TIMED_OUT);
@@ -151,7 +145,7 @@ START_TEST(a_suspended_member_keeps_what_it_holds)
     accel_channel *channel = channel_named("c", ACCEL_RECV);
     ck_assert_int_eq(receive_number(channel), 1);
     suspend(holder);
-    kill_daemon(current_daemon());
+    process_kill(current_daemon());
     ck_assert_int_eq(stats_of(context).members, 2);
     ck_assert_int_eq(run_program("accelctl", "check", TEST_DOMAIN, NULL), 0);
     ck_assert_int_eq(stats_of(context).tensors, 1);
@@ -186,7 +180,7 @@ START_TEST(a_newcomer_waits_for_the_survivors_or_their_end)
     pid_t survivor = child_start(publish_and_stay, daemon);
     assert_eventually(*daemon != 0);
     suspend(survivor);
-    kill_daemon(*daemon);
+    process_kill(*daemon);
     pid_t newcomer = child_start(find_value, &survives);
     sleep_ms(200); /* time for it to start a daemon, which must not start a second domain */
     ck_assert(!process_has_ended(newcomer));
@@ -237,7 +231,7 @@ START_TEST(the_files_of_a_domain_that_was_killed_whole_are_cleared_away)
     pid_t member = child_start(open_anonymous, daemon);
     assert_eventually(*daemon != 0);
     suspend(member);
-    kill_daemon(*daemon);
+    process_kill(*daemon);
     child_kill(member);
     ck_assert_int_eq(folder_entries(getenv("ACCEL_RUNTIME_DIR")), 2);
     accel_context_close(accel_context_open("another", NULL));

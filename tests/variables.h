@@ -20,13 +20,6 @@ static inline void discard(accel_variable *variable)
     accel_variable_close(variable);
 }
 
-/* Assigns the tensor and releases it, so that the variable can be the only holder. */
-static inline void hand_over(accel_variable *variable, accel_tensor *tensor)
-{
-    require(accel_variable_assign(variable, tensor) == ACCEL_OK);
-    accel_tensor_release(tensor);
-}
-
 /* A list, or with keys a dict, that takes over its items. */
 static inline accel_tensor *gather_items(size_t count, const char *const *keys,
                                          accel_tensor *const *items)

@@ -5,7 +5,6 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/inotify.h>
@@ -190,11 +189,6 @@ static int watch_memory_of(pid_t daemon)
     closedir(folder);
     require(watches > 0);
     return watcher;
-}
-
-static bool is_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
 }
 
 START_TEST(killed_clients_leave_no_memory)

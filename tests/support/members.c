@@ -1,6 +1,8 @@
 #include "tests/support/members.h"
 
 #include <dirent.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -19,7 +21,7 @@ void give_number(accel_channel *channel, int64_t value)
     require(accel_channel_give(channel, number(test_device(), value), PATIENCE) == ACCEL_OK);
 }
 
-static int64_t unwrap(accel_tensor *tensor)
+int64_t take_number(accel_tensor *tensor)
 {
     require(tensor);
     int64_t value = number_in(tensor);
@@ -29,7 +31,13 @@ static int64_t unwrap(accel_tensor *tensor)
 
 int64_t receive_number(accel_channel *channel)
 {
-    return unwrap(accel_channel_recv(channel, PATIENCE));
+    return take_number(accel_channel_recv(channel, PATIENCE));
+}
+
+void hand_over(accel_variable *variable, accel_tensor *tensor)
+{
+    require(accel_variable_assign(variable, tensor) == ACCEL_OK);
+    accel_tensor_release(tensor);
 }
 
 void assign_number(accel_variable *variable, int64_t value)
@@ -41,7 +49,7 @@ void assign_number(accel_variable *variable, int64_t value)
 
 int64_t read_number(accel_variable *variable)
 {
-    return unwrap(accel_variable_read(variable, NULL));
+    return take_number(accel_variable_read(variable, NULL));
 }
 
 void join_domain(void)
@@ -107,6 +115,29 @@ bool process_has_ended(pid_t pid)
     const char *after_name = fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
     fclose(file);
     return !after_name || after_name[2] == 'Z' || after_name[2] == 'X';
+}
+
+void process_kill(pid_t pid)
+{
+    require(kill(pid, SIGKILL) == 0);
+    assert_eventually(process_has_ended(pid));
+}
+
+void kill_daemon(void)
+{
+    process_kill((pid_t)stats_of(context).daemon_pid);
+}
+
+int descriptors_of(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
+    return folder_entries(path);
+}
+
+bool is_readable(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
 }
 
 uint64_t process_figure(pid_t pid, const char *file_name, const char *field)

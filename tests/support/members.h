@@ -16,6 +16,12 @@
 accel_channel *channel_opened(const char *name, unsigned roles,
                               const accel_channel_options *options);
 
+/* The number in a scalar, which is released. */
+int64_t take_number(accel_tensor *tensor);
+
+/* Assigns the tensor, and releases it. */
+void hand_over(accel_variable *variable, accel_tensor *tensor);
+
 void give_number(accel_channel *channel, int64_t value);
 int64_t receive_number(accel_channel *channel);
 void assign_number(accel_variable *variable, int64_t value);
@@ -36,6 +42,13 @@ _Noreturn void sleep_until_killed(void);
 
 /* Whether the process has exited, whether or not it has been reaped. */
 bool process_has_ended(pid_t pid);
+
+/* Kills a process that need be no child, or `context`'s daemon, and waits until it has ended. */
+void process_kill(pid_t pid);
+void kill_daemon(void);
+
+int descriptors_of(pid_t pid);
+bool is_readable(int fd, int timeout_ms);
 
 /* A field that a file under /proc/PID gives in kB, in bytes. */
 uint64_t process_figure(pid_t pid, const char *file_name, const char *field);

@@ -48,13 +48,6 @@ void *import(const accel_dmabuf *dmabuf, int protection)
     return mapping;
 }
 
-void kill_daemon(void)
-{
-    pid_t daemon = (pid_t)stats_of(context).daemon_pid;
-    require(kill(daemon, SIGKILL) == 0);
-    assert_eventually(process_has_ended(daemon));
-}
-
 void scribble_on_free_blocks(int64_t bytes)
 {
     enum { SLAB = 64 };

@@ -17,9 +17,6 @@ accel_dmabuf *export_of(accel_tensor *tensor, unsigned flags);
 /* A mapping of the whole dma-buf, which stands for an importer. The caller unmaps it. */
 void *import(const accel_dmabuf *dmabuf, int protection);
 
-/* Kills the domain's daemon, and waits until it is gone. */
-void kill_daemon(void);
-
 /* Allocates, scribbles on and releases more tensors of that size than the pool has room for, which
  * spoils any such block that was freed early. */
 void scribble_on_free_blocks(int64_t bytes);

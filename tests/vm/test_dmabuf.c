@@ -1,7 +1,6 @@
 /* Exports, with a mapping of the dma-buf as the importer. */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -11,11 +10,6 @@
 #include "uapi/accelmem.h"
 
 enum { BYTES = 16 * PAGE, WORDS = BYTES / 8, READ_WRITE = PROT_READ | PROT_WRITE };
-
-static bool is_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
-}
 
 static const uint64_t *words_of(const accel_tensor *tensor)
 {
