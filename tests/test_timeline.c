@@ -229,7 +229,7 @@ START_TEST(a_call_has_an_arrow_each_way)
     child_join(child);
     stop_and_merge(profile);
     struct arrow arrow;
-    ck_assert_uint_eq(find_arrows("call s", "receive s", &arrow, 1), 1);
+    ck_assert_uint_eq(find_arrows("call s", "recv s", &arrow, 1), 1);
     ck_assert_uint_eq(find_arrows("reply s", "call s", &arrow, 1), 1);
     ck_assert_int_eq(integer(arrow.from, "pid"), child);
 }
