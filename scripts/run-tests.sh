@@ -71,10 +71,12 @@ count_sanitizer_reports() {
     done
 }
 
-# Into a file, because a process that outlives the suite would hold a pipe open.
+# Into a file, because a process that outlives the suite would hold a pipe open. Some tests send
+# themselves signals that a caller in the background, or under nohup, has had ignored.
 run_suite() {
     local program=${programs[$1]} own=$work/$1 passed=0 failed=0 skipped=0 status=0 start=$SECONDS
-    (send_reports_to "$own/reports" && exec "$program") >"$own/output" 2>&1 </dev/null 3>&- || status=$?
+    (send_reports_to "$own/reports" && exec env --default-signal "$program") \
+        >"$own/output" 2>&1 </dev/null 3>&- || status=$?
     wait_for_reporters "$own/reports"
     {
         echo "== $program ($((SECONDS - start)) s)"
@@ -96,8 +98,8 @@ run_lane() {
     done
 }
 
-# A lane in the background would have its suites ignore SIGINT, which some of them test. So the
-# lanes are a pipeline, through which nothing flows.
+# A lane in the background would ignore Ctrl-C, so the lanes are a pipeline, through which nothing
+# flows.
 run_lanes() {
     if (($1 == 1)); then
         run_lane
