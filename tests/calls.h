@@ -31,8 +31,9 @@ static inline accel_call_id submit_number(accel_client *client, int64_t value)
 
 static inline accel_request take(accel_server *server)
 {
-    accel_request request;
+    accel_request request = {.reserved = {1, 1}};
     require(accel_server_recv(server, &request, PATIENCE) == ACCEL_OK);
+    require(!request.reserved[0] && !request.reserved[1]);
     return request;
 }
 
@@ -44,8 +45,9 @@ static inline void negate(accel_server *server, accel_request request)
 
 static inline accel_completion collect(accel_client *client)
 {
-    accel_completion completion;
+    accel_completion completion = {.reserved = {1, 1}};
     require(accel_client_collect(client, &completion, PATIENCE) == ACCEL_OK);
+    require(!completion.reserved[0] && !completion.reserved[1]);
     return completion;
 }
 
