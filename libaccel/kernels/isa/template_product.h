@@ -202,7 +202,7 @@ static NOINLINE void TYPED(by_columns)(struct TYPED(pass) pass)
  * rows, which compete for a few of the cache's sets if they lie a power of two apart. */
 static void TYPED(provide_a)(struct TYPED(pass) * pass, struct matrix a, T *room)
 {
-    const bool is_read_often = pass->rows > PRODUCT_FEW_ROWS && pass->columns > 8 * PANEL_WIDTH;
+    const bool is_read_often = pass->rows > PRODUCT_FEW_ROWS && pass->columns > MANY_COLUMNS;
     if (a.dtype == DTYPE && a.column_step == 1 && !is_read_often) {
         pass->a = a.data;
         pass->a_step = a.row_step;

@@ -88,18 +88,17 @@ static ALWAYS_INLINE void TYPED(row_tile)(accel_dtype dtype, const struct TYPED(
     TYPED(finish_tile)(pass, sums, row, column, rows, vectors);
 }
 
-/* The tiles of one panel, or of one vector, from top to bottom. */
+/* The tiles of one panel, or of one vector, from top to bottom. The last eight rows go as two
+ * fours, since a tile of two has too few sums to keep the multipliers busy. */
 static ALWAYS_INLINE void TYPED(row_tiles)(accel_dtype dtype, const struct TYPED(pass) * pass,
                                            int64_t column, int vectors, struct fetcher *fetcher,
                                            struct turn turn)
 {
     int64_t row = 0;
-    for (; row + TILE_ROWS <= pass->rows; row += TILE_ROWS)
+    for (; row + TILE_ROWS <= pass->rows && pass->rows - row != 8; row += TILE_ROWS)
         TYPED(row_tile)(dtype, pass, row, column, TILE_ROWS, vectors, fetcher, turn);
-    if ((pass->rows - row) & 4) {
+    for (; row + 4 <= pass->rows; row += 4)
         TYPED(row_tile)(dtype, pass, row, column, 4, vectors, fetcher, turn);
-        row += 4;
-    }
     if ((pass->rows - row) & 2) {
         TYPED(row_tile)(dtype, pass, row, column, 2, vectors, fetcher, turn);
         row += 2;
