@@ -27,7 +27,7 @@ def _open_client(context: Context, name: str, options: dict[str, Any]) -> Client
 def reduce(
     end: Server | Client, capacity: int, keep_open: int, must_exist: int, spin: float | None
 ) -> tuple[Callable[..., object], tuple[object, ...]]:
-    options = {"capacity": capacity, "spin": spin}
+    options = {"capacity": capacity or None, "spin": spin}
     if isinstance(end, Server):
         return _open_server, (end.context, end.name, options)
     options |= {"keep_open": bool(keep_open), "must_exist": bool(must_exist)}

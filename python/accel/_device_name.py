@@ -112,4 +112,6 @@ class DeviceName:
 
 
 def _text_of(name: str | DeviceName) -> str:
+    if not isinstance(name, str | DeviceName):
+        raise TypeError(f"a device's name is a str or a DeviceName, not {type(name).__name__}")
     return name._text if isinstance(name, DeviceName) else name

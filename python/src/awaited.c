@@ -29,6 +29,16 @@ PyObject *call_as_method(const char *module, const char *function, PyObject *sel
     return result;
 }
 
+int parse_capacity(PyObject *object, uint64_t most, uint64_t *capacity)
+{
+    if (parse_count(object, "capacity", most, capacity) < 0)
+        return -1;
+    if (*capacity > 0 || !is_given(object))
+        return 0;
+    PyErr_SetString(PyExc_ValueError, "capacity must be at least 1, or None for the default");
+    return -1;
+}
+
 PyObject *spin_seconds(int64_t spin_ns, bool never_spins)
 {
     if (spin_ns == 0 && !never_spins)

@@ -15,4 +15,7 @@ PyObject *call_as_method(const char *module, const char *function, PyObject *sel
 /* The `spin` argument that gives these options. */
 PyObject *spin_seconds(int64_t spin_ns, bool never_spins);
 
+/* As parse_count(), but it refuses 0, which elsewhere in Python means that there is no limit. */
+int parse_capacity(PyObject *object, uint64_t most, uint64_t *capacity);
+
 #endif

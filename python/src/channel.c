@@ -42,7 +42,7 @@ static int parse_options(PyObject *const *values, accel_channel_options *options
     uint64_t capacity = 0;
     int overflow = -1;
     bool reset = false, keep_open = false, broadcast = false;
-    if (parse_count(values[0], "capacity", ACCEL_CHANNEL_MAX_CAPACITY, &capacity) < 0 ||
+    if (parse_capacity(values[0], ACCEL_CHANNEL_MAX_CAPACITY, &capacity) < 0 ||
         parse_choice(values[1], "overflow", overflows, &overflow) < 0 ||
         parse_flag(values[2], &reset) < 0 || parse_flag(values[3], &keep_open) < 0 ||
         parse_timeout(values[4], &options->spin_ns) < 0 || parse_flag(values[5], &broadcast) < 0)

@@ -126,8 +126,10 @@ static PyObject *client_call(PyObject *self, PyObject *const *args, Py_ssize_t n
 
 static int parse_id(PyObject *object, accel_call_id *id)
 {
-    *id = PyLong_AsUnsignedLongLong(object);
-    return PyErr_Occurred() ? -1 : 0;
+    if (is_given(object))
+        return parse_count(object, "id", UINT64_MAX, id);
+    PyErr_SetString(PyExc_TypeError, "id must be an int, not None");
+    return -1;
 }
 
 static PyObject *client_wait(PyObject *self, PyObject *const *args, Py_ssize_t nargs,

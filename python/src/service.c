@@ -28,7 +28,7 @@ PyObject *service_new(const struct service_kind *kind, PyObject *context, PyObje
 {
     accel_service_options options = {.size = sizeof options, .flags = flags};
     uint64_t capacity = 0;
-    if (parse_count(values[1], "capacity", ACCEL_SERVICE_MAX_CAPACITY, &capacity) < 0 ||
+    if (parse_capacity(values[1], ACCEL_SERVICE_MAX_CAPACITY, &capacity) < 0 ||
         parse_timeout(values[2], &options.spin_ns) < 0)
         return NULL;
     options.capacity = (uint32_t)capacity;

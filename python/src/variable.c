@@ -166,6 +166,12 @@ static PyObject *reduce(PyObject *object, PyObject *unused)
                        PyBool_FromLong(self->fixed_shape), "replica", self->replica);
 }
 
+/* NumPy would otherwise wrap the Variable itself, in an array of objects. */
+static PyObject *refuse_array(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    return PyErr_Format(PyExc_TypeError, "a Variable is not an array; use its read()");
+}
+
 static PyObject *get_name(PyObject *self, void *unused)
 {
     return Py_NewRef(((VariableObject *)self)->name);
@@ -263,6 +269,8 @@ static PyMethodDef methods[] = {
     {"counters", counters, METH_NOARGS,
      "counters($self, /)\n--\n\n"
      "How many writes through this object adopted, reused and allocated storage."},
+    {"__array__", AS_METHOD(refuse_array), METH_VARARGS | METH_KEYWORDS,
+     "__array__($self, /, dtype=None, copy=None)\n--\n\n"},
     {"__reduce__", reduce, METH_NOARGS, NULL},
     {0},
 };

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 
+import numpy as np
 import pytest
 
 import accel
@@ -37,3 +38,19 @@ def test_none_is_no_version(ctx):
     with pytest.raises(TypeError, match="expected_version"):
         variable.compare_assign(None, 1)
     assert not variable.assigned
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda ctx: ctx.channel("c", "w", capacity=0), ValueError, "at least 1"),
+        (lambda ctx: ctx.server("s", capacity=0), ValueError, "at least 1"),
+        (lambda ctx: ctx.client("s", capacity=0), ValueError, "at least 1"),
+        (lambda ctx: ctx.client("s").cancel(-1), ValueError, "id must be from 0"),
+        (lambda ctx: ctx.client("s").wait(None), TypeError, "id must be an int"),
+        (lambda ctx: np.asarray(ctx.variable()), TypeError, r"use its read\(\)"),
+    ],
+)
+def test_a_likely_mistake_is_named(ctx, call, error, message):
+    with pytest.raises(error, match=message):
+        call(ctx)

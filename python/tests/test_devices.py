@@ -150,7 +150,7 @@ def test_a_device_name_will_do_wherever_its_text_would(ctx):
     with accel.open("test", address_space=task) as other, other.serve_ops():
         ctx.wait_for_task(task, 60)
         assert other.address_space == str(task)
-    with pytest.raises(TypeError, match="device must be a str, not int"):
+    with pytest.raises(TypeError, match="a str or a DeviceName, not int"):
         ctx.zeros(1, device=0)
 
 
