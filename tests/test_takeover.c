@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -269,6 +271,31 @@ START_TEST(a_first_receive_needs_no_daemon)
 }
 END_TEST
 
+static int daemons_socket(void)
+{
+    for (int fd = 0;; fd++) {
+        struct sockaddr_un peer = {0};
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer - 1}) == 0 &&
+            strstr(peer.sun_path, "/" TEST_DOMAIN ".sock"))
+            return fd;
+        ck_assert_int_lt(fd, 1024);
+    }
+}
+
+/* After a death, a call may replace the socket before the library's own thread has seen it hang up.
+ * Here that thread is sure to miss it. The fixture closes the context, and so waits for it. */
+START_TEST(a_context_closes_after_its_socket_was_replaced_unseen)
+{
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
+    close(ends[1]);
+    sleep_ms(50); /* for it to fall asleep */
+    ck_assert_int_ge(dup2(ends[0], daemons_socket()), 0);
+    close(ends[0]);
+    ck_assert_uint_eq(stats_of(context).members, 1);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("takeover");
@@ -278,6 +305,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_member_that_dies_with_the_daemon_is_reaped_by_the_next);
     tcase_add_test(tests, a_suspended_member_keeps_what_it_holds);
     tcase_add_test(tests, a_first_receive_needs_no_daemon);
+    tcase_add_test(tests, a_context_closes_after_its_socket_was_replaced_unseen);
     tests = test_case_bare(suite, "from outside");
     tcase_add_test(tests, an_anonymous_domain_can_be_joined_between_daemons);
     tcase_add_loop_test(tests, a_newcomer_waits_for_the_survivors_or_their_end, 0, 2);

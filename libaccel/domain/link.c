@@ -21,6 +21,7 @@
 #define LEAVE_PATIENCE SECOND
 #define LONGEST_RETRY_PAUSE (20 * MILLISECOND)
 #define KEEPER_PAUSE (100 * MILLISECOND)
+#define KEEPER_POLL_MS 1000
 
 struct unsent_close {
     struct unsent_close *next;
@@ -367,11 +368,15 @@ accel_status link_join_child(struct link *link, struct membership *child)
     return status == ACCEL_OK ? accept_membership(child, &call, socket) : unreachable(status);
 }
 
+/* poll() sleeps on the socket that it first finds, but checks whichever has the number when it
+ * wakes. So if another thread's recover() comes between, only a new poll() hears from the new
+ * socket. */
 static void *keep_daemon(void *argument)
 {
     struct link *link = argument;
     for (bool is_over = false; !is_over;) {
-        await_hangup(link->self.socket, -1);
+        if (!await_hangup(link->self.socket, KEEPER_POLL_MS))
+            continue;
         pthread_mutex_lock(&link->lock);
         is_over = link->leaving || link_is_stopped(link);
         bool failed = !is_over && recover(link, &link->self) != ACCEL_OK;
