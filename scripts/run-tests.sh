@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Usage: BUILD=build [TEST_JOBS=N] scripts/run-tests.sh PROGRAM...
+# Usage: BUILD=build [TEST_JOBS=N] [TEST_TIMEOUT=SECONDS] scripts/run-tests.sh PROGRAM...
 #
 # Runs the suites in order, N at a time (by default one more than there are cores, since they often
 # wait), and ends with the totals. A suite's last line of totals has the form
 # "suite: N passed, N failed, N skipped". One more failure is counted for a suite that has no such
 # line or whose exit status contradicts it, and for each sanitizer report from any process.
+# A suite that is still running after TEST_TIMEOUT has hung, and is ended.
 set -uo pipefail
 shopt -s nullglob
 
@@ -15,6 +16,7 @@ fi
 
 export BUILD=${BUILD:-build}
 lanes=${TEST_JOBS:-$(($(nproc) + 1))}
+patience=${TEST_TIMEOUT:-900}
 programs=("$@")
 
 work=$(mktemp -d) || exit 1
@@ -42,7 +44,10 @@ fail() {
 count_totals() {
     local totals='^suite: ([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$' line status=$3
     line=$(grep -aE "$totals" "$2" | tail -n 1)
-    if [[ ! $line =~ $totals ]]; then
+    if ((status == 124)); then
+        fail "$1" "hung: it had not finished after $patience s"
+        return
+    elif [[ ! $line =~ $totals ]]; then
         fail "$1" "ended with status $status, without its totals"
         return
     fi
@@ -75,7 +80,8 @@ count_sanitizer_reports() {
 # themselves signals that a caller in the background, or under nohup, has had ignored.
 run_suite() {
     local program=${programs[$1]} own=$work/$1 passed=0 failed=0 skipped=0 status=0 start=$SECONDS
-    (send_reports_to "$own/reports" && exec env --default-signal "$program") \
+    local guard=(timeout --foreground --kill-after=10 "$patience" env --default-signal)
+    (send_reports_to "$own/reports" && exec "${guard[@]}" "$program") \
         >"$own/output" 2>&1 </dev/null 3>&- || status=$?
     wait_for_reporters "$own/reports"
     {

@@ -4,6 +4,7 @@ import gc
 import multiprocessing.forkserver
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -20,6 +21,9 @@ PATIENCE_SECONDS = 60
 # They have a run of their own, since torch cannot share a process with the simulated driver.
 collect_ignore_glob = [] if os.environ.get("TEST_GPU") else ["test_gpu*.py"]
 
+# Some tests press Ctrl-C, which a job in the background starts out ignoring.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def run_accelctl(*arguments):
     return subprocess.run([ACCELCTL, *arguments], capture_output=True, text=True, check=False)
@@ -29,6 +33,13 @@ def run_accelctl(*arguments):
 def accelctl():
     """accelctl("stat", "test", "--json") gives the finished process, with its output as text."""
     return run_accelctl
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Otherwise each collection, here and in every forked child, walks all that torch has made."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

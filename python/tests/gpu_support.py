@@ -6,7 +6,10 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import time
+import traceback
 from ctypes import CFUNCTYPE, POINTER, byref, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 import pytest
@@ -64,12 +67,18 @@ def late():
 @contextlib.contextmanager
 def interrupted():
     """The block must end by a Ctrl-C that another thread brings about."""
-    # A job in the background starts with the signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    threading.Thread(target=press_ctrl_c_once_entered).start()
     with pytest.raises(KeyboardInterrupt):
         yield
-    signal.signal(signal.SIGINT, before)
+
+
+def press_ctrl_c_once_entered():
+    """Any earlier, it would end the whole run."""
+    while True:
+        time.sleep(0.02)
+        stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+        if all(frame.f_code.co_name != "__enter__" for frame, _ in stack):
+            return signal.raise_signal(signal.SIGINT)
 
 
 def call(name, *arguments):

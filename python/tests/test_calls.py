@@ -134,8 +134,8 @@ def test_a_timeout_or_a_signal_cancels_the_call(ctx):
         with pytest.raises(TimeoutError):
             client.call(ctx.zeros(1), 0.001)
         previous = signal.signal(signal.SIGALRM, stop)
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
             client.call(ctx.zeros(1))
         signal.signal(signal.SIGALRM, previous)
         with pytest.raises(TimeoutError):

@@ -1,5 +1,7 @@
 """The programs in examples/python, run as a user would."""
 
+import importlib.util
+import json
 import re
 import subprocess
 import sys
@@ -42,11 +44,32 @@ def test_loader():
     assert first > second > third
 
 
+def write_gpt2(folder, width=8):
+    """By hand, since importing transformers here as well would double the test's time."""
+    torch = pytest.importorskip("torch")
+    shapes = {"wte.weight": (50257, width), "wpe.weight": (1024, width)}
+    for norm in ("h.0.ln_1", "h.0.ln_2", "ln_f"):
+        shapes |= {f"{norm}.weight": (width,), f"{norm}.bias": (width,)}
+    layers = {
+        "attn.c_attn": (1, 3),
+        "attn.c_proj": (1, 1),
+        "mlp.c_fc": (1, 4),
+        "mlp.c_proj": (4, 1),
+    }
+    for layer, (inputs, outputs) in layers.items():
+        shapes[f"h.0.{layer}.weight"] = (inputs * width, outputs * width)
+        shapes[f"h.0.{layer}.bias"] = (outputs * width,)
+    seeded = torch.Generator().manual_seed(1)
+    weights = {name: torch.randn(shape, generator=seeded) for name, shape in shapes.items()}
+    pytest.importorskip("safetensors.torch").save_file(weights, folder / "model.safetensors")
+    config = {"model_type": "gpt2", "n_layer": 1, "n_head": 1, "n_embd": width}
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 def test_serve(tmp_path):
-    pytest.importorskip("torch")
-    transformers = pytest.importorskip("transformers")
-    config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8)
-    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("transformers is not installed")
+    write_gpt2(tmp_path)
     answers = re.findall(r"worker (\d), version 3: token (\d+)", run("serve.py", tmp_path))
     assert sorted(worker for worker, _ in answers) == ["0", "1", "2", "3"]
     assert len({token for _, token in answers}) == 1

@@ -150,14 +150,11 @@ def test_wait_lets_other_threads_run(ctx):
 def test_wait_answers_ctrl_c(ctx):
     v = ctx.variable("v")
     sender = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT])
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     start = time.monotonic()
-    sender.start()
     with pytest.raises(KeyboardInterrupt):
-        v.wait(timeout=20)
+        sender.start() or v.wait(timeout=20)
     assert time.monotonic() - start < 10
     sender.join()
-    signal.signal(signal.SIGINT, previous)
 
 
 def add_many_times(total, count):
