@@ -172,7 +172,7 @@ def class_section(cls: Entry, own: list[Entry]) -> list[str]:
     own = [entry for entry in own if not entry.is_protocol]
     base = cls.value.__base__
     inherited = [e for e in own if is_ours(base) and e.value is vars(base).get(e.key, e)]
-    ops = [entry for entry in own if entry.value is getattr(accel, entry.key, entry)]
+    ops = [entry for entry in own if entry.value is vars(accel).get(entry.key, entry)]
     fields = [entry for entry in own if entry.value is None]
     text = [f"{title(cls)}: {prose(cls)}" if cls.signature else prose(cls)]
     for label, group in ("Fields", fields), ("[Ops](#ops) as methods", ops), ("Also", inherited):
