@@ -31,10 +31,11 @@ reset_counts() {
 report() {
     local folders=("${@:2}")
     printf '%-10s' "$1"
-    gcovr --add-tracefile "$build/lines.json" "${folders[@]/#/--filter=}" --txt /dev/null \
+    gcovr --add-tracefile "$build/lines.json" "${folders[@]/#/--filter=}" \
         --print-summary --fail-under-line $LEAST_PERCENT | grep '^lines'
 }
 
+export TEST_TIMEOUT=3600 CK_TIMEOUT_MULTIPLIER=5 # for a build that is several times slower
 status=0
 reset_counts
 # A confined process that cannot save its counts must not say so in output that a test compares.
