@@ -20,7 +20,7 @@ enum { MOST_ATTEMPTS = 3 };
 /* The trials run in a child, so that the test itself can say where they failed or hung. */
 struct report {
     struct series series;
-    _Atomic uint64_t trials; /* the child's increment pairs with the load in watch() */
+    _Atomic uint64_t progress; /* the child's increments pair with the load in watch() */
     size_t path_length;
     size_t step;
     enum fate fate;
@@ -58,7 +58,7 @@ static void try_step(struct report *report, size_t step, enum fate fate)
     bool reached = false;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && !reached; attempt++) {
         reached = trial_run(&report->series, step, fate);
-        atomic_fetch_add(&report->trials, 1);
+        atomic_fetch_add(&report->progress, 1);
     }
     report->reached += reached;
 }
@@ -67,6 +67,7 @@ static void run_trials(void *argument)
 {
     struct report *report = argument;
     struct series *series = &report->series;
+    tracer_progress = &report->progress;
     const struct path *path = series_begin(series);
     size_t count;
     size_t *steps = shuffled_steps(series, path, &count);
@@ -83,15 +84,16 @@ static void run_trials(void *argument)
     free(steps);
 }
 
-/* Returns the child's wait status, and kills it if it stops finishing trials. */
+/* Returns the child's wait status, and kills it if it stops recording steps and finishing trials.
+ */
 static int watch(pid_t child, const struct report *report)
 {
     int status = 0;
-    uint64_t trials = 0;
+    uint64_t progress = 0;
     int64_t last_progress = monotonic_ns();
     for (; waitpid(child, &status, WNOHANG) == 0; sleep_ms(2)) {
-        if (atomic_load(&report->trials) != trials) {
-            trials = atomic_load(&report->trials);
+        if (atomic_load(&report->progress) != progress) {
+            progress = atomic_load(&report->progress);
             last_progress = monotonic_ns();
         } else if (monotonic_ns() - last_progress > 2 * PATIENCE) {
             kill(child, SIGKILL);
@@ -120,6 +122,8 @@ static const struct report *run_series(const struct scenario *scenario, const ch
 START_TEST(any_step_leaves_the_domain_sound)
 {
     const struct scenario *scenario = &scenarios[_i];
+    if (scenario->daemon_mark)
+        skip_if_unoptimised();
     int64_t began = monotonic_ns();
     const struct report *report =
         run_series(scenario, scenario->daemon_mark ? "tests/acceld-marked" : "bin/acceld", false);

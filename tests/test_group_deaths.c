@@ -115,6 +115,8 @@ START_TEST(a_rank_may_die_at_any_instruction)
     enum { SAMPLES = 25 };
     if (tracer_obstacle())
         skip_test(tracer_obstacle());
+    if (_i == 2)
+        skip_if_unoptimised();
     marks_open();
     const struct trial trial = {_i > 0, _i == 2 ? 3 << 12 : SMALL, shared_bytes(sizeof(int))};
     struct path path = {0};

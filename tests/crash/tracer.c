@@ -23,6 +23,8 @@
 #define BREAKPOINT_SWITCH SIZE_MAX
 #endif
 
+_Atomic uint64_t *tracer_progress;
+
 static long trace(int request, pid_t pid, uintptr_t address, uintptr_t data)
 {
     return ptrace(request, pid, address, data);
@@ -169,6 +171,8 @@ static struct path step_through(struct tracee *tracee)
         struct step step = current_step(tracee);
         if (path.length == 0 || !is_same_instruction(&step, &path.steps[path.length - 1]))
             path.steps[path.length++] = step;
+        if (tracer_progress)
+            ++*tracer_progress; /* pairs with the watchdog's load */
     } while (resume(tracee, PTRACE_SINGLESTEP));
     return path;
 }

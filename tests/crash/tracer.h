@@ -30,6 +30,16 @@ struct path {
     struct step *steps;
 };
 
+/* Unoptimised, and above all with gcov's counters, the longest paths take minutes to record. */
+#ifdef __OPTIMIZE__
+#define skip_if_unoptimised() (void)0
+#else
+#define skip_if_unoptimised() skip_test("unoptimised, its path is too long to step through")
+#endif
+
+/* Unless NULL, goes up with each step that is recorded, for a watchdog in another process. */
+extern _Atomic uint64_t *tracer_progress;
+
 /* Why this machine or build cannot trace, or NULL if it can. */
 const char *tracer_obstacle(void);
 
