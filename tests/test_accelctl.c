@@ -193,6 +193,17 @@ START_TEST(ls_describes_channels_and_variables)
 }
 END_TEST
 
+START_TEST(ls_says_how_many_of_a_groups_ranks_have_come)
+{
+    accel_group *first = accel_group_open(context, "g", 0, 3);
+    accel_group *last = accel_group_open(context, "g", 2, 3);
+    assert_prints(0, "[{\"name\": \"g\", \"kind\": \"group\", \"size\": 3, \"ranks\": 2}]\n", "ls",
+                  TEST_DOMAIN, "--json");
+    accel_group_close(first);
+    accel_group_close(last);
+}
+END_TEST
+
 #define REPLACED "\xef\xbf\xbd"
 
 static const struct odd_name {
@@ -437,6 +448,7 @@ Suite *test_suite(void)
     tests = test_case(suite, "with a member");
     tcase_add_test(tests, stat_agrees_with_the_library);
     tcase_add_test(tests, ls_describes_channels_and_variables);
+    tcase_add_test(tests, ls_says_how_many_of_a_groups_ranks_have_come);
     tcase_add_loop_test(tests, odd_names_are_listed_safely_and_can_be_removed, 0,
                         sizeof odd_names / sizeof *odd_names);
     tcase_add_test(tests, longest_invalid_name_is_listed_whole);

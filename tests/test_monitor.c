@@ -475,6 +475,15 @@ START_TEST(top_fits_its_terminal_and_gives_it_back)
     accel_channel *channel = channel_named("newcomer", ACCEL_SEND);
     await_on_screen(ours, "newcomer");
 
+    int status;
+    struct termios meanwhile;
+    ck_assert_int_eq(write(ours, "\032", 1), 1); /* Ctrl-Z */
+    await_on_screen(ours, "\033[?1049l");
+    ck_assert(waitpid(top, &status, WUNTRACED) == top && WIFSTOPPED(status));
+    ck_assert(tcgetattr(its, &meanwhile) == 0 && meanwhile.c_lflag & ECHO);
+    ck_assert_int_eq(kill(top, SIGCONT), 0);
+    await_on_screen(ours, "\033[?1049h");
+
     ck_assert_int_eq(write(ours, _i ? "\003" : "q", 1), 1);
     await_on_screen(ours, "\033[?1049l");
     child_join(top);

@@ -172,10 +172,21 @@ static void run_daemon(void *argument)
     const struct launch *launch = argument;
     const char *copy = getenv("ACCEL_DAEMON");
     const char *program = copy ? copy : build_path("bin/acceld");
+    signal(SIGTERM, SIG_DFL); /* a step may stay behind, and Check's handler would end the test */
     require(!launch->step || launch->step());
     require(dup2(launch->stderr_fd, STDERR_FILENO) >= 0);
     execl(program, "acceld", TEST_DOMAIN, launch->option, NULL);
     require(false);
+}
+
+static pid_t latest_daemon;
+
+/* Otherwise it is killed, and its counts for `make coverage` are lost. */
+static void let_daemon_exit(void)
+{
+    if (waitpid(latest_daemon, NULL, WNOHANG) == 0 && kill(latest_daemon, SIGTERM) == 0 &&
+        kill(latest_daemon, SIGCONT) == 0)
+        waitpid(latest_daemon, NULL, 0);
 }
 
 /* The pipe stays open and is read no further, like that of a log collector which has hung. */
@@ -188,6 +199,9 @@ pid_t start_confined_daemon(confinement *step, const char *option)
     close(log[1]);
     if (read(log[0], line, sizeof line - 1) <= 0 || !strstr(line, "serving"))
         child_failed(line, __FILE__, __LINE__);
+    if (!latest_daemon && !IS_SANITIZED) /* whose search for leaks fails in some confinements */
+        require(atexit(let_daemon_exit) == 0);
+    latest_daemon = daemon;
     return daemon;
 }
 
