@@ -282,17 +282,34 @@ static int daemons_socket(void)
     }
 }
 
-/* After a death, a call may replace the socket before the library's own thread has seen it hang up.
- * Here that thread is sure to miss it. The fixture closes the context, and so waits for it. */
-START_TEST(a_context_closes_after_its_socket_was_replaced_unseen)
+static void require_no_hangup(void *unused)
 {
-    int ends[2];
+    (void)unused;
+    for (int fd = STDERR_FILENO + 1; fd < 1024; fd++) {
+        struct pollfd each = {.fd = fd, .events = POLLRDHUP};
+        require(poll(&each, 1, 0) >= 0 && !(each.revents & POLLRDHUP));
+    }
+}
+
+/* After a death, a call may replace the socket before the library's own thread has run again. Here
+ * a dead socket takes the number at once, and the one that the thread sleeps on hangs up later. */
+START_TEST(a_socket_that_is_replaced_unseen_is_still_watched)
+{
+    int before = descriptors_of(getpid());
+    int ends[2], first = dup(daemons_socket());
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
     close(ends[1]);
     sleep_ms(50); /* for it to fall asleep */
     ck_assert_int_ge(dup2(ends[0], daemons_socket()), 0);
     close(ends[0]);
-    ck_assert_uint_eq(stats_of(context).members, 1);
+    pid_t daemon = current_daemon();
+
+    child_join(child_start(require_no_hangup, NULL));
+    shutdown(first, SHUT_RDWR);
+    close(first);
+    assert_eventually(descriptors_of(getpid()) == before);
+    process_kill(daemon);
+    assert_eventually(run_program("accelctl", "stat", TEST_DOMAIN, NULL) == 0);
 }
 END_TEST
 
@@ -305,7 +322,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_member_that_dies_with_the_daemon_is_reaped_by_the_next);
     tcase_add_test(tests, a_suspended_member_keeps_what_it_holds);
     tcase_add_test(tests, a_first_receive_needs_no_daemon);
-    tcase_add_test(tests, a_context_closes_after_its_socket_was_replaced_unseen);
+    tcase_add_test(tests, a_socket_that_is_replaced_unseen_is_still_watched);
     tests = test_case_bare(suite, "from outside");
     tcase_add_test(tests, an_anonymous_domain_can_be_joined_between_daemons);
     tcase_add_loop_test(tests, a_newcomer_waits_for_the_survivors_or_their_end, 0, 2);

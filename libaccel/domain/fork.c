@@ -177,9 +177,9 @@ static void after_fork_in_child(void)
     for (accel_context *context = contexts; context; context = context->next) {
         gpu_memory_forget(context);
         link_forget_windows(&context->link);
+        link_forget_keeper(&context->link);
         membership_close(&context->link.self);
         context->link.self = context->child;
-        context->link.has_keeper = false;
         context->child = NO_MEMBERSHIP;
         if (become_member(context))
             link_start_keeper(&context->link); /* without one, the next call replaces the daemon */

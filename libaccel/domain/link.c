@@ -1,7 +1,6 @@
 #include "domain/link.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -21,7 +20,6 @@
 #define LEAVE_PATIENCE SECOND
 #define LONGEST_RETRY_PAUSE (20 * MILLISECOND)
 #define KEEPER_PAUSE (100 * MILLISECOND)
-#define KEEPER_POLL_MS 1000
 
 struct unsent_close {
     struct unsent_close *next;
@@ -117,6 +115,7 @@ accel_status link_join(struct link *link, const char *domain, bool autostart,
 {
     pthread_mutex_init(&link->lock, NULL);
     link->self = NO_MEMBERSHIP;
+    link->watched = -1;
     link->autostart = autostart;
     accel_status status = choose_name(link, domain);
     if (status == ACCEL_OK)
@@ -192,7 +191,7 @@ static void restore_windows(struct link *link)
 }
 
 /* If the daemon has gone, hands the domain's memory to the next one. */
-static accel_status recover(struct link *link, const struct membership *membership)
+static accel_status recover(struct link *link, struct membership *membership)
 {
     if (!await_hangup(membership->socket, 0))
         return ACCEL_OK;
@@ -208,12 +207,12 @@ static accel_status recover(struct link *link, const struct membership *membersh
     status = handshake(link, &call, link->autostart, &socket);
     if (status != ACCEL_OK)
         return unreachable(status);
-    if (dup3(socket, membership->socket, O_CLOEXEC) < 0)
-        status = fail_errno("cannot replace the daemon's socket");
-    close(socket);
+    if (membership->socket != link->watched)
+        close(membership->socket);
+    membership->socket = above_stdio(socket);
     send_unsent(link);
     restore_windows(link);
-    return status;
+    return ACCEL_OK;
 }
 
 accel_status link_call_as(struct link *link, struct membership *as, struct wire_call *call)
@@ -368,18 +367,23 @@ accel_status link_join_child(struct link *link, struct membership *child)
     return status == ACCEL_OK ? accept_membership(child, &call, socket) : unreachable(status);
 }
 
-/* poll() sleeps on the socket that it first finds, but checks whichever has the number when it
- * wakes. So if another thread's recover() comes between, only a new poll() hears from the new
- * socket. */
+/* Closes the socket that was watched, if recover() has replaced it. */
+static void watch(struct link *link, int socket)
+{
+    if (link->watched != link->self.socket)
+        close_fd(&link->watched);
+    link->watched = socket;
+}
+
 static void *keep_daemon(void *argument)
 {
     struct link *link = argument;
     for (bool is_over = false; !is_over;) {
-        if (!await_hangup(link->self.socket, KEEPER_POLL_MS))
-            continue;
+        await_hangup(link->watched, -1);
         pthread_mutex_lock(&link->lock);
         is_over = link->leaving || link_is_stopped(link);
         bool failed = !is_over && recover(link, &link->self) != ACCEL_OK;
+        watch(link, is_over ? -1 : link->self.socket);
         pthread_mutex_unlock(&link->lock);
         if (failed)
             clock_sleep(KEEPER_PAUSE);
@@ -389,10 +393,20 @@ static void *keep_daemon(void *argument)
 
 accel_status link_start_keeper(struct link *link)
 {
+    watch(link, link->self.socket);
     int error = thread_start_unsignalled(&link->keeper, keep_daemon, link);
     link->has_keeper = error == 0;
+    if (link->has_keeper)
+        return ACCEL_OK;
+    watch(link, -1);
     errno = error;
-    return error == 0 ? ACCEL_OK : fail_errno("cannot start the thread that watches the daemon");
+    return fail_errno("cannot start the thread that watches the daemon");
+}
+
+void link_forget_keeper(struct link *link)
+{
+    watch(link, -1);
+    link->has_keeper = false;
 }
 
 void membership_close(struct membership *membership)
@@ -413,7 +427,7 @@ void link_leave(struct link *link)
         struct wire_call call;
         wire_call_init(&call, ACCEL_MSG_LEAVE);
         wire_call(link->self.socket, &call, clock_now() + LEAVE_PATIENCE);
-        shutdown(link->self.socket, SHUT_RDWR); /* wakes the keeper */
+        shutdown(link->self.socket, SHUT_RDWR); /* wakes the keeper, unless a hangup has */
     }
     pthread_mutex_unlock(&link->lock);
     if (link->has_keeper)

@@ -10,7 +10,7 @@
 struct membership {
     uint32_t member;
     uint32_t intent_page; /* the first */
-    int socket;           /* its number stays the same when the daemon is replaced */
+    int socket;
     int memory;
     int presence; /* holds a lock that tells a new daemon to wait for this memory */
 };
@@ -29,6 +29,10 @@ struct link {
     bool leaving;
     bool has_keeper;
     pthread_t keeper;
+    /* The socket that the keeper polls, or -1. Only the keeper changes this, or closes it once it
+     * has been replaced: poll() sleeps on the socket that it first finds, but checks whichever has
+     * the number when it wakes, and so would miss the hangup and sleep on for good. */
+    int watched;
 };
 
 /* Joins the domain, or makes an anonymous one for a NULL name. Call link_leave() whatever the
@@ -38,6 +42,9 @@ accel_status link_join(struct link *link, const char *domain, bool autostart,
 
 /* Starts the thread that replaces the daemon if it dies. */
 accel_status link_start_keeper(struct link *link);
+
+/* For a fork's child, which that thread did not come along to, before it closes `self`. */
+void link_forget_keeper(struct link *link);
 
 /* Makes the call, repeating it to a new daemon if this one dies, and for a while if the daemon is
  * not ready. */
