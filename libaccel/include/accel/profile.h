@@ -103,7 +103,9 @@ char *accel_snapshot_report(const accel_snapshot *snapshot, accel_report_format 
 accel_status accel_profile_save_timeline(accel_profile *profile, const char *path);
 
 /* Of all processes that have files in a profile's folder, whether they ended, were killed or still
- * run, with an arrow from each send to its receive. NOT_FOUND if there are none. */
+ * run, with an arrow from each send to its receive. NOT_FOUND if there are none, DATA_LOSS
+ * for one that is not a file of events, and FAILED_PRECONDITION for one in a later release's
+ * format. */
 accel_status accel_profile_merge_timelines(const char *folder, const char *path);
 
 ACCEL_END_DECLS
