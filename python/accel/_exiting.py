@@ -42,6 +42,7 @@ def _close_after_threads() -> None:
     for resource in _core._open_resources():
         if isinstance(resource, (_core.Channel, _core.Client, _core.Group, _core.Server)):
             resource.close()
+    _core._finish_closing()
 
 
 def _add_finalizer(_: object = None) -> None:

@@ -1,6 +1,7 @@
 #include "python/src/resource.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <time.h>
 
 #include "python/src/arguments.h"
@@ -8,15 +9,20 @@
 
 /* Python's signal handlers only set a flag, so a wait comes back this often to look at it. */
 #define SLICE_NS INT64_C(50000000)
+#define EXIT_PATIENCE_NS INT64_C(5000000000)
 
 /* The head of a circular list, newest first. */
 static Resource with_handles = {.previous = &with_handles, .next = &with_handles};
 
 static unsigned forks;
 
+/* Handles that threads are closing without the GIL. The decrement pairs with await_closes(). */
+static atomic_uint closing;
+
 static void count_fork(void)
 {
     forks++;
+    atomic_store(&closing, 0);
 }
 
 /* The threads that were using a resource do not come along into a fork's child. */
@@ -68,8 +74,10 @@ static void *take_handle(Resource *self)
 /* Closing can wait for the daemon, a GPU, other ranks or a running op. */
 static void close_without_gil(const struct resource_kind *kind, void *handle)
 {
+    atomic_fetch_add(&closing, kind->closes_at_exit);
     PyThreadState *thread = PyEval_SaveThread();
     kind->close(handle);
+    atomic_fetch_sub(&closing, kind->closes_at_exit);
     PyEval_RestoreThread(thread);
 }
 
@@ -245,6 +253,23 @@ static PyObject *open_resources(PyObject *module, PyObject *unused)
     return list;
 }
 
+/* An exit must not cut a daemon thread's close short. The wait is limited, since Python ends such
+ * a thread if a deleter asks for the GIL too late. */
+static void await_closes(void)
+{
+    const int64_t deadline = now_ns() + EXIT_PATIENCE_NS;
+    while (atomic_load(&closing) > 0 && now_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+}
+
+static PyObject *finish_closing(PyObject *module, PyObject *unused)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    await_closes();
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
 /* Python does not promise to free every object at exit, and a channel left open would look to its
  * peers like a death. No Python code runs any more, but a daemon thread may still be waiting. */
 static void close_channels_at_exit(void)
@@ -254,11 +279,14 @@ static void close_channels_at_exit(void)
         if (each->kind->closes_at_exit && *users_of(each) == 0)
             each->kind->close(take_handle(each));
     }
+    await_closes();
 }
 
 static PyMethodDef functions[] = {
     {"_open_resources", open_resources, METH_NOARGS,
      "_open_resources()\n--\n\nThis process's open contexts, channels and variables."},
+    {"_finish_closing", finish_closing, METH_NOARGS,
+     "_finish_closing()\n--\n\nWait for other threads' closes, before an exit."},
     {0},
 };
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -48,3 +49,40 @@ def test_other_threads_run_meanwhile(ctx, name):
         thread.join(0.01)
         assert thread.is_alive()
     thread.join()
+
+
+EXIT_WHILE_CLOSING = """
+import multiprocessing, sys, threading, accel
+
+def work():
+    ctx = accel.open("test")
+    channel = ctx.channel("c", "w")
+    channel.send(ctx.zeros(1))
+    print(flush=True)
+    sys.__stdin__.readline()
+    for call in (ctx.stats, channel.close):  # The first keeps the second from reaching the daemon.
+        thread = threading.Thread(target=call, daemon=True)
+        thread.start()
+        thread.join(0.05)
+    print(flush=True)
+
+if sys.argv[1] == "main":
+    work()
+else:
+    sys.stdin = None  # or the child would close it
+    multiprocessing.get_context("fork").Process(target=work).start()
+"""
+
+
+@pytest.mark.parametrize("where", ["main", "forked"])
+def test_an_exit_lets_a_daemon_thread_finish_closing(ctx, where):
+    receiver = ctx.channel("c", "r")
+    command = [sys.executable, "-c", EXIT_WHILE_CLOSING, where]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sender:
+        sender.stdout.readline()
+        with stopped(ctx.stats()["daemon_pid"]):
+            os.write(sender.stdin.fileno(), b"\n")
+            sender.stdout.readline()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                sender.wait(0.2)
+    assert len(list(receiver)) == 1  # A death would raise.
