@@ -169,17 +169,14 @@ static PyObject *channel_next(PyObject *self)
     return value;
 }
 
+static int get_fd(void *channel, unsigned role)
+{
+    return accel_channel_fd(channel, role);
+}
+
 static PyObject *descriptor(PyObject *self, unsigned role)
 {
-    accel_channel *channel = check_role(self, role) < 0 ? NULL : resource_enter(self);
-    if (!channel)
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
-    int fd = accel_channel_fd(channel, role);
-    PyEval_RestoreThread(thread);
-    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
-    resource_leave(self);
-    return result;
+    return check_role(self, role) < 0 ? NULL : resource_descriptor(self, get_fd, role);
 }
 
 static PyObject *channel_fileno(PyObject *self, PyObject *unused)

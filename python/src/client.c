@@ -176,28 +176,20 @@ static PyObject *client_cancel(PyObject *self, PyObject *object)
     return client ? none_or_raise(accel_client_cancel(client, id)) : NULL;
 }
 
-static PyObject *descriptor(PyObject *self, unsigned role)
+static int get_fd(void *client, unsigned role)
 {
-    accel_client *client = resource_enter(self);
-    if (!client)
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
-    int fd = accel_client_fd(client, role);
-    PyEval_RestoreThread(thread);
-    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
-    resource_leave(self);
-    return result;
+    return accel_client_fd(client, role);
 }
 
 static PyObject *client_fileno(PyObject *self, PyObject *unused)
 {
-    return descriptor(self, ACCEL_RECV);
+    return resource_descriptor(self, get_fd, ACCEL_RECV);
 }
 
 static PyObject *client_watch(PyObject *self, PyObject *sending)
 {
     ((ServiceObject *)self)->is_awaited = true;
-    return descriptor(self, sending == Py_True ? ACCEL_SEND : ACCEL_RECV);
+    return resource_descriptor(self, get_fd, sending == Py_True ? ACCEL_SEND : ACCEL_RECV);
 }
 
 static PyObject *client_open_twin(PyObject *object, PyObject *unused)

@@ -168,6 +168,21 @@ int wait_for_gpu(attempt_fn *attempt, void *handle, int64_t timeout_ns)
     return keep_attempting(NULL, handle, attempt, NULL, timeout_ns);
 }
 
+PyObject *resource_descriptor(PyObject *object, int (*get)(void *handle, unsigned role),
+                              unsigned role)
+{
+    void *handle = resource_enter(object);
+    if (!handle)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int fd = get(handle, role);
+    PyEval_RestoreThread(thread);
+    resource_leave(object);
+    if (!resource_handle(object)) /* a close meanwhile takes the descriptor with it */
+        return NULL;
+    return fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
+}
+
 PyObject *resource_close(PyObject *object, PyObject *unused)
 {
     Resource *self = (Resource *)object;

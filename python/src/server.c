@@ -103,17 +103,14 @@ static PyObject *server_take(PyObject *self, PyObject *args)
     return list;
 }
 
+static int get_fd(void *server, unsigned role)
+{
+    return accel_server_fd(server);
+}
+
 static PyObject *server_fileno(PyObject *self, PyObject *unused)
 {
-    accel_server *server = resource_enter(self);
-    if (!server)
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread(); /* the first call asks the daemon */
-    int fd = accel_server_fd(server);
-    PyEval_RestoreThread(thread);
-    PyObject *result = fd < 0 ? raise_last_error() : PyLong_FromLong(fd);
-    resource_leave(self);
-    return result;
+    return resource_descriptor(self, get_fd, ACCEL_RECV);
 }
 
 static PyObject *server_watch(PyObject *self, PyObject *sending)

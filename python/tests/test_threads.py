@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,19 @@ def test_other_threads_run_meanwhile(ctx, name):
         thread.join(0.01)
         assert thread.is_alive()
     thread.join()
+
+
+@pytest.mark.parametrize("kind", ["channel", "client", "server"])
+def test_no_descriptor_comes_of_a_handle_that_is_closed_meanwhile(ctx, kind):
+    handle = ctx.channel("c", "r") if kind == "channel" else getattr(ctx, kind)("s")
+    with ThreadPoolExecutor() as pool, stopped(ctx.stats()["daemon_pid"]):
+        descriptor = pool.submit(handle.fileno)
+        time.sleep(0.05)
+        pool.submit(handle.close)
+        while not handle.closed:
+            time.sleep(0.001)
+    with pytest.raises(ValueError, match="is closed"):
+        descriptor.result()
 
 
 EXIT_WHILE_CLOSING = """
