@@ -59,8 +59,8 @@ int resource_wait(PyObject *object, attempt_fn *attempt, void *argument, int64_t
 /* The same for a GPU's work on a handle that is no resource's, and that the caller keeps alive. */
 int wait_for_gpu(attempt_fn *attempt, void *handle, int64_t timeout_ns);
 
-/* The descriptor that `get` gives for polling, as an int. Its first call asks the daemon, so it runs
- * without the GIL. */
+/* The descriptor that `get` gives for polling, as an int. Its first call asks the daemon, so it
+ * runs without the GIL. */
 PyObject *resource_descriptor(PyObject *object, int (*get)(void *handle, unsigned role),
                               unsigned role);
 
