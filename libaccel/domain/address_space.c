@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/device_name.h"
@@ -48,8 +49,15 @@ void accel_leave_rank_to_parent(void)
     atomic_store(&works_for_parent, true);
 }
 
-/* Whether the parent was started with the same rank. One that it has set for this process, or that
- * this process has set, is not in the environment that /proc shows. */
+/* Whether a variable's text came with the program's start. The kernel puts those on the stack,
+ * between these two, and setenv() puts its own on the heap. */
+static bool came_with_exec(const char *text)
+{
+    return (uintptr_t)text > getauxval(AT_RANDOM) && (uintptr_t)text < getauxval(AT_EXECFN);
+}
+
+/* Whether the parent was started with the same rank. One that it has set for this process is not in
+ * the environment that /proc shows. */
 static bool was_parents_at_launch(const char *variable, int32_t rank)
 {
     char path[32], *entry = NULL;
@@ -75,8 +83,8 @@ static int32_t launcher_rank(void)
         int32_t rank = text ? device_number(text) : FIELD_UNSET;
         if (rank == FIELD_UNSET || (launchers[i].witness && !getenv(launchers[i].witness)))
             continue;
-        if (is_parents(i, text) ||
-            (atomic_load(&works_for_parent) && was_parents_at_launch(launchers[i].rank, rank)))
+        if (is_parents(i, text) || (atomic_load(&works_for_parent) && came_with_exec(text) &&
+                                    was_parents_at_launch(launchers[i].rank, rank)))
             return FIELD_UNSET;
         return rank;
     }

@@ -128,6 +128,7 @@ def in_child(function, *args):
 if __name__ == "__main__":
     in_child(join)
     in_child(join, "4")
+    in_child(join, "3")
     join()
     import accel
     in_child(show, accel.open(address_space="/job:ps/task:0"))
@@ -140,7 +141,7 @@ def test_a_child_of_multiprocessing_takes_only_a_rank_of_its_own(monkeypatch, tm
     (script := tmp_path / "main.py").write_text(START_FIRST)
     names = subprocess.check_output([sys.executable, script, method], text=True).split()
     default, worker = "/job:localhost/replica:0/task:0", "/job:worker/replica:0/task:"
-    assert names == [default, f"{worker}4", f"{worker}3", default]
+    assert names == [default, f"{worker}4", f"{worker}3", f"{worker}3", default]
 
 
 def test_a_device_name_will_do_wherever_its_text_would(ctx):
