@@ -158,6 +158,7 @@ START_TEST(the_pages_are_as_the_kernel_and_the_daemon_say)
     const accel_debug_info *info = info_of(tensor);
     ck_assert_uint_eq(accel_debug_info_page_size(info),
                       flags & ACCEL_STORAGE_HUGE_PAGES ? 2 << 20 : getpagesize());
+    ck_assert(getpagesize() == 4096 || !(flags & ACCEL_STORAGE_HUGE_PAGES)); /* none has 2 MiB */
     ck_assert_int_eq(accel_debug_info_pin_state(info),
                      _i || !(flags & ACCEL_STORAGE_LOCKED) ? ACCEL_PAGES_UNLOCKED
                      : flags & ACCEL_STORAGE_PINNED        ? ACCEL_PAGES_PINNED

@@ -243,6 +243,10 @@ struct finding probe_placement(const struct runtime_folder *folder)
 struct finding probe_huge_pages(const struct runtime_folder *folder)
 {
     (void)folder;
+    if (!host_has_huge_pages())
+        return found(VERDICT_UNUSED, NULL,
+                     "segments get this kernel's %d KiB pages, since its huge ones are too large",
+                     getpagesize() / 1024);
     uint32_t granted = ACCEL_SHM_SEGMENT_HUGE;
     if (try_segment(ACCEL_SHM_CONTROL_POOL, &granted) != ACCEL_OK)
         return found(VERDICT_LIMITED, NULL, "could not be tried: %s", accel_last_error());

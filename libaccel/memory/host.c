@@ -32,6 +32,20 @@ accel_status host_allocate(struct host_range range)
     return ACCEL_OK;
 }
 
+/* With 16 or 64 KiB pages, a huge page has 32 or 512 MiB. Asked to collapse less than that, the
+ * kernel does nothing, yet reports success if the range touches such a boundary. */
+bool host_has_huge_pages(void)
+{
+    return getpagesize() == 4096;
+}
+
+static bool collapse(struct host_range page)
+{
+    return host_has_huge_pages() &&
+           (madvise(page.address, page.bytes, MADV_COLLAPSE) == 0 ||
+            (errno == EAGAIN && madvise(page.address, page.bytes, MADV_COLLAPSE) == 0));
+}
+
 /* Collapsing a range that has one page is far quicker than filling it with small ones first. The
  * huge page comes from that page's node. */
 static accel_status fill_huge_page(struct host_range page, const struct placement *placement,
@@ -42,8 +56,7 @@ static accel_status fill_huge_page(struct host_range page, const struct placemen
         return status;
     *(volatile char *)page.address = 0;
     placement_settle(placement, page, page.bytes);
-    *is_huge = madvise(page.address, page.bytes, MADV_COLLAPSE) == 0 ||
-               (errno == EAGAIN && madvise(page.address, page.bytes, MADV_COLLAPSE) == 0);
+    *is_huge = collapse(page);
     return *is_huge ? ACCEL_OK : host_allocate(page);
 }
 

@@ -15,6 +15,9 @@ struct host_range {
 /* Allocates a range's pages, so that no access to them can raise SIGBUS. */
 accel_status host_allocate(struct host_range range);
 
+/* Whether this kernel's huge pages, if it grants any, have ACCEL_SHM_HUGE_PAGE bytes. */
+bool host_has_huge_pages(void);
+
 /* As host_allocate() for whole huge pages, but placed as the pool asks. Clears from *granted the
  * ACCEL_SHM_SEGMENT_* bits of placement and page size that the system refused. It fails if the pool
  * required what was refused, and the caller then frees the range. */
