@@ -57,7 +57,7 @@ ON_ALL_CORES = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell n
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 # The kernels' inner loops are compiled once for each instruction set; see libaccel/rules.mk.
-ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.o,%.$(isa).o,$(call objects,libaccel/kernels/isa/*.c)))
 LIBRARY_OBJECTS := $(call objects,$(LAYERS:%=libaccel/%/*.c) libaccel/kernels/cuda/*.c) \
 	$(ISA_OBJECTS)
