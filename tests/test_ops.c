@@ -112,8 +112,10 @@ Suite *test_suite(void)
     Suite *suite = suite_create("ops");
     TCase *tests = test_case_scoped(suite, "ops");
     tcase_add_loop_test(tests, results_match_the_reference, 0, instruction_sets());
-    tcase_add_loop_test(tests, large_results_match_it_too_and_do_not_depend_on_the_threads, 0,
-                        instruction_sets());
     tcase_add_loop_test(tests, functions_of_one_real_hold_over_a_wide_range, 0, instruction_sets());
+    TCase *large = test_case_scoped(suite, "large");
+    tcase_set_tags(large, "heavy");
+    tcase_add_loop_test(large, large_results_match_it_too_and_do_not_depend_on_the_threads, 0,
+                        instruction_sets());
     return suite;
 }

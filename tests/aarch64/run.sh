@@ -45,4 +45,6 @@ stage "$work/whole" 65536 "${whole_suites[@]}"
 write_launcher "$work/whole/bin/acceld" "$cross/tests/acceld-small" 65536
 write_launcher "$work/whole/bin/accelctl" "$cross/bin/accelctl" 65536
 
-env -u ACCEL_DAEMON TEST_DEVICE=cpu scripts/run-tests.sh "${launchers[@]}"
+unset ACCEL_DAEMON
+export TEST_UNDER_QEMU_USER=1 TEST_DEVICE=cpu CK_TIMEOUT_MULTIPLIER=10
+scripts/run-tests.sh "${launchers[@]}"

@@ -66,6 +66,8 @@ void child_failed(const char *condition, const char *file, int line)
 
 pid_t child_start(void (*body)(void *argument), void *argument)
 {
+    if (getenv("TEST_UNDER_QEMU_USER"))
+        skip_test("qemu-user aborts when a member's forked child starts its thread");
     pid_t child = fork();
     require(child >= 0);
     if (child == 0) {

@@ -84,7 +84,7 @@ int64_t number_in(const accel_tensor *tensor);
 _Noreturn void child_failed(const char *condition, const char *file, int line);
 
 /* Forks a child that runs body(argument), then exits 0 without closing anything. It dies with the
- * test. */
+ * test. Under qemu-user, the test is skipped instead. */
 pid_t child_start(void (*body)(void *argument), void *argument);
 
 /* Waits for the child, which must exit 0. */
