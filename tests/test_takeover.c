@@ -296,17 +296,18 @@ static void require_no_hangup(void *unused)
 START_TEST(a_socket_that_is_replaced_unseen_is_still_watched)
 {
     int before = descriptors_of(getpid());
-    int ends[2], first = dup(daemons_socket());
+    int ends[2], number = daemons_socket(), first = dup(number);
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
     close(ends[1]);
     sleep_ms(50); /* for it to fall asleep */
-    ck_assert_int_ge(dup2(ends[0], daemons_socket()), 0);
+    ck_assert_int_ge(dup2(ends[0], number), 0);
     close(ends[0]);
     pid_t daemon = current_daemon();
 
     child_join(child_start(require_no_hangup, NULL));
     shutdown(first, SHUT_RDWR);
     close(first);
+    sleep_ms(50); /* for it to look, and fall asleep again */
     assert_eventually(descriptors_of(getpid()) == before);
     process_kill(daemon);
     assert_eventually(run_program("accelctl", "stat", TEST_DOMAIN, NULL) == 0);
