@@ -69,7 +69,7 @@ static ALWAYS_INLINE struct fetcher TYPED(next_panel)(const struct TYPED(pass) *
 }
 
 /* On its own, so that nothing else competes for the registers. */
-static NOINLINE void TYPED(panel_tiles)(struct TYPED(pass) pass, T *panel)
+static NOINLINE void TYPED(panel_tiles)(struct TYPED(pass) pass, void *panel)
 {
     struct fetcher fetcher = TYPED(next_panel)(&pass);
     pass.b = (struct matrix){panel, PANEL_WIDTH, 1, DTYPE};
