@@ -47,8 +47,8 @@ typedef enum accel_status {
  * after a failure. */
 accel_status accel_last_status(void);
 
-/* That failure as "function: cause", or "" before any. The thread owns the text, and its next call
- * into the library may overwrite it. */
+/* That failure as "function: cause"; never NULL. The thread owns the text. Its next call into the
+ * library may change both text and status, even if that call succeeds. */
 const char *accel_last_error(void);
 
 /* "ACCEL_OK" and so on, or "unknown status". The text is static. */
