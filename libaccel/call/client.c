@@ -108,7 +108,7 @@ static ALWAYS_INLINE struct accel_shm_call *claim(accel_client *client, uint64_t
     return call;
 }
 
-/* The first place is a guess, as in ring_push(). False if the ring is full. */
+/* The first place is a guess, as in ring_offer(). False if the ring is full. */
 static ALWAYS_INLINE bool push_ticket(const struct service *service, struct accel_shm_call *call,
                                       struct ring_place place)
 {

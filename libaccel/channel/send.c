@@ -44,8 +44,8 @@ static bool try_push(accel_channel *channel, struct parcel parcel)
     struct seat *seat = seat_enter(context);
     if (parcel.storage)
         cell_release(&seat->actor, 0, parcel.storage->cell, parcel.storage->record);
-    bool pushed = ring_push_noting(&seat->actor, ring, parcel.hold->record,
-                                   parcel.moves ? parcel.hold->cell : NULL, parcel.cursor);
+    bool pushed = ring_push(&seat->actor, ring, parcel.hold->record,
+                            parcel.moves ? parcel.hold->cell : NULL, parcel.cursor);
     expect_next_send(seat, ring);
     if (likely(pushed) && parcel.moves)
         seat_put_hold(seat, parcel.hold);
@@ -97,10 +97,9 @@ static NOINLINE accel_status pack_and_push(accel_channel *channel, const accel_t
     return status;
 }
 
-static inline accel_status check_call(const accel_channel *channel, enum accel_shm_side side,
-                                      int64_t timeout_ns)
+static accel_status check_call(const accel_channel *channel, int64_t timeout_ns)
 {
-    accel_status status = channel_check(channel, side);
+    accel_status status = channel_check(channel, ACCEL_SHM_SENDERS);
     return likely(status == ACCEL_OK) ? wait_check_timeout(timeout_ns) : status;
 }
 
@@ -164,7 +163,7 @@ static NOINLINE accel_status send_otherwise(accel_channel *channel, accel_tensor
     const char *function = gives ? "accel_channel_give" : "accel_channel_send";
     if (channel_broadcasts(channel, ACCEL_SHM_SENDERS))
         return report(function, broadcast_send(channel, tensor, gives, timeout_ns));
-    accel_status status = check_call(channel, ACCEL_SHM_SENDERS, timeout_ns);
+    accel_status status = check_call(channel, timeout_ns);
     sending_fn *send = gives ? give_slowly : send_slowly;
     if (status == ACCEL_OK)
         status = hooks_are_set()

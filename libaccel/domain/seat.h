@@ -11,6 +11,14 @@
 
 #include "domain/context.h"
 
+/* The order for a store that must come before a seq_cst load, when a seq_cst store or CAS stands
+ * between the two. On x86 that is a full fence already, and another would cost as much again. */
+#if defined(__x86_64__)
+#define ORDER_BEFORE_FENCE memory_order_release
+#else
+#define ORDER_BEFORE_FENCE memory_order_seq_cst
+#endif
+
 enum {
     SEAT_STOCK = 64,     /* how many holds move between a seat and the shared one at a time */
     SEAT_PREFETCHES = 3, /* see seat_expect_send() */
@@ -41,7 +49,7 @@ static inline struct seat *seat_enter_own(accel_context *context)
 }
 
 /* Entering in two steps, to share the fence of the seq_cst store or CAS that the caller makes in
- * between. Until it is let in, the caller touches no cell and no hold. */
+ * between. Until it is let in, the caller touches no hold, nor any hold's cell. */
 static inline void seat_knock(struct seat *seat)
 {
     atomic_store_explicit(&seat->busy, true, ORDER_BEFORE_FENCE);

@@ -13,14 +13,6 @@
 
 #include "shm/region.h"
 
-/* The order for a store that must come before a seq_cst load, when a seq_cst store or CAS stands
- * between the two. On x86 that is a full fence already, and another would cost as much again. */
-#if defined(__x86_64__)
-#define ORDER_BEFORE_FENCE memory_order_release
-#else
-#define ORDER_BEFORE_FENCE memory_order_seq_cst
-#endif
-
 enum { ACTOR_HINTS = 256 };
 
 /* One thread's means of changing counts. */

@@ -103,9 +103,8 @@ bool ring_push_further(const struct ring *ring, uint32_t index, uint64_t *used_c
 /* Queues a record that the caller holds. With `from`, that cell's reference moves into the ring;
  * with NULL, the ring gets a new one. False if the ring is full, and then nothing has changed.
  * `used_cursor`, unless it is NULL, gets the cursor at which a receiver will find the record. */
-static ALWAYS_INLINE bool ring_push_noting(struct actor *actor, const struct ring *ring,
-                                           uint32_t index, accel_shm_cell *from,
-                                           uint64_t *used_cursor)
+static inline bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
+                             accel_shm_cell *from, uint64_t *used_cursor)
 {
     intent_announce(actor, 0, index);
     if (from)
@@ -121,12 +120,6 @@ static ALWAYS_INLINE bool ring_push_noting(struct actor *actor, const struct rin
         record_decrement(actor, 0, index);
     intent_retract(actor, 0);
     return pushed;
-}
-
-static ALWAYS_INLINE bool ring_push(struct actor *actor, const struct ring *ring, uint32_t index,
-                                    accel_shm_cell *from)
-{
-    return ring_push_noting(actor, ring, index, from, NULL);
 }
 
 /* Empties a place that ring_find() gave, whose record is announced. False if another receiver was

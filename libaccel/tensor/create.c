@@ -7,6 +7,7 @@
 #include "tensor/placed.h"
 
 static_assert((int)ACCEL_MAX_RANK == (int)ACCEL_SHM_MAX_RANK, "the layout must hold every rank");
+static_assert((int)TENSOR_INLINE_RANK <= (int)ACCEL_SHM_RECORD_DIMS, "for allocate_quickly()");
 
 /* Gives the handle a row-major layout, and puts it in the record too. A shape that does not fit
  * there travels as a view. */

@@ -68,7 +68,7 @@ static void fill_holdings(struct scene *scene, struct actor *actor, accel_shm_ce
     uint32_t inner = allocate(actor, CELLS, record_block(region, outer));
     cell_fill(actor, record_block(region, inner), dense);
     allocate(actor, ACCEL_SHM_POOL_HOST, &record_at(region, inner)->link);
-    insist(ring_push(actor, &all->by_index[0]->ring, outer, NULL));
+    insist(ring_push(actor, &all->by_index[0]->ring, outer, NULL, NULL));
     accel_shm_slot *value = &all->by_index[1]->shared->value.word;
     insist(value_write(actor, value, atomic_load(value), inner));
     add_target(scene, record_at(region, dense), 2 * sizeof(struct accel_shm_record));
@@ -161,7 +161,7 @@ static void add_broadcast(struct scene *scene)
         granted(scene, &clients[i], feeding(ACCEL_MSG_OPEN, ACCEL_SHM_SUBSCRIPTION));
         granted(scene, &clients[i], feeding(ACCEL_MSG_FIFO, ACCEL_SHM_SUBSCRIPTION));
         const struct name *newest = feed->roster.next;
-        insist(ring_push(&domain->store.actor, &newest->ring, SHELF_RECORDS, NULL));
+        insist(ring_push(&domain->store.actor, &newest->ring, SHELF_RECORDS, NULL, NULL));
         add_target(scene, newest->shared, offsetof(struct accel_shm_name, gone));
         add_target(scene, &newest->shared->next, 6 * sizeof(uint32_t));
         add_target(scene, newest->ring.slots, 4 * sizeof(accel_shm_slot));
