@@ -68,4 +68,7 @@ void handle_free_slowly(accel_tensor *tensor)
         handle_recycle(tensor);
     else
         free(tensor);
+    /* The quick paths need a free handle, so AddressSanitizer would hardly ever see them. */
+    if (!HANDLES_RECYCLE && handle_cache.room > 0)
+        (void)handle_reserve();
 }
