@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "tests/crash/disturbed_recount.h"
 #include "tests/crash/oversight.h"
 #include "tests/crash/stale_reader.h"
 #include "tests/crash/trial.h"
@@ -102,13 +103,18 @@ static int watch(pid_t child, const struct report *report)
     return status;
 }
 
+static void skip_unless_traceable(void)
+{
+    const char *obstacle = tracer_obstacle();
+    if (obstacle)
+        skip_test(obstacle);
+}
+
 static const struct report *run_series(const struct scenario *scenario, const char *daemon,
                                        bool expects_leaks)
 {
     static const char *const fates[FATES] = {"killed", "resumed", "killed later"};
-    const char *obstacle = tracer_obstacle();
-    if (obstacle)
-        skip_test(obstacle);
+    skip_unless_traceable();
     ck_assert_int_eq(setenv("ACCEL_DAEMON", build_path(daemon), 1), 0);
     struct report *report = shared_bytes(sizeof *report);
     report->series = (struct series){scenario, expects_leaks, .random = setting("SEED", 1)};
@@ -147,10 +153,16 @@ END_TEST
 
 START_TEST(a_stale_reader_tears_down_a_variant_that_it_never_saw)
 {
-    const char *obstacle = tracer_obstacle();
-    if (obstacle)
-        skip_test(obstacle);
+    skip_unless_traceable();
     child_join(child_start(stale_reader_run, NULL));
+}
+END_TEST
+
+START_TEST(a_recount_notices_a_read_and_a_send)
+{
+    skip_unless_traceable();
+    ck_assert_int_eq(setenv("ACCEL_DAEMON", build_path("tests/acceld-marked"), 1), 0);
+    child_join(child_start(disturbed_recount_run, NULL));
 }
 END_TEST
 
@@ -171,8 +183,10 @@ Suite *test_suite(void)
         if (scenarios[i].needs_repair && !on_gpu)
             tcase_add_loop_test(unrepaired, without_repair_some_step_leaks, i, i + 1);
     }
-    if (!wanted && !on_gpu && setting("SHARD", 0) == 0)
-        tcase_add_test(test_case_bare(suite, "stale"),
-                       a_stale_reader_tears_down_a_variant_that_it_never_saw);
+    if (!wanted && !on_gpu && setting("SHARD", 0) == 0) {
+        TCase *races = test_case_bare(suite, "races");
+        tcase_add_test(races, a_stale_reader_tears_down_a_variant_that_it_never_saw);
+        tcase_add_test(races, a_recount_notices_a_read_and_a_send);
+    }
     return suite;
 }

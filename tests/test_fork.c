@@ -1,5 +1,6 @@
 /* fork, exec and threads. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -313,6 +314,96 @@ START_TEST(forking_is_safe_while_other_threads_are_mid_call)
 }
 END_TEST
 
+enum call { ALLOCATE, SEND, GIVE, RECEIVE, READ, RELEASE, CALLS };
+
+/* A thread that makes one call while another forks. */
+static struct {
+    enum call call;
+    sem_t is_ready, may_call;
+    atomic_bool is_expected, has_returned;
+    bool returned_during_fork;
+} latecomer;
+
+/* Returns what the caller then holds instead of `tensor`. */
+static accel_tensor *make_call(enum call call, accel_tensor *tensor)
+{
+    switch (call) {
+    case ALLOCATE:
+        return accel_tensor_new(cpu, ACCEL_INT64, 0, NULL);
+    case SEND:
+        require(accel_channel_send(held.channel, tensor, 0) == ACCEL_OK);
+        return tensor;
+    case GIVE:
+        require(accel_channel_give(held.channel, tensor, 0) == ACCEL_OK);
+        return NULL;
+    case RECEIVE:
+        return accel_channel_recv(held.channel, 0);
+    case READ:
+        return accel_variable_read(held.named, NULL);
+    default:
+        accel_tensor_release(tensor);
+        return NULL;
+    }
+}
+
+static void *call_during_fork(void *unused)
+{
+    enum call call = latecomer.call;
+    accel_tensor *tensor = call == SEND || call == GIVE || call == RELEASE ? number(cpu, 1) : NULL;
+    accel_tensor_release(number(cpu, 2)); /* so that nothing else is in the way of a quick path */
+    sem_post(&latecomer.is_ready);
+    sem_wait(&latecomer.may_call);
+    tensor = make_call(call, tensor);
+    latecomer.has_returned = true;
+    require(tensor || call == GIVE || call == RELEASE);
+    accel_tensor_release(tensor);
+    return unused;
+}
+
+static void let_latecomer_call(void)
+{
+    if (!atomic_exchange(&latecomer.is_expected, false))
+        return;
+    sem_post(&latecomer.may_call);
+    sleep_ms(20);
+    latecomer.returned_during_fork = latecomer.has_returned;
+}
+
+/* Installed before the library's handler, it runs after that has copied the references. */
+__attribute__((constructor)) static void install_fork_handler(void)
+{
+    pthread_atfork(let_latecomer_call, NULL, NULL);
+}
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+START_TEST(no_reference_changes_between_its_copy_and_the_fork)
+{
+    pthread_t thread;
+    if (IS_SANITIZED)
+        skip_test("a sanitizer's own locks do not survive a fork among busy threads");
+    hold_everything();
+    assign_number(held.named, 3);
+    give_number(held.channel, 4);
+    latecomer.call = (enum call)_i;
+    sem_init(&latecomer.is_ready, false, 0);
+    sem_init(&latecomer.may_call, false, 0);
+    ck_assert_int_eq(pthread_create(&thread, NULL, call_during_fork, NULL), 0);
+    sem_wait(&latecomer.is_ready);
+    latecomer.is_expected = true;
+    child_join(child_start(do_nothing, NULL));
+    pthread_join(thread, NULL);
+    ck_assert(!latecomer.returned_during_fork);
+    while (accel_channel_length(held.channel) > 0)
+        receive_number(held.channel);
+    assert_ok(accel_variable_clear(held.named));
+    let_everything_go();
+}
+END_TEST
+
 START_TEST(threads_come_and_go_without_growth)
 {
     enum { THREADS = 40 };
@@ -429,6 +520,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_process_that_closes_its_descriptors_keeps_its_tensors);
     tcase_add_test(tests, a_child_that_cannot_join_gets_errors_and_harms_nobody);
     tcase_add_test(tests, forking_is_safe_while_other_threads_are_mid_call);
+    tcase_add_loop_test(tests, no_reference_changes_between_its_copy_and_the_fork, 0, CALLS);
     tcase_add_test(tests, threads_come_and_go_without_growth);
     tcase_add_test(tests, any_number_of_threads_may_hold_tensors);
     tcase_add_test(tests, closing_races_safely_with_the_last_releases);

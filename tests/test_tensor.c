@@ -89,31 +89,44 @@ static const struct {
 } shapes[] = {
     {0, {0}, 1},
     {1, {0}, 0},
+    {1, {1}, 1},
     {3, {2, 0, 3}, 0},
     {2, {0, INT64_C(1) << 40}, 0}, /* a dimension too wide for a record */
     {4, {2, 3, 4, 5}, 120},
+    {4, {0, 3, 4, 5}, 0},
     {5, {2, 1, 3, 1, 2}, 12},
     {8, {1, 2, 1, 2, 1, 2, 1, 3}, 24},
     {9, {2, 1, 2, 1, 2, 1, 2, 1, 3}, 48},
     {16, {2, 1, 1, 2, 1, 1, 2, 1, 1, 2, 1, 1, 2, 1, 1, 3}, 96},
 };
 
-START_TEST(shapes_survive_sharing_sending_and_copying)
+static void share_send_and_copy(int which)
 {
-    accel_tensor *tensor = counting(shapes[_i].ndim, shapes[_i].shape);
-    ck_assert_int_eq(accel_tensor_elements(tensor), shapes[_i].elements);
+    accel_tensor *tensor = counting(shapes[which].ndim, shapes[which].shape);
+    ck_assert_int_eq(accel_tensor_elements(tensor), shapes[which].elements);
     ck_assert(accel_tensor_is_contiguous(tensor));
+    for (int64_t position = 0; position < shapes[which].elements; position++)
+        ck_assert_int_eq(element(tensor, position), position);
     accel_tensor *others[] = {accel_tensor_share(tensor), through_channel(tensor)};
     for (size_t i = 0; i < 2; i++) {
         assert_same_layout(tensor, others[i]);
         ck_assert_ptr_ne(accel_tensor_mutable_data(others[i]), accel_tensor_data(tensor));
-        ck_assert_mem_eq(accel_tensor_shape(others[i]), shapes[_i].shape,
-                         (size_t)shapes[_i].ndim * sizeof(int64_t));
-        for (int64_t position = 0; position < shapes[_i].elements; position++)
+        ck_assert_mem_eq(accel_tensor_shape(others[i]), shapes[which].shape,
+                         (size_t)shapes[which].ndim * sizeof(int64_t));
+        for (int64_t position = 0; position < shapes[which].elements; position++)
             ck_assert_int_eq(element(others[i], position), position);
         accel_tensor_release(others[i]);
     }
     accel_tensor_release(tensor);
+}
+
+/* A thread's first calls take the general paths. The quick ones need a handle and a block that it
+ * has released, and those still have the last tensor's shape in them. */
+START_TEST(shapes_survive_sharing_sending_and_copying)
+{
+    share_send_and_copy(_i);
+    accel_tensor_release(counting(SHAPE(2, 2, 2, 2)));
+    share_send_and_copy(_i);
 }
 END_TEST
 
@@ -235,7 +248,7 @@ START_TEST(random_views_match_index_arithmetic)
 }
 END_TEST
 
-START_TEST(bad_shapes_are_refused_by_name)
+static void refuse_bad_shapes(void)
 {
     const accel_status bad = ACCEL_INVALID_ARGUMENT;
     const int64_t huge = INT64_C(1) << 40;
@@ -253,14 +266,24 @@ START_TEST(bad_shapes_are_refused_by_name)
                 "overflows");
     assert_null(accel_tensor_new(test_device(), ACCEL_FLOAT64, SHAPE(INT64_MAX / 4)), bad,
                 "overflows");
+    /* In 64 bits, the products of these two come to 1 and 4. */
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(-1, -1)), bad, "negative");
+    assert_null(accel_tensor_new(test_device(), ACCEL_INT8, SHAPE(111620, 8681, 49477, 384773)),
+                bad, "overflows");
     assert_null(accel_tensor_new(test_device(), (accel_dtype)0, SHAPE(1)), bad, "unknown dtype 0");
     assert_null(accel_tensor_new(test_device(), (accel_dtype)99, SHAPE(1)), bad,
                 "unknown dtype 99");
     assert_null(accel_tensor_zeros(test_device(), ACCEL_VARIANT, 0, NULL), bad,
                 "accel_variant_list");
+}
+
+START_TEST(bad_shapes_are_refused_by_name)
+{
+    refuse_bad_shapes();
     ck_assert_uint_eq(stats_of(context).bytes_reserved, 0);
-    assert_null(accel_tensor_from_data(test_device(), ACCEL_INT8, SHAPE(1), NULL), bad,
-                "data is NULL");
+    assert_null(accel_tensor_from_data(test_device(), ACCEL_INT8, SHAPE(1), NULL),
+                ACCEL_INVALID_ARGUMENT, "data is NULL");
+    refuse_bad_shapes(); /* now with a free handle and block, and so by the quick path */
 }
 END_TEST
 

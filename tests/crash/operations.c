@@ -7,6 +7,8 @@
 #include "tests/crash/calls.h"
 #include "tests/crash/oversight.h"
 
+enum { FIRST_STOCK = 64 }; /* of free holds, which a thread gets on joining */
+
 /* The victim's own state. A marked stretch only calls the library and stores what it returns. */
 static struct holding operand;
 static struct holding bystander; /* untouched by the operation, and so left for the reaper */
@@ -15,6 +17,9 @@ static accel_status status;
 static accel_channel *own_channel;
 static accel_variable *replica;
 static accel_context *own_context;
+static accel_variable *own_variable;
+static const accel_device *own_device;
+static accel_tensor *hoard[FIRST_STOCK];
 static accel_tensor *positions;
 static accel_optimizer *optimizer;
 static uint64_t version;
@@ -224,7 +229,36 @@ static void use_up_quota(void)
     accel_tensor_release(large);
 }
 
+/* A quick path finds that it has no free hold only after its first step, and must undo that. */
+static void use_up_holds(void)
+{
+    own_context = accel_context_open(TEST_DOMAIN, NULL);
+    own_device = accel_device_current(own_context);
+    own_variable = accel_variable_open(own_context, "value");
+    own_channel = accel_channel_open(own_context, "queue", ACCEL_RECV, NULL);
+    queue_payload();
+    accel_tensor_release(accel_tensor_new(own_device, ACCEL_UINT64, SHAPE(SMALL_WORDS)));
+    for (size_t i = 0; i < FIRST_STOCK; i++)
+        require((hoard[i] = accel_variable_read(own_variable, NULL)));
+    accel_tensor_release(accel_tensor_share(bystander.tensor)); /* leaves a free handle */
+}
+
 /* Marked stretches. */
+
+static void allocate_without_hold(void)
+{
+    result = accel_tensor_new(own_device, ACCEL_UINT64, SHAPE(SMALL_WORDS));
+}
+
+static void receive_without_hold(void)
+{
+    result = accel_channel_recv(own_channel, 0);
+}
+
+static void read_without_hold(void)
+{
+    result = accel_variable_read(own_variable, NULL);
+}
 
 static void allocate(void)
 {
@@ -280,6 +314,12 @@ static void give_copy(void)
 static void send_latest(void)
 {
     require(accel_channel_send(stage.latest, operand.tensor, 0) == ACCEL_OK);
+}
+
+static void give_latest(void)
+{
+    require(accel_channel_give(stage.latest, operand.tensor, 0) == ACCEL_OK);
+    operand.tensor = NULL;
 }
 
 static void send_to_listener(void)
@@ -462,6 +502,16 @@ static void await_child(void)
     require(waitpid(child, &ending, 0) == child && ending == 0);
 }
 
+static void release_hoard(void)
+{
+    for (size_t i = 0; i < FIRST_STOCK; i++) {
+        accel_tensor_release(hoard[i]);
+        hoard[i] = NULL;
+    }
+    accel_variable_close(own_variable);
+    own_variable = NULL;
+}
+
 static void run_once(const struct operation *operation, bool is_marked)
 {
     stage_drain(stage.queue);
@@ -481,6 +531,7 @@ static void run_once(const struct operation *operation, bool is_marked)
     result = positions = NULL;
     holding_release(&operand);
     holding_release(&bystander);
+    release_hoard();
     close_own_channel();
     leave_again();
 }
@@ -507,6 +558,8 @@ void operation_run(void *operation)
 const struct scenario scenarios[] = {
     {"allocate", OPERATION(hold_payload, allocate, fill_result), .needs_repair = true,
      .runs_on_gpu = true},
+    {"allocate, out of holds", OPERATION(use_up_holds, allocate_without_hold, fill_result),
+     .needs_repair = true, .most_visits = 4},
     {"view", OPERATION(hold_value, view, expect_same), .needs_repair = false},
     {"share", OPERATION(hold_value, share, expect_same), .needs_repair = false},
     {"copy on write", OPERATION(hold_value, copy_on_write), .needs_repair = true,
@@ -525,10 +578,15 @@ const struct scenario scenarios[] = {
      .runs_on_gpu = true},
     {"send, dropping the oldest", OPERATION(fill_latest, send_latest, .may_lose = 2),
      .needs_repair = true, .runs_on_gpu = true},
+    {"give, dropping the oldest", OPERATION(fill_latest, give_latest, .may_lose = 2),
+     .needs_repair = true},
     {"send to a sleeper", WAKING(LISTENER_SLEEPS), .needs_repair = true},
     {"send to a poller", WAKING(LISTENER_POLLS), .needs_repair = true, .most_visits = 1},
     {"receive", OPERATION(queue_payload, receive, claim_message, .may_lose = 1),
      .needs_repair = true, .runs_on_gpu = true},
+    {"receive, out of holds",
+     OPERATION(use_up_holds, receive_without_hold, claim_message, .may_lose = 1),
+     .needs_repair = true, .most_visits = 4},
     {"receive a view", OPERATION(queue_view, receive, claim_message, .may_lose = 1),
      .needs_repair = true, .runs_on_gpu = true},
     {"broadcast", BROADCASTING(audience_hold_parcel, audience_give, ), .needs_repair = true},
@@ -546,6 +604,8 @@ const struct scenario scenarios[] = {
      .runs_on_gpu = true},
     {"read a variable", OPERATION(hold_payload, read_variable, claim_value), .needs_repair = true,
      .runs_on_gpu = true},
+    {"read, out of holds", OPERATION(use_up_holds, read_without_hold, claim_value),
+     .needs_repair = true, .most_visits = 4},
     {"read a replica", OPERATION(open_replica, read_replica, close_replica), .needs_repair = true},
     {"assign", OPERATION(hold_next_value, assign), .needs_repair = true, .runs_on_gpu = true},
     {"assign over a variant", REPLACING, .needs_repair = true},

@@ -26,8 +26,8 @@ test-crash:
 	seq 0 $$(($(SHARDS) - 1)) | \
 		xargs -P 0 -I % env EVERY_STEP=1 SHARDS=$(SHARDS) SHARD=% $(BUILD)/tests/test_crash
 
-$(BUILD)/tests/test_crash: $(call crash_objects,audience calls listener marks nursery operations oversight payload \
-	stage stale_reader tracer trial) | $(CRASH_DAEMONS)
+$(BUILD)/tests/test_crash: $(call crash_objects,audience calls disturbed_recount listener marks nursery \
+	operations oversight payload stage stale_reader tracer trial) | $(CRASH_DAEMONS)
 
 $(BUILD)/tests/test_group_deaths: $(call crash_objects,marks oversight tracer)
 
