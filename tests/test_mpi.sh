@@ -26,7 +26,6 @@ test_a_death_reaches_the_other_host() {
     # shellcheck disable=SC2016 # the inner shell, which keeps mpirun from ending the job, expands it
     two_hosts --mca orte_allowed_exit_without_sync 1 sh -c '"$0" death; true' \
         "$build/tests/mpi_ranks" | tee output
-    ((PIPESTATUS[0] != SKIPPED)) || exit "$SKIPPED"
     [[ $(grep -c 'rank 3 of the group .* has ended without closing it' output) == 3 ]]
 }
 
@@ -34,7 +33,6 @@ test_four_ranks_on_two_hosts_match_one_process() {
     "$build/tests/mpi_ranks" --write-data .
     local train=("$build/examples/data_parallel" --data "$PWD" --steps 12)
     two_hosts "${train[@]}" --batch 32 --save "$PWD/four" | tee output
-    ((PIPESTATUS[0] != SKIPPED)) || exit "$SKIPPED"
     grep -q 'ranks: 4, hosts: 2' output
     one_host -np 1 "${train[@]}" --batch 128 --save one
     "$build/tests/mpi_ranks" --compare four one 1e-5

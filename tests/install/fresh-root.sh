@@ -49,7 +49,8 @@ make_root() {
 }
 
 # Runs as the first process of new namespaces. It pivots, since the kernel refuses user namespaces,
-# which some tests need, to a process in a chroot.
+# which some tests need, to a process in a chroot. As in a container, the kernel's settings are
+# read-only, for which the tests of MPI between two hosts are skipped.
 enter() {
     mount --bind "$1" "$1"
     cd "$1"

@@ -24,7 +24,7 @@ skip_suite() {
 # Runs the function in a folder and a shell of its own, where it fails with its first failing command.
 run_alone() (
     set -eE
-    trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
+    trap '(($? == SKIPPED)) || echo "line $LINENO: $BASH_COMMAND" >&2' ERR
     mkdir -p "$work/tests/$1"
     cd "$work/tests/$1"
     "$1"
