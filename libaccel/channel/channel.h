@@ -17,6 +17,7 @@ struct accel_channel {
     unsigned roles; /* 0 on a broadcast channel, so that ordinary ones pay for no other test */
     bool keeps_open;
     bool drops_oldest;
+    atomic_bool is_sender_far; /* a hint, so relaxed; see channel/receive.c */
     struct waiter waiter;
     /* Each FIFO, or -1 until it is needed, and the roles for which the user has one. The
      * seq_cst writes that set them pair with other threads' loads. */

@@ -1,9 +1,14 @@
 /* Receiving. */
+#include "base/clock.h"
 #include "channel/transfer.h"
 #include "tensor/pack.h"
 
-/* How many places ahead a receiver with a backlog starts to fetch messages. */
-enum { LOOK_AHEAD = 2 };
+enum {
+    LOOK_AHEAD = 2,    /* how far ahead a receiver with a backlog starts to fetch messages */
+    FAR_FETCH_NS = 80, /* between a fetch from a cache that two cores share, and from another */
+    REPLIES_PER_TIMING = 2048, /* since threads move, and so do a virtual machine's cores */
+    CYCLES_TO_REPLY = 72,
+};
 
 /* The slot, the record and the data are each in the sender's cache. This fetches them side by side,
  * ready for writing, since a receiver that is the only holder frees the block and then reuses it.
@@ -16,16 +21,50 @@ static ALWAYS_INLINE struct held fetch_message(const accel_channel *channel,
     return held;
 }
 
-static ALWAYS_INLINE void fetch_ahead(const accel_channel *channel, struct ring_place place)
+/* The same for a message that was already there, and also for a later one. */
+static ALWAYS_INLINE struct held fetch_from_backlog(const accel_channel *channel,
+                                                    struct ring_place place)
 {
+    const struct region *region = &channel->endpoint.context->region;
+    struct held held = fetch_message(channel, place);
     uint32_t ahead = slot_record(place.cursor) + LOOK_AHEAD;
     if (ahead >= channel->ring.capacity)
-        return;
+        return held;
     /* Pairs with the sender's CAS, since the record may be newer than what is mapped here. */
     uint32_t index =
         slot_record(atomic_load_explicit(&channel->ring.slots[ahead], memory_order_acquire));
-    if (index && likely(region_is_synced(&channel->endpoint.context->region)))
-        held_prefetch(&channel->endpoint.context->region, index);
+    if (index && likely(region_is_synced(region)))
+        held_prefetch(region, index);
+    return held;
+}
+
+static COLD void time_fetch(accel_channel *channel, uint32_t index)
+{
+    int64_t before = clock_now();
+    int64_t start = clock_now();
+    (void)atomic_load(&record_at(&channel->endpoint.context->region, index)->state);
+    int64_t fetch_ns = clock_now() - start - (start - before);
+    atomic_store_explicit(&channel->is_sender_far, fetch_ns > FAR_FETCH_NS, memory_order_relaxed);
+}
+
+/* The same for one that was waited for. A thread that has sent lately is likely to reply, and if
+ * the sender is far, the slot for that can be on its way meanwhile. It must arrive after the
+ * message, by about as long as replying takes, or the peer that watches it takes it back first, as
+ * a near one always does. A pause instruction would wait for the message, so an empty loop delays.
+ */
+static ALWAYS_INLINE struct held fetch_awaited(accel_channel *channel, struct seat *seat,
+                                               struct ring_place place)
+{
+    bool may_reply = seat_has_sent_lately(seat);
+    if (may_reply && unlikely(seat->replies_awaited++ % REPLIES_PER_TIMING == 0))
+        time_fetch(channel, slot_record(place.slot));
+    struct held held = fetch_message(channel, place);
+    if (may_reply && atomic_load_explicit(&channel->is_sender_far, memory_order_relaxed)) {
+        for (int cycle = 0; cycle < CYCLES_TO_REPLY; cycle++)
+            __asm__ volatile("");
+        seat_prefetch_slot(seat);
+    }
+    return held;
 }
 
 /* A hold on the record at that place, or NULL if another receiver was first. */
@@ -48,11 +87,10 @@ static NOINLINE struct hold *pop_when_sent(accel_channel *channel, int64_t timeo
         if (channel_await_place(channel, ACCEL_SHM_RECEIVERS, &wait, &place) != ACCEL_OK ||
             region_sync(&context->region) != ACCEL_OK)
             return NULL;
-        fetch_message(channel, place);
         struct seat *seat = seat_enter_with_hold(context);
         if (!seat)
             return NULL;
-        seat_prefetch_slot_for_reply(seat);
+        fetch_awaited(channel, seat, place);
         hold = pop(channel, seat, place);
         seat_leave(context, seat);
         if (hold && hooks_are_set())
@@ -130,12 +168,9 @@ accel_tensor *accel_channel_recv(accel_channel *channel, int64_t timeout_ns)
          unlikely(!channel_watch(channel, ACCEL_SHM_RECEIVERS, timeout_ns, &place))) ||
         unlikely(!region_is_synced(region)))
         return receive_otherwise(channel, timeout_ns);
-    struct held held = fetch_message(channel, place);
+    struct held held =
+        has_backlog ? fetch_from_backlog(channel, place) : fetch_awaited(channel, seat, place);
     const accel_device *device = device_of_record(context, slot_record(place.slot));
-    if (has_backlog)
-        fetch_ahead(channel, place);
-    else
-        seat_prefetch_slot_for_reply(seat);
     held.hold = pop_quickly(channel, seat, place);
     if (unlikely(!held.hold))
         return receive_otherwise(channel, timeout_ns);

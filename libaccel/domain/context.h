@@ -53,6 +53,7 @@ struct seat {
     int64_t charge;        /* the holds given to this seat, and other uses begun less ended on it */
     const void *next_slot; /* see seat_expect_send() */
     unsigned prefetches_left;
+    unsigned replies_awaited; /* wraps */
     struct actor actor;
 };
 

@@ -171,25 +171,17 @@ static inline void seat_expect_send(struct seat *seat, const void *slot)
     seat->prefetches_left = SEAT_PREFETCHES;
 }
 
+static inline bool seat_has_sent_lately(const struct seat *seat)
+{
+    return seat->prefetches_left > 0;
+}
+
 static inline void seat_prefetch_slot(struct seat *seat)
 {
-    if (seat->prefetches_left > 0) {
+    if (seat_has_sent_lately(seat)) {
         seat->prefetches_left--;
         prefetch_for_write(seat->next_slot);
     }
-}
-
-/* The same for a thread that has just begun to fetch a message. The two fetches overlap, but the
- * slot must arrive later, by about as long as it takes to reply, or the peer that watches it takes
- * it back first. A pause instruction would wait for the message. */
-static inline void seat_prefetch_slot_for_reply(struct seat *seat)
-{
-    enum { CYCLES_TO_REPLY = 72 };
-    if (seat->prefetches_left == 0)
-        return;
-    for (int cycle = 0; cycle < CYCLES_TO_REPLY; cycle++)
-        __asm__ volatile("");
-    seat_prefetch_slot(seat);
 }
 
 /* Whether it has done no more than allocate since it last sent. */
