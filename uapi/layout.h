@@ -77,7 +77,7 @@ typedef _Atomic uint32_t accel_shm_cell;
 typedef _Atomic uint64_t accel_shm_slot;
 #define ACCEL_SHM_SLOT_STEP ((uint64_t)ACCEL_SHM_MAX_RECORDS)
 
-/* The records that one thread is changing, outermost first; 0 where there is none. */
+/* The records that one thread is changing, outermost last; 0 where there is none. */
 struct accel_shm_intents {
     _Atomic uint32_t level[ACCEL_SHM_INTENT_LEVELS];
 };

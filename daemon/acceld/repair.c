@@ -108,7 +108,7 @@ static bool settle(struct recount *recount, uint32_t index)
     if (!(state & ACCEL_SHM_MARK))
         return false;
     /* Announced without clearing the mark, in case this daemon dies while tearing down. */
-    atomic_store(&actor->intents->level[0], index);
+    atomic_store(intent_at(actor, 0), index);
     uint64_t exact = ACCEL_SHM_USED | (state & ACCEL_SHM_SUPERSEDED) | tally;
     bool settled = atomic_compare_exchange_strong(state_of(recount, index), &state, exact);
     if (settled && tally == 0)

@@ -88,11 +88,19 @@ static inline uint32_t cell_load(const accel_shm_cell *cell)
     return atomic_load_explicit(cell, memory_order_acquire);
 }
 
+/* A stack grows down, so that its busiest word lies at the end of a cache line. At the start, it
+ * would share its place in a page with a record's state or a ring's cursor, and processors stall a
+ * load that follows a store with the same low address bits. */
+static inline _Atomic uint32_t *intent_at(const struct actor *actor, unsigned level)
+{
+    return &actor->intents->level[ACCEL_SHM_INTENT_LEVELS - 1 - level];
+}
+
 /* Comes before any change to a record's count, or to a cell that names it. */
 static inline void intent_announce(struct actor *actor, unsigned level, uint32_t index)
 {
     _Atomic uint64_t *state = &record_at(actor->region, index)->state;
-    atomic_store(&actor->intents->level[level], index);
+    atomic_store(intent_at(actor, level), index);
     if (unlikely(atomic_load(state) & ACCEL_SHM_MARK))
         atomic_fetch_and(state, ~ACCEL_SHM_MARK);
 }
@@ -101,12 +109,12 @@ static inline void intent_announce(struct actor *actor, unsigned level, uint32_t
  * unmarked. The daemon's mark either comes before that, or acquires this store through it. */
 static inline void intent_announce_for_cas(struct actor *actor, uint32_t index)
 {
-    atomic_store_explicit(&actor->intents->level[0], index, memory_order_release);
+    atomic_store_explicit(intent_at(actor, 0), index, memory_order_release);
 }
 
 static inline void intent_retract(struct actor *actor, unsigned level)
 {
-    atomic_store_explicit(&actor->intents->level[level], 0, memory_order_release);
+    atomic_store_explicit(intent_at(actor, level), 0, memory_order_release);
 }
 
 /* For an announced record that something else keeps alive. */

@@ -92,7 +92,7 @@ static void add_member(struct scene *scene, struct client *client)
     struct actor actor = {.region = region, .intents = region_page(region, intents)->stacks};
     fill_holdings(scene, &actor, cells);
     add_target(scene, cells, 4 * sizeof *cells);
-    add_target(scene, actor.intents, 4 * sizeof(uint32_t));
+    add_target(scene, intent_at(&actor, 3), 4 * sizeof(uint32_t));
 }
 
 static void add_gpu_segment(struct scene *scene, struct client *client)
