@@ -156,7 +156,7 @@ START_TEST(stat_agrees_with_the_library)
     ck_assert_int_eq(integer_in(stats, "bytes_huge"), expected.bytes_huge);
     ck_assert_int_eq(integer_in(stats, "bytes_control"), expected.bytes_control);
     ck_assert_int_eq(integer_in(stats, "daemon_pid"), expected.daemon_pid);
-    ck_assert_ptr_null(json_object_get(stats, "quota_bytes"));
+    ck_assert_int_eq(integer_in(stats, "quota_bytes"), 0);
     assert_prints(0, "bytes_used         8 KiB\n", "stat", TEST_DOMAIN);
     accel_tensor_release(tensor);
 }

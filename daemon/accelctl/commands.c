@@ -52,9 +52,11 @@ accel_status command_stat(const struct invocation *invocation)
         {"gpu_bytes_used", stats->gpu_bytes_used},
         {"gpu_bytes_reserved", stats->gpu_bytes_reserved},
         {"daemon_pid", stats->daemon_pid},
-        {"quota_bytes", stats->quota_bytes}, /* last, and left out if there is none */
+        {"quota_bytes", stats->quota_bytes}, /* last, so that it can be left out */
     };
-    return print_figures(invocation, figures, ARRAY_LENGTH(figures) - (stats->quota_bytes == 0));
+    /* A person would take 0 for a limit, but a program wants the same keys every time. */
+    bool omits_quota = stats->quota_bytes == 0 && !invocation->json;
+    return print_figures(invocation, figures, ARRAY_LENGTH(figures) - omits_quota);
 }
 
 accel_status command_check(const struct invocation *invocation)
