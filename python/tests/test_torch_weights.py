@@ -291,3 +291,12 @@ def test_a_table_that_renormalizes_itself_gets_a_copy(ctx, table):
     assert torch.allclose(served(tokens), source(tokens))
     assert served[1].weight is served[0].weight
     assert variable.read()["0.weight"].tolist() == published
+
+
+@pytest.mark.parametrize("function", [publish, attach])
+def test_a_wrong_argument_is_named(ctx, function):
+    model = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match=r"variable must be an accel\.Variable, not str"):
+        function(model, "weights")
+    with pytest.raises(TypeError, match=r"module must be a torch\.nn\.Module, not Variable"):
+        function(ctx.variable(), model)

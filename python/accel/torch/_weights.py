@@ -72,6 +72,13 @@ def attached_tensors() -> Iterator[torch.Tensor]:
         yield from (slot.tensor for slot in _slots(module))
 
 
+def _check_arguments(module: object, variable: object) -> None:
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
+    if not isinstance(variable, accel.Variable):
+        raise TypeError(f"variable must be an accel.Variable, not {type(variable).__name__}")
+
+
 def publish(module: torch.nn.Module, variable: accel.Variable, device: str | None = None) -> int:
     """Assigns a copy of the module's parameters and buffers to the variable; returns its version.
 
@@ -79,6 +86,7 @@ def publish(module: torch.nn.Module, variable: accel.Variable, device: str | Non
     Tied weights are stored once, and a tensor that has not changed keeps the memory that it has in
     the current version. A failure, such as MemoryError, leaves that version in place.
     """
+    _check_arguments(module, variable)
     current = variable.read() if variable.assigned else None
     previous = current if isinstance(current, dict) else {}
     stored: dict[int, accel.Tensor] = {}
@@ -221,6 +229,7 @@ def attach(
     Raises KeyError if a tensor is missing and ValueError if one has another shape or dtype, and
     then leaves the module as it was.
     """
+    _check_arguments(module, variable)
     return Attachment(module, variable, copy_buffers=copy_buffers)
 
 
