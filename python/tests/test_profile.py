@@ -129,8 +129,9 @@ def test_each_thread_has_its_own_line(ctx):
         thread.start()
         channel.give(ctx.zeros(64))
         thread.join()
-    worst = profile.snapshot().rows[0]
-    assert (worst.function, worst.line) == ("receive", received.pop()[1])
+    # By its handle, since the block stays with zeros() if it arrives before give() has returned.
+    (row,) = (row for row in profile.snapshot().rows if row.live_tensors)
+    assert (row.op, row.function, row.line) == ("recv", "receive", received.pop()[1])
 
 
 def test_a_file_whose_name_is_no_unicode(ctx):
