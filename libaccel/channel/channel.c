@@ -54,7 +54,7 @@ static accel_channel *open_channel(accel_context *context, const char *name, uns
                                      .capacity = options->capacity,
                                      .overflow = options->overflow,
                                      .reset = (options->flags & ACCEL_CHANNEL_RESET) != 0};
-    accel_channel *channel = malloc(sizeof *channel);
+    accel_channel *channel = calloc(1, sizeof *channel);
     if (!channel) {
         (void)fail_no_memory();
         return NULL;
